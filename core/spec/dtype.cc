@@ -1,0 +1,125 @@
+#include "core/spec/dtype.h"
+
+#include <array>
+#include <cstring>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+
+namespace sameseed {
+namespace {
+
+constexpr std::array<DtypeInfo, 13> kDtypes = {{
+    {Dtype::kF32, "f32", "float32", "F32", "<f4", 4},
+    {Dtype::kBf16, "bf16", "bfloat16", "BF16", "", 2, &format::kBf16},
+    {Dtype::kF16, "f16", "float16", "F16", "<f2", 2, &format::kF16},
+    {Dtype::kF64, "f64", "float64", "F64", "<f8", 8},
+    {Dtype::kU32, "u32", "uint32", "U32", "<u4", 4, nullptr, 0, UINT32_MAX},
+    {Dtype::kI64, "i64", "int64", "I64", "<i8", 8, nullptr, INT64_MIN, INT64_MAX},
+    {Dtype::kI32, "i32", "int32", "I32", "<i4", 4, nullptr, INT32_MIN, INT32_MAX},
+    {Dtype::kU8, "u8", "uint8", "U8", "|u1", 1, nullptr, 0, UINT8_MAX},
+    {Dtype::kBool, "bool", "bool", "BOOL", "|b1", 1, nullptr, 0, 1},
+    {Dtype::kF8E4m3fn, "f8_e4m3fn", "float8_e4m3fn", "F8_E4M3", "", 1, &format::kF8E4m3fn},
+    {Dtype::kF8E5m2, "f8_e5m2", "float8_e5m2", "F8_E5M2", "", 1, &format::kF8E5m2},
+    {Dtype::kF8E4m3fnuz, "f8_e4m3fnuz", "float8_e4m3fnuz", "F8_E4M3FNUZ", "", 1,
+     &format::kF8E4m3fnuz},
+    {Dtype::kF8E5m2fnuz, "f8_e5m2fnuz", "float8_e5m2fnuz", "F8_E5M2FNUZ", "", 1,
+     &format::kF8E5m2fnuz},
+}};
+
+constexpr std::array<std::pair<absl::string_view, Dtype>, 6> kNicknames = {{
+    {"half", Dtype::kF16},
+    {"single", Dtype::kF32},
+    {"float", Dtype::kF32},
+    {"double", Dtype::kF64},
+    {"long", Dtype::kI64},
+    {"bool_", Dtype::kBool},
+}};
+
+constexpr std::array<absl::string_view, 4> kScalings = {"none", "dynamic", "dynamic:row",
+                                                        "dynamic:block"};
+
+template <typename T>
+T Load(const uint8_t* bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof(value));
+  return value;
+}
+
+// We never write inf or NaN, but other people's files may hold them.
+double DecodeNarrow(const format::NarrowFloat& type, uint32_t code) {
+  const uint32_t sign = 1U << (type.width - 1);
+  const uint32_t greatest = format::RoundTo(type, type.max);
+  const uint32_t magnitude = code & (sign - 1);
+  if (magnitude <= greatest && (code != sign || type.negative_zero)) {
+    return format::Widen(type, code);
+  }
+  const bool infinite = magnitude == greatest + 1 && magnitude != sign - 1;
+  if (!infinite) return std::numeric_limits<double>::quiet_NaN();
+  return std::numeric_limits<double>::infinity() * ((code & sign) != 0 ? -1 : 1);
+}
+
+}  // namespace
+
+absl::Span<const DtypeInfo> AllDtypes() { return kDtypes; }
+
+const DtypeInfo& Info(Dtype dtype) { return kDtypes[static_cast<size_t>(dtype) - 1]; }
+
+absl::StatusOr<Dtype> ParseDtype(absl::string_view text) {
+  const std::string lower = absl::StrReplaceAll(
+      absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)), {{"fp", "f"}, {"-", "_"}});
+  absl::string_view name = lower;
+  for (const char* module : {"torch.", "np.", "numpy.", "jnp.", "jax.numpy.", "ml_dtypes."}) {
+    absl::ConsumePrefix(&name, module);
+  }
+  for (const DtypeInfo& info : kDtypes) {
+    if (name == info.name || name == info.long_name ||
+        absl::EqualsIgnoreCase(name, info.safetensors)) {
+      return info.dtype;
+    }
+  }
+  for (const auto& [nickname, dtype] : kNicknames) {
+    if (name == nickname) return dtype;
+  }
+  std::vector<absl::string_view> names;
+  for (const DtypeInfo& info : kDtypes) names.push_back(info.name);
+  return BadInput(UnknownName("dtype", text, names));
+}
+
+double DecodeElement(Dtype dtype, const uint8_t* bytes) {
+  const DtypeInfo& info = Info(dtype);
+  if (info.narrow != nullptr) {
+    return DecodeNarrow(*info.narrow, info.size == 2 ? Load<uint16_t>(bytes) : *bytes);
+  }
+  if (info.is_integer()) return static_cast<double>(DecodeInteger(dtype, bytes));
+  return dtype == Dtype::kF32 ? Load<float>(bytes) : Load<double>(bytes);
+}
+
+int64_t DecodeInteger(Dtype dtype, const uint8_t* bytes) {
+  if (dtype == Dtype::kI64) return Load<int64_t>(bytes);
+  if (dtype == Dtype::kI32) return Load<int32_t>(bytes);
+  return dtype == Dtype::kU32 ? Load<uint32_t>(bytes) : *bytes;
+}
+
+absl::string_view Name(Scaling scaling) { return kScalings[static_cast<size_t>(scaling)]; }
+
+absl::StatusOr<Scaling> ParseScaling(absl::string_view text) {
+  const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}});
+  for (size_t i = 0; i < kScalings.size(); ++i) {
+    if (name == kScalings[i]) return static_cast<Scaling>(i);
+  }
+  if (absl::StartsWith(name, "delayed") || absl::StartsWith(name, "static")) {
+    return BadInput("Only supports dynamic scaling, since new weights have no history to take a ",
+                    "scale from; use dynamic, dynamic:row or dynamic:block, not ", Excerpt(text));
+  }
+  return BadInput(UnknownName("scaling", text, {kScalings.begin(), kScalings.end()}));
+}
+
+}  // namespace sameseed

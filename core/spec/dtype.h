@@ -1,0 +1,67 @@
+// Element types, and the ways to scale the fp8 ones.
+#ifndef SAMESEED_CORE_SPEC_DTYPE_H_
+#define SAMESEED_CORE_SPEC_DTYPE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "core/format/rounding.h"
+
+namespace sameseed {
+
+// The numbers are those of sameseed.v1.Dtype.
+enum class Dtype : uint8_t {
+  kF32 = 1,
+  kBf16,
+  kF16,
+  kF64,
+  kU32,
+  kI64,
+  kI32,
+  kU8,
+  kBool,
+  kF8E4m3fn,
+  kF8E5m2,
+  kF8E4m3fnuz,
+  kF8E5m2fnuz,
+};
+
+struct DtypeInfo {
+  bool is_integer() const { return most != 0; }
+  bool is_fp8() const { return narrow != nullptr && size == 1; }
+
+  Dtype dtype;
+  absl::string_view name;       // As reports and digests spell it.
+  absl::string_view long_name;  // As NumPy and PyTorch do.
+  absl::string_view safetensors;
+  absl::string_view npy;  // Empty if NumPy has no such type.
+  size_t size;
+  const format::NarrowFloat* narrow = nullptr;
+  int64_t least = 0;  // The range of an integer type.
+  int64_t most = 0;
+};
+
+absl::Span<const DtypeInfo> AllDtypes();
+const DtypeInfo& Info(Dtype dtype);
+
+// Takes the usual spellings: bf16, BF16, bfloat16, torch.bfloat16.
+absl::StatusOr<Dtype> ParseDtype(absl::string_view text);
+
+// The value of one stored element. An i64 beyond 2^53 is rounded.
+double DecodeElement(Dtype dtype, const uint8_t* bytes);
+
+// The exact value of one stored element of an integer dtype.
+int64_t DecodeInteger(Dtype dtype, const uint8_t* bytes);
+
+// The numbers are those of sameseed.v1.Scaling.
+enum class Scaling : uint8_t { kNone, kTensor, kRow, kBlock };
+
+absl::string_view Name(Scaling scaling);
+absl::StatusOr<Scaling> ParseScaling(absl::string_view text);
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_SPEC_DTYPE_H_

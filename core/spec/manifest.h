@@ -1,0 +1,65 @@
+// Manifests and locks as they were written: parsed, but with no default applied and no range
+// expanded. model.h turns one into plans.
+#ifndef SAMESEED_CORE_SPEC_MANIFEST_H_
+#define SAMESEED_CORE_SPEC_MANIFEST_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "core/spec/name_pattern.h"
+#include "core/spec/plan.h"
+
+namespace sameseed {
+
+inline constexpr uint64_t kLockVersion = 1;
+
+// What a tensor, a manifest or a caller may each set.
+struct Settings {
+  std::optional<uint64_t> seed;
+  std::optional<Dtype> dtype;
+  std::optional<Scaling> scaling;
+};
+
+struct ManifestEntry {
+  std::string key;  // The name as written, ranges and all.
+  NamePattern names;
+  std::optional<NamePattern> same_as;
+
+  TensorSpec spec;  // Its shape, init, steps, zero_rows and offset.
+  Settings settings;
+  std::optional<uint64_t> stream;
+  std::optional<NamePattern> stream_name;
+
+  // In a lock.
+  std::optional<uint64_t> crc64;
+  std::optional<uint64_t> scale_crc64;
+
+  int line = 0;
+  std::vector<std::pair<absl::string_view, int>> field_lines;
+};
+
+struct Manifest {
+  // `source` names the text in errors, which read "source:line: tensor: field: what is wrong".
+  static absl::StatusOr<Manifest> Parse(absl::string_view bytes, absl::string_view source);
+
+  // Reads a file, or standard input for "-".
+  static absl::StatusOr<Manifest> Load(const std::string& path);
+
+  // Says where an error about `entry` belongs. One that begins with a field's name gets its line.
+  absl::Status Locate(const ManifestEntry& entry, const absl::Status& error) const;
+
+  std::string source;
+  Settings defaults;
+  std::vector<ManifestEntry> entries;
+  bool is_lock = false;
+  std::string digest;  // In a lock.
+};
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_SPEC_MANIFEST_H_

@@ -1,0 +1,40 @@
+// A Model is a manifest with its defaults applied, its ranges expanded and every tensor planned.
+#ifndef SAMESEED_CORE_SPEC_MODEL_H_
+#define SAMESEED_CORE_SPEC_MODEL_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/spec/manifest.h"
+#include "core/spec/plan.h"
+
+namespace sameseed {
+
+inline constexpr uint64_t kMaxTensors = 1000000;
+
+struct Model {
+  struct Tensor {
+    std::string name;
+    std::shared_ptr<const Plan> plan;  // A tie has its target's.
+    bool tie = false;
+    // What a lock recorded, unless the caller has since changed the seed.
+    std::optional<uint64_t> crc64;
+    std::optional<uint64_t> scale_crc64;
+  };
+
+  // `overrides` replace the manifest's defaults, not what a tensor sets for itself.
+  static absl::StatusOr<Model> From(const Manifest& manifest, const Settings& overrides = {});
+
+  std::vector<absl::string_view> Names() const;
+
+  std::optional<uint64_t> seed;  // The effective default.
+  std::vector<Tensor> tensors;   // In the manifest's order.
+};
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_SPEC_MODEL_H_

@@ -1,0 +1,64 @@
+#include "core/spec/name_pattern.h"
+
+#include "absl/strings/str_split.h"
+#include "core/base/arithmetic.h"
+#include "core/base/numbers.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/spec/plan.h"
+
+namespace sameseed {
+
+absl::StatusOr<NamePattern> NamePattern::Parse(absl::string_view text) {
+  SAMESEED_RETURN_IF_ERROR(CheckName(text));
+  NamePattern pattern;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const size_t close =
+        text[i] == '{' ? text.find_first_not_of("0123456789.- ", i + 1) : absl::string_view::npos;
+    std::vector<absl::string_view> ends;
+    if (close != absl::string_view::npos && text[close] == '}') {
+      ends = absl::StrSplit(text.substr(i + 1, close - i - 1), "..");
+    }
+    if (ends.size() < 2) {
+      pattern.texts_.back() += text[i];
+      continue;
+    }
+    const std::string place = absl::StrCat("the range ", text.substr(i, close + 1 - i));
+    if (ends.size() > 2 || ends[1].find('.') != absl::string_view::npos) {
+      return BadInput(place, " is not of the form {FIRST..LAST}");
+    }
+    SAMESEED_ASSIGN_OR_RETURN(const uint64_t first, At(place, ParseUint64(ends[0])));
+    SAMESEED_ASSIGN_OR_RETURN(const uint64_t last, At(place, ParseUint64(ends[1])));
+    if (last < first) return BadInput(place, " ends before it begins");
+    if (last == UINT64_MAX) return BadInput(place, " is over the limit of 1,000,000 tensors");
+    pattern.ranges_.push_back({first, last + 1});
+    pattern.texts_.emplace_back();
+    i = close;
+  }
+  return pattern;
+}
+
+NamePattern NamePattern::Exactly(absl::string_view name) {
+  NamePattern pattern;
+  pattern.texts_[0] = std::string(name);
+  return pattern;
+}
+
+uint64_t NamePattern::size() const {
+  uint64_t names = 1;
+  for (const Range& range : ranges_) names = SaturatingMultiply(names, range.size());
+  return names;
+}
+
+std::string NamePattern::operator[](uint64_t index) const {
+  Shape sizes;
+  for (const Range& range : ranges_) sizes.push_back(range.size());
+  const Shape steps = Coordinates(sizes, index);
+  std::string name = texts_[0];
+  for (size_t i = 0; i < ranges_.size(); ++i) {
+    absl::StrAppend(&name, ranges_[i].begin + steps[i], texts_[i + 1]);
+  }
+  return name;
+}
+
+}  // namespace sameseed

@@ -1,0 +1,36 @@
+// Tensor names that stand for many: "layers.{0..11}.weight".
+#ifndef SAMESEED_CORE_SPEC_NAME_PATTERN_H_
+#define SAMESEED_CORE_SPEC_NAME_PATTERN_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "core/spec/shape.h"
+
+namespace sameseed {
+
+class NamePattern {
+ public:
+  // Ranges are inclusive. Braces that hold anything but a range are ordinary text.
+  static absl::StatusOr<NamePattern> Parse(absl::string_view text);
+
+  // A name in which braces mean nothing.
+  static NamePattern Exactly(absl::string_view name);
+
+  // How many names there are. Saturates.
+  uint64_t size() const;
+
+  // The last range counts fastest.
+  std::string operator[](uint64_t index) const;
+
+ private:
+  std::vector<std::string> texts_ = {""};  // Before, between and after the ranges.
+  std::vector<Range> ranges_;
+};
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_SPEC_NAME_PATTERN_H_
