@@ -1,0 +1,76 @@
+// A back end turns pieces of tasks into bytes and checksums.
+#ifndef SAMESEED_CORE_BACKEND_BACKEND_H_
+#define SAMESEED_CORE_BACKEND_BACKEND_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "core/backend/checksum.h"
+#include "core/spec/task.h"
+
+namespace sameseed {
+
+// The scales of consecutive groups, numbered as GridOf numbers them.
+struct Scales {
+  uint64_t first_group = 0;
+  std::vector<float> values;
+};
+
+// The f32 values of a tensor that has to be worked out whole.
+class DenseValues {
+ public:
+  virtual ~DenseValues() = default;
+  virtual void Read(Range global, float* out) const = 0;
+};
+
+// Consecutive elements of a task's region. How a task is cut into pieces never changes a bit.
+struct Piece {
+  uint64_t bytes() const { return range.size() * Info(task->region.dtype).size; }
+
+  const Task* task = nullptr;
+  Range range;
+  bool zero = false;  // Whether it lies in zero_rows. No piece lies partly in them.
+  std::shared_ptr<const Scales> scales;
+  std::shared_ptr<const DenseValues> dense;
+};
+
+// The greatest magnitudes found so far in consecutive groups, as the bits of f32 values. A maximum
+// does not depend on order, so any number of threads may raise them.
+struct AmaxTable {
+  void Raise(uint64_t group, uint32_t magnitude) const {
+    std::atomic<uint32_t>& slot = bits[group - first_group];
+    uint32_t seen = slot.load(std::memory_order_relaxed);
+    while (seen < magnitude && !slot.compare_exchange_weak(seen, magnitude)) {
+    }
+  }
+
+  uint64_t first_group = 0;
+  absl::Span<std::atomic<uint32_t>> bits;
+};
+
+// Every method is thread-safe. INVALID_ARGUMENT blames the request, and any other error the device.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;
+
+  // Whether it can do this task's pieces, other than the zero ones.
+  virtual bool Supports(const Task& task) const = 0;
+
+  // Writes a piece's bytes to host memory at `out`, and its checksum to `checksum`. Either may be
+  // null.
+  virtual absl::Status Fill(const Piece& piece, uint8_t* out, Checksum* checksum) = 0;
+
+  // Raises `table` by the unscaled values of a piece.
+  virtual absl::Status FindAmax(const Piece& piece, const AmaxTable& table) = 0;
+};
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_BACKEND_BACKEND_H_

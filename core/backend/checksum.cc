@@ -1,0 +1,139 @@
+#include "core/backend/checksum.h"
+
+#include <isa-l/crc64.h>
+
+namespace sameseed {
+namespace {
+
+uint64_t RawCrc(uint64_t before, const uint8_t* bytes, uint64_t size) {
+  return ~crc64_ecma_refl(~before, bytes, size);
+}
+
+uint64_t ShiftBytes(uint64_t crc, uint64_t bytes) {
+  return crc == 0 ? 0 : format::CrcShift(CrcPowers(), crc, bytes);
+}
+
+uint64_t CrcOfZeros(uint64_t bytes) { return ~ShiftBytes(UINT64_MAX, bytes); }
+
+bool Contains(const Slice& slice, const Shape& coordinates) {
+  for (size_t axis = 0; axis < slice.size(); ++axis) {
+    if (coordinates[axis] < slice[axis].begin || coordinates[axis] >= slice[axis].end) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void Checksum::Add(const Checksum& piece, uint64_t bytes_after) {
+  crc64 ^= ShiftBytes(piece.crc64, bytes_after);
+  share ^= piece.share;
+}
+
+const format::CrcPowers& CrcPowers() {
+  static const format::CrcPowers kPowers = format::MakeCrcPowers();
+  return kPowers;
+}
+
+uint64_t Crc64(absl::string_view bytes, uint64_t before) {
+  return crc64_ecma_refl(before, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+}
+
+Checksum FromRawCrcs(const Region& region, Range range, uint64_t local, uint64_t global) {
+  if (range.size() == 0) return {};
+  const uint64_t size = Info(region.dtype).size;
+  const uint64_t zeros = CrcOfZeros(range.size() * size);
+  if (!region.carries_share) return {local ^ zeros, 0};
+  if (range.begin == 0 && Contains(region.owned, Shape(region.shape.size(), 0))) {
+    const uint64_t elements = Elements(region.shape);
+    global ^= elements == range.size() ? zeros : CrcOfZeros(elements * size);
+  }
+  return {local ^ zeros, global};
+}
+
+Hasher::Hasher(const Region& region, uint64_t first_element)
+    : region_(region),
+      layout_(region.shape, region.slice),
+      size_(Info(region.dtype).size),
+      owns_all_(region.owned == region.slice),
+      walker_(layout_, first_element),
+      range_{first_element, first_element} {}
+
+void Hasher::Update(const uint8_t* bytes, uint64_t elements) {
+  if (owns_all_) {
+    UpdateRuns(bytes, elements);
+  } else {
+    UpdateOwned(bytes, elements);
+  }
+  range_.end += elements;
+}
+
+void Hasher::UpdateRuns(const uint8_t* bytes, uint64_t elements) {
+  while (elements > 0) {
+    const Range next = walker_.Next(elements);
+    if (next.begin != run_.end) {
+      CloseRun();
+      run_.begin = next.begin;
+    }
+    run_.end = next.end;
+    run_crc_ = RawCrc(run_crc_, bytes, next.size() * size_);
+    bytes += next.size() * size_;
+    elements -= next.size();
+  }
+}
+
+// Only scales come here, and they are few.
+void Hasher::UpdateOwned(const uint8_t* bytes, uint64_t elements) {
+  local_crc_ = RawCrc(local_crc_, bytes, elements * size_);
+  if (Elements(region_.owned) == 0) return;
+  for (uint64_t i = 0; i < elements; ++i) {
+    const Range next = walker_.Next(1);
+    if (!Contains(region_.owned, Coordinates(region_.shape, next.begin))) continue;
+    global_crc_ = Shift(global_crc_, next.begin - global_end_, false);
+    global_crc_ = RawCrc(global_crc_, bytes + i * size_, size_);
+    global_end_ = next.end;
+  }
+}
+
+void Hasher::CloseRun() {
+  if (run_.size() == 0) return;
+  const bool recurring = run_.size() == layout_.run_length();
+  local_crc_ = Shift(local_crc_, run_.size(), recurring) ^ run_crc_;
+  global_crc_ = Shift(global_crc_, run_.end - global_end_, recurring) ^ run_crc_;
+  global_end_ = run_.end;
+  run_crc_ = 0;
+  run_.begin = run_.end;
+}
+
+// Whole runs lie at one of a few distances from each other, one for each axis, so each of those
+// earns a table.
+uint64_t Hasher::Shift(uint64_t crc, uint64_t elements, bool recurring) {
+  if (crc == 0 || !recurring) return ShiftBytes(crc, elements * size_);
+  for (const auto& [distance, factor] : factors_) {
+    if (distance == elements) return format::CrcMultiply(factor, crc);
+  }
+  factors_.emplace_back(elements,
+                        format::MakeCrcFactor(ShiftBytes(format::kCrcOne, elements * size_)));
+  return format::CrcMultiply(factors_.back().second, crc);
+}
+
+Checksum Hasher::Finish() {
+  CloseRun();
+  return FromRawCrcs(region_, range_, local_crc_,
+                     Shift(global_crc_, Elements(region_.shape) - global_end_, false));
+}
+
+Checksum Hasher::OfRepeated(const Region& region, Range range, const uint8_t* element) {
+  const uint64_t size = Info(region.dtype).size;
+  uint64_t crc = 0;
+  uint64_t block = RawCrc(0, element, size);  // Of 1, 2, 4... elements.
+  uint64_t factor = ShiftBytes(format::kCrcOne, size);
+  for (uint64_t count = range.size(); count != 0 && block != 0; count >>= 1) {
+    if ((count & 1) != 0) crc = format::CrcMultiply(crc, factor) ^ block;
+    block ^= format::CrcMultiply(block, factor);
+    factor = format::CrcMultiply(factor, factor);
+  }
+  const uint64_t end = Layout(region.shape, region.slice).GlobalOf(0) + range.end;
+  return FromRawCrcs(region, range, crc, ShiftBytes(crc, (Elements(region.shape) - end) * size));
+}
+
+}  // namespace sameseed

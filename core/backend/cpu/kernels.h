@@ -1,0 +1,78 @@
+// The inner loops of the CPU back end, one set for each instruction set.
+#ifndef SAMESEED_CORE_BACKEND_CPU_KERNELS_H_
+#define SAMESEED_CORE_BACKEND_CPU_KERNELS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "core/format/distribution.h"
+#include "core/format/philox.h"
+#include "core/format/rounding.h"
+
+namespace sameseed {
+
+// Kernels that say so work in whole strides, and so read and write past the count that they are
+// given, up to the next multiple of this many elements.
+inline constexpr size_t kKernelStride = 128;
+
+// The width of the column panels that `reflect` works on.
+inline constexpr size_t kPanelWidth = 32;
+
+struct WordExtremes {
+  uint32_t least;
+  uint32_t most;
+};
+
+// Householder reflections I - tau * v * v^T, to be applied in order.
+struct Reflector {
+  const float* v;
+  float tau;
+};
+
+// Words and values share buffers, so all of these take the bits of f32 values as uint32_t.
+struct CpuKernels {
+  absl::string_view target;
+
+  // The words of consecutive blocks, whose numbers have one high half. In whole strides.
+  void (*words)(const format::Sequence& sequence, uint64_t first_block, size_t blocks,
+                uint32_t* out);
+
+  // The words of any blocks. In whole strides.
+  void (*scattered_words)(const format::Sequence& sequence, const uint64_t* numbers, size_t blocks,
+                          uint32_t* out);
+
+  // ValueOf each word, for any kind but kBits. `out` may be `words`, or unaligned. In whole
+  // strides.
+  void (*values)(const format::Distribution& distribution, const uint32_t* words, size_t count,
+                 void* out);
+
+  // RoundTo of each value; those for a 16-bit type do not overflow. In whole strides.
+  void (*round)(const format::NarrowFloat& type, const uint32_t* values, size_t count, void* out);
+
+  void (*multiply)(uint32_t* values, size_t count, float factor);
+
+  WordExtremes (*extremes)(const uint32_t* words, size_t count);
+
+  // Reflects each column of a row-major rows x kPanelWidth panel, as ReflectColumns does.
+  void (*reflect)(float* panel, size_t rows, const Reflector* reflectors, size_t count);
+};
+
+// Loops over core/format, for processors without a fused multiply-add in their vector unit.
+const CpuKernels& ScalarKernels();
+
+// The written order of a reflection, for a row-major panel no wider than kPanelWidth.
+void ReflectColumns(float* panel, size_t rows, size_t width, const Reflector* reflectors,
+                    size_t count);
+
+// Those that this processor can run, fastest first. The last is the scalar one.
+std::vector<const CpuKernels*> AvailableKernels();
+
+// INVALID_ARGUMENT for an unknown target; UNAVAILABLE for one that this processor lacks.
+absl::StatusOr<const CpuKernels*> KernelsFor(absl::string_view target);
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_BACKEND_CPU_KERNELS_H_

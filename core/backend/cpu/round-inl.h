@@ -1,0 +1,112 @@
+// format/rounding.h over vectors. Highway's own demotions round differently on different targets.
+// Included once for each instruction set, and so without a guard.
+#include <hwy/highway.h>
+
+#include "core/backend/cpu/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sameseed::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+class Rounder {
+ public:
+  using D = hn::ScalableTag<uint32_t>;
+  using D16 = hn::ScalableTag<uint16_t>;
+  using D8 = hn::ScalableTag<uint8_t>;
+  static constexpr size_t kLanes = hn::MaxLanes(D());
+
+  static void ToBf16(const uint32_t* values, size_t count, uint8_t* out) {
+    for (size_t i = 0; i < count; i += 2 * kLanes) {
+      const auto high_halves = hn::ConcatOdd(D16(), Bf16(values + i + kLanes), Bf16(values + i));
+      hn::StoreU(hn::BitCast(D8(), high_halves), D8(), out + 2 * i);
+    }
+  }
+
+  template <int kMantissaBits>
+  static void To16(const format::NarrowFloat type, const uint32_t* values, size_t count,
+                   uint8_t* out) {
+    for (size_t i = 0; i < count; i += 2 * kLanes) {
+      hn::StoreU(hn::BitCast(D8(), Pair<16, kMantissaBits>(type, values + i)), D8(), out + 2 * i);
+    }
+  }
+
+  template <int kMantissaBits>
+  static void To8(const format::NarrowFloat type, const uint32_t* values, size_t count,
+                  uint8_t* out) {
+    const auto unsigned_zero = hn::Set(D8(), type.negative_zero ? 0 : 0x80);
+    for (size_t i = 0; i < count; i += 4 * kLanes) {
+      const auto first = hn::BitCast(D8(), Pair<8, kMantissaBits>(type, values + i));
+      const auto second = hn::BitCast(D8(), Pair<8, kMantissaBits>(type, values + i + 2 * kLanes));
+      const auto codes = hn::ConcatEven(D8(), second, first);
+      hn::StoreU(hn::IfThenZeroElse(hn::Eq(codes, unsigned_zero), codes), D8(), out + i);
+    }
+  }
+
+ private:
+  static HWY_INLINE hn::Vec<D16> Bf16(const uint32_t* values) {
+    const auto bits = hn::LoadU(D(), values);
+    const auto odd = hn::TestBit(bits, hn::Set(D(), 0x10000));
+    const auto half = hn::IfThenElse(odd, hn::Set(D(), 0x8000), hn::Set(D(), 0x7FFF));
+    return hn::BitCast(D16(), hn::Add(bits, half));
+  }
+
+  // Adding a power of two whose last place is the narrow type's makes the f32 adder do the
+  // rounding, subnormals included, and leaves the narrow significand in the sum's low bits. The
+  // bits above kWidth are rubbish.
+  template <int kWidth, int kMantissaBits>
+  static HWY_INLINE hn::Vec<D16> Codes(const format::NarrowFloat& type, const uint32_t* values) {
+    constexpr int kDropped = 23 - kMantissaBits;
+    const hn::ScalableTag<float> floats;
+    const uint32_t least_normal = (128 - type.bias) << 23;
+    const auto bits = hn::LoadU(D(), values);
+    const auto magnitude = hn::Min(hn::And(bits, hn::Set(D(), ~format::kSignBit)),
+                                   hn::Set(D(), format::BitCast<uint32_t>(type.max)));
+    const auto octave =
+        hn::Max(hn::And(magnitude, hn::Set(D(), 0x7F800000)), hn::Set(D(), least_normal));
+    // The low bits of the power cancel the bias of `octave` below; being even, they keep ties even.
+    const uint32_t cancel = (0 - (least_normal >> kDropped)) & 0xFFFF;
+    const auto power = hn::Add(octave, hn::Set(D(), (kDropped << 23) + cancel));
+    const auto sum = hn::Add(hn::BitCast(floats, magnitude), hn::BitCast(floats, power));
+    const auto code = hn::Add(hn::BitCast(D(), sum), hn::ShiftRight<kDropped>(octave));
+    const auto sign = hn::ShiftRight<32 - kWidth>(bits);
+    return hn::BitCast(D16(), hn::OrAnd(code, sign, hn::Set(D(), 1U << (kWidth - 1))));
+  }
+
+  template <int kWidth, int kMantissaBits>
+  static HWY_INLINE hn::Vec<D16> Pair(const format::NarrowFloat& type, const uint32_t* values) {
+    return hn::ConcatEven(D16(), Codes<kWidth, kMantissaBits>(type, values + kLanes),
+                          Codes<kWidth, kMantissaBits>(type, values));
+  }
+};
+
+inline void Round(const format::NarrowFloat& type, const uint32_t* values, size_t count,
+                  void* out) {
+  auto* bytes = static_cast<uint8_t*>(out);
+  switch (type.mantissa_bits) {
+    case format::kBf16.mantissa_bits:
+      return Rounder::ToBf16(values, count, bytes);
+    case format::kF16.mantissa_bits:
+      return Rounder::To16<format::kF16.mantissa_bits>(type, values, count, bytes);
+    case format::kF8E4m3fn.mantissa_bits:
+      return Rounder::To8<format::kF8E4m3fn.mantissa_bits>(type, values, count, bytes);
+    case format::kF8E5m2.mantissa_bits:
+      return Rounder::To8<format::kF8E5m2.mantissa_bits>(type, values, count, bytes);
+    default:
+      return ScalarKernels().round(type, values, count, out);
+  }
+}
+
+inline void Multiply(uint32_t* values, size_t count, float factor) {
+  const Rounder::D d;
+  const hn::ScalableTag<float> floats;
+  size_t i = 0;
+  for (; i + Rounder::kLanes <= count; i += Rounder::kLanes) {
+    const auto product =
+        hn::Mul(hn::BitCast(floats, hn::LoadU(d, values + i)), hn::Set(floats, factor));
+    hn::StoreU(hn::BitCast(d, product), d, values + i);
+  }
+  if (i < count) ScalarKernels().multiply(values + i, count - i, factor);
+}
+
+}  // namespace sameseed::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

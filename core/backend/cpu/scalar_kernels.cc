@@ -1,0 +1,82 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "core/backend/cpu/kernels.h"
+
+namespace sameseed {
+namespace {
+
+using format::BitCast;
+
+void StoreBlock(const format::Block& block, uint32_t* out) {
+  std::copy(std::begin(block.word), std::end(block.word), out);
+}
+
+void Words(const format::Sequence& sequence, uint64_t first_block, size_t blocks, uint32_t* out) {
+  for (size_t i = 0; i < blocks; ++i)
+    StoreBlock(PhiloxBlock(sequence, first_block + i), out + 4 * i);
+}
+
+void ScatteredWords(const format::Sequence& sequence, const uint64_t* numbers, size_t blocks,
+                    uint32_t* out) {
+  for (size_t i = 0; i < blocks; ++i) StoreBlock(PhiloxBlock(sequence, numbers[i]), out + 4 * i);
+}
+
+void Values(const format::Distribution& distribution, const uint32_t* words, size_t count,
+            void* out) {
+  for (size_t i = 0; i < count; ++i) {
+    const float value = ValueOf(format::kQuantileTable, distribution, words[i]);
+    std::memcpy(static_cast<uint8_t*>(out) + 4 * i, &value, 4);
+  }
+}
+
+void Round(const format::NarrowFloat& type, const uint32_t* values, size_t count, void* out) {
+  auto* bytes = static_cast<uint8_t*>(out);
+  for (size_t i = 0; i < count; ++i) {
+    const uint32_t code = RoundTo(type, BitCast<float>(values[i]));
+    *bytes++ = static_cast<uint8_t>(code);
+    if (type.width == 16) *bytes++ = static_cast<uint8_t>(code >> 8);
+  }
+}
+
+void Multiply(uint32_t* values, size_t count, float factor) {
+  for (size_t i = 0; i < count; ++i) {
+    values[i] = BitCast<uint32_t>(BitCast<float>(values[i]) * factor);
+  }
+}
+
+WordExtremes Extremes(const uint32_t* words, size_t count) {
+  const auto [least, most] = std::minmax_element(words, words + count);
+  return {*least, *most};
+}
+
+void Reflect(float* panel, size_t rows, const Reflector* reflectors, size_t count) {
+  ReflectColumns(panel, rows, kPanelWidth, reflectors, count);
+}
+
+}  // namespace
+
+void ReflectColumns(float* panel, size_t rows, size_t width, const Reflector* reflectors,
+                    size_t count) {
+  for (size_t k = 0; k < count; ++k) {
+    const auto [v, tau] = reflectors[k];
+    std::array<float, kPanelWidth> sums = {};
+    for (size_t i = 0; i < rows; ++i) {
+      for (size_t c = 0; c < width; ++c) sums[c] = format::Fma(v[i], panel[i * width + c], sums[c]);
+    }
+    for (float& sum : sums) sum = -(sum * tau);
+    for (size_t i = 0; i < rows; ++i) {
+      float* row = panel + i * width;
+      for (size_t c = 0; c < width; ++c) row[c] = format::Fma(sums[c], v[i], row[c]);
+    }
+  }
+}
+
+const CpuKernels& ScalarKernels() {
+  static constexpr CpuKernels kKernels = {"scalar", Words,    ScatteredWords, Values,
+                                          Round,    Multiply, Extremes,       Reflect};
+  return kKernels;
+}
+
+}  // namespace sameseed

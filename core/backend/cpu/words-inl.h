@@ -1,0 +1,134 @@
+// Philox over vectors. Included once for each instruction set, and so without a guard.
+#include <hwy/highway.h>
+
+#include "core/backend/cpu/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sameseed::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Each 64-bit lane works on one block. A counter word sits in the low half of its lane, and the
+// high half holds rubbish that the widening multiply ignores, so rounds need no masks or blends.
+class Philox {
+ public:
+  using D = hn::ScalableTag<uint32_t>;
+  using D64 = hn::ScalableTag<uint64_t>;
+  using V = hn::Vec<D>;
+
+  static constexpr size_t kBlocks = hn::MaxLanes(D64());
+  // Independent vectors in flight: enough to hide the multiplier's latency, few enough to stay in
+  // registers.
+  static constexpr size_t kWays = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+
+  explicit Philox(const format::Sequence& sequence)
+      : stream_low_(hn::Set(D(), format::Low(sequence.stream))),
+        stream_high_(hn::Set(D(), format::High(sequence.stream))) {
+    for (uint32_t round = 0; round < format::kPhiloxRounds; ++round) {
+      key0_[round] = hn::Set(D(), format::Low(sequence.seed) + round * format::kPhiloxKeyStep0);
+      key1_[round] = hn::Set(D(), format::High(sequence.seed) + round * format::kPhiloxKeyStep1);
+    }
+  }
+
+  // Which block a lane must take for Store's in-lane interleaving to leave the blocks in order.
+  static constexpr size_t BlockOfLane(size_t lane) { return lane / 2 + lane % 2 * (kBlocks / 2); }
+
+  // Stores the words of kWays * kBlocks blocks, given the halves of their numbers.
+  HWY_INLINE void Store(const V (&low)[kWays], const V (&high)[kWays], uint32_t* out) const {
+    V c[kWays][4];
+    HWY_UNROLL(4)
+    for (size_t way = 0; way < kWays; ++way) {
+      c[way][0] = low[way];
+      c[way][1] = high[way];
+      c[way][2] = stream_low_;
+      c[way][3] = stream_high_;
+    }
+    HWY_UNROLL(10)
+    for (int round = 0; round < format::kPhiloxRounds; ++round) {
+      HWY_UNROLL(4)
+      for (size_t way = 0; way < kWays; ++way) Round(round, c[way]);
+    }
+    HWY_UNROLL(4)
+    for (size_t way = 0; way < kWays; ++way) {
+      const auto first = hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][1]), c[way][0]));
+      const auto second = hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][3]), c[way][2]));
+      uint32_t* to = out + 4 * kBlocks * way;
+      hn::StoreU(hn::BitCast(D(), hn::InterleaveLower(D64(), first, second)), D(), to);
+      hn::StoreU(hn::BitCast(D(), hn::InterleaveUpper(D64(), first, second)), D(),
+                 to + 2 * kBlocks);
+    }
+  }
+
+ private:
+  HWY_INLINE void Round(int round, V (&c)[4]) const {
+    const V p0 = hn::BitCast(D(), hn::MulEven(c[0], hn::Set(D(), format::kPhiloxMultiplier0)));
+    const V p1 = hn::BitCast(D(), hn::MulEven(c[2], hn::Set(D(), format::kPhiloxMultiplier1)));
+    c[0] = hn::Xor3(hn::Shuffle2301(p1), c[1], key0_[round]);
+    c[2] = hn::Xor3(hn::Shuffle2301(p0), c[3], key1_[round]);
+    c[1] = p1;
+    c[3] = p0;
+  }
+
+  V stream_low_;
+  V stream_high_;
+  V key0_[format::kPhiloxRounds];
+  V key1_[format::kPhiloxRounds];
+};
+
+inline void Words(const format::Sequence& sequence, uint64_t first_block, size_t blocks,
+                  uint32_t* HWY_RESTRICT out) {
+  const Philox::D d;
+  const Philox philox(sequence);
+  HWY_ALIGN uint32_t order[2 * Philox::kBlocks];
+  for (size_t i = 0; i < 2 * Philox::kBlocks; ++i) order[i] = Philox::BlockOfLane(i / 2);
+  Philox::V next = hn::Add(hn::Load(d, order), hn::Set(d, format::Low(first_block)));
+  for (size_t block = 0; block < blocks; block += Philox::kWays * Philox::kBlocks) {
+    Philox::V low[Philox::kWays];
+    Philox::V high[Philox::kWays];
+    HWY_UNROLL(4)
+    for (size_t way = 0; way < Philox::kWays; ++way) {
+      low[way] = next;
+      high[way] = hn::Set(d, format::High(first_block));
+      next = hn::Add(next, hn::Set(d, Philox::kBlocks));
+    }
+    philox.Store(low, high, out + 4 * block);
+  }
+}
+
+inline void ScatteredWords(const format::Sequence& sequence, const uint64_t* numbers, size_t blocks,
+                           uint32_t* HWY_RESTRICT out) {
+  const Philox::D64 d64;
+  const Philox philox(sequence);
+  HWY_ALIGN int64_t order[Philox::kBlocks];
+  for (size_t lane = 0; lane < Philox::kBlocks; ++lane) {
+    order[lane] = static_cast<int64_t>(Philox::BlockOfLane(lane));
+  }
+  const auto indices = hn::SetTableIndices(d64, order);
+  for (size_t block = 0; block < blocks; block += Philox::kWays * Philox::kBlocks) {
+    Philox::V low[Philox::kWays];
+    Philox::V high[Philox::kWays];
+    HWY_UNROLL(4)
+    for (size_t way = 0; way < Philox::kWays; ++way) {
+      const auto loaded = hn::LoadU(d64, numbers + block + way * Philox::kBlocks);
+      low[way] = hn::BitCast(Philox::D(), hn::TableLookupLanes(loaded, indices));
+      high[way] = hn::Shuffle2301(low[way]);
+    }
+    philox.Store(low, high, out + 4 * block);
+  }
+}
+
+inline WordExtremes Extremes(const uint32_t* words, size_t count) {
+  const Philox::D d;
+  const size_t lanes = hn::Lanes(d);
+  if (count < lanes) return ScalarKernels().extremes(words, count);
+  auto least = hn::LoadU(d, words + count - lanes);  // Reading a word twice does no harm.
+  auto most = least;
+  for (size_t i = 0; i + lanes < count; i += lanes) {
+    const auto loaded = hn::LoadU(d, words + i);
+    least = hn::Min(least, loaded);
+    most = hn::Max(most, loaded);
+  }
+  return {hn::GetLane(hn::MinOfLanes(d, least)), hn::GetLane(hn::MaxOfLanes(d, most))};
+}
+
+}  // namespace sameseed::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,88 @@
+#include "core/engine/dispatcher.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/base/arithmetic.h"
+#include "core/base/status.h"
+
+namespace sameseed {
+namespace {
+
+// A few milliseconds of a GPU's time: long beside a launch, short beside a deadline.
+constexpr uint64_t kGpuPieceElements = uint64_t{1} << 29;
+
+}  // namespace
+
+Dispatcher::Dispatcher(const CpuKernels& kernels,
+                       const std::vector<std::shared_ptr<GpuBackend>>& gpus, Thresholds thresholds,
+                       Warn warn)
+    : cpu_(kernels), thresholds_(thresholds), warn_(std::move(warn)) {
+  for (const std::shared_ptr<GpuBackend>& backend : gpus) gpus_.emplace_back().backend = backend;
+}
+
+bool Dispatcher::Suits(const Gpu& gpu, const Task& task, bool with_bytes) const {
+  return !gpu.failed &&
+         task.range.size() >= (with_bytes ? thresholds_.with_bytes : thresholds_.checksum_only) &&
+         gpu.backend->Supports(task);
+}
+
+uint64_t Dispatcher::PieceLimit(const Task& task, bool with_bytes) const {
+  if (!with_bytes) {
+    if (HashesWithoutGenerating(task)) return kMaxElements;
+    for (const Gpu& gpu : gpus_) {
+      if (Suits(gpu, task, false)) return kGpuPieceElements;
+    }
+  }
+  // Steps cost many times what a plain element does, and a turn should stay short.
+  return task.plan->steps.empty() ? format::kChunkElements : format::kChunkElements / 64;
+}
+
+absl::Status Dispatcher::Run(const Piece& piece, bool with_bytes,
+                             const std::function<absl::Status(Backend&)>& work) {
+  if (gpus_.empty() || piece.zero || piece.range.size() == 0) return work(cpu_);
+  const size_t first = turn_++;
+  for (size_t i = 0; i < gpus_.size(); ++i) {
+    Gpu& gpu = gpus_[(first + i) % gpus_.size()];
+    if (!Suits(gpu, *piece.task, with_bytes)) continue;
+    absl::Status status = work(*gpu.backend);
+    if (status.ok()) return status;
+    const std::lock_guard lock(mutex_);
+    if (gpu.failed.exchange(true)) continue;
+    gpu.problem = std::string(status.message());
+    if (warn_) warn_(absl::StrCat(gpu.problem, "; this GPU is set aside and its work is redone"));
+  }
+  return work(cpu_);
+}
+
+absl::Status Dispatcher::Fill(const Piece& piece, uint8_t* out, Checksum* checksum) {
+  return Run(piece, out != nullptr,
+             [&](Backend& backend) { return backend.Fill(piece, out, checksum); });
+}
+
+absl::Status Dispatcher::FindAmax(const Piece& piece, const AmaxTable& table) {
+  return Run(piece, false, [&](Backend& backend) { return backend.FindAmax(piece, table); });
+}
+
+std::shared_ptr<uint8_t> Dispatcher::Allocate(size_t size) const {
+  for (const Gpu& gpu : gpus_) {
+    void* pinned = nullptr;
+    if (gpu.failed || thresholds_.with_bytes == UINT64_MAX ||
+        !gpu.backend->device().Allocate(gpu::Memory::kPinnedHost, size, &pinned).empty()) {
+      continue;
+    }
+    return {static_cast<uint8_t*>(pinned), [backend = gpu.backend](uint8_t* address) {
+              backend->device().Free(gpu::Memory::kPinnedHost, address);
+            }};
+  }
+  return {static_cast<uint8_t*>(std::aligned_alloc(64, CeilDivide(size + 1, 64) * 64)), std::free};
+}
+
+std::vector<BackendReport> Dispatcher::Reports() const {
+  std::vector<BackendReport> reports = {{cpu_.name(), true, ""}};
+  const std::lock_guard lock(mutex_);
+  for (const Gpu& gpu : gpus_) reports.push_back({gpu.backend->name(), !gpu.failed, gpu.problem});
+  return reports;
+}
+
+}  // namespace sameseed

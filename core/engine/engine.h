@@ -1,0 +1,59 @@
+// Generation in this process.
+#ifndef SAMESEED_CORE_ENGINE_ENGINE_H_
+#define SAMESEED_CORE_ENGINE_ENGINE_H_
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "core/engine/dispatcher.h"
+#include "core/engine/generator.h"
+#include "core/engine/hardware.h"
+#include "core/engine/parallel.h"
+
+namespace sameseed {
+
+// This release's version number.
+absl::string_view Version();
+
+class Engine final : public Generator {
+ public:
+  // Self-tests the back ends that it will use.
+  static absl::StatusOr<std::unique_ptr<Engine>> Create(EngineOptions options = {});
+
+  absl::StatusOr<std::vector<Checksum>> Generate(absl::Span<const Task> tasks, Sink* sink,
+                                                 const Progress& progress) override;
+  absl::StatusOr<std::vector<Statistics>> Measure(absl::Span<const Task> tasks, uint32_t bins,
+                                                  const Progress& progress) override;
+  absl::StatusOr<std::vector<Capabilities>> Describe() override;
+
+  Capabilities capabilities() const;
+
+  // Generate, without the cost of checksums.
+  absl::Status Fill(absl::Span<const Task> tasks, Sink& sink, const Progress& progress);
+
+  // Writes a task's bytes to the memory of GPU `ordinal`, in the order of the caller's stream.
+  // What the GPU cannot generate is made on the CPU and copied. After an error the memory's
+  // contents are undefined.
+  absl::Status FillDevice(const Task& task, int ordinal, void* out, gpu::Stream stream);
+
+  // For schedulers other than this one: see cursor.h.
+  Dispatcher& dispatcher() { return dispatcher_; }
+  ThreadTeam& team() { return team_; }
+
+ private:
+  Engine(EngineOptions options, TrustedBackends trusted);
+
+  absl::StatusOr<std::shared_ptr<GpuBackend>> GpuAt(int ordinal);
+
+  const EngineOptions options_;
+  const TrustedBackends trusted_;
+  Dispatcher dispatcher_;
+  ThreadTeam team_;
+  std::mutex mutex_;
+  std::map<int, absl::StatusOr<std::shared_ptr<GpuBackend>>> callers_gpus_;
+};
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_ENGINE_ENGINE_H_

@@ -1,0 +1,73 @@
+// A Haar-distributed orthogonal matrix: the Q of a Householder QR of the tensor's own normal
+// values, with R's diagonal made positive.
+//
+// docs/format.md writes the algorithm one column at a time. Here the columns are stored in panels
+// that fit the cache, and panels are reflected in parallel. Every column still meets the same
+// reflections in the same order, so the bits are those of the written algorithm.
+#ifndef SAMESEED_CORE_ENGINE_ORTHOGONAL_H_
+#define SAMESEED_CORE_ENGINE_ORTHOGONAL_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/backend/cpu/cpu_backend.h"
+#include "core/engine/parallel.h"
+
+namespace sameseed {
+
+class OrthogonalMatrix final : public DenseValues {
+ public:
+  // The plan is orthogonal and has elements.
+  explicit OrthogonalMatrix(const Plan& plan);
+
+  uint64_t memory_needed() const { return (panels_ + 1) * panel_size() * sizeof(float); }
+  bool done() const { return stage_ == Stage::kDone; }
+
+  // Does the next part of the work, so that a caller can stop or take turns in between.
+  absl::Status Step(CpuBackend& cpu, ThreadTeam& team);
+
+  // Once done.
+  void Read(Range global, float* out) const override;
+
+ private:
+  enum class Stage : uint8_t { kDraw, kFactor, kForm, kDone };
+
+  uint64_t panel_size() const { return height_ * width_; }
+  float* Panel(uint64_t panel) const { return entries_.get() + panel * panel_size(); }
+  float* Vector(uint64_t column) const { return Panel(panels_) + column % width_ * height_; }
+  Range ColumnsOf(uint64_t panel) const;
+
+  // Calls visit(entry, column) for the entries behind these elements of the tensor.
+  template <typename Visit>
+  void ForEachEntry(Range global, Visit visit) const;
+
+  absl::Status Draw(CpuBackend& cpu, ThreadTeam& team);
+  void Factor(const CpuKernels& kernels, ThreadTeam& team);
+  void Form(const CpuKernels& kernels, ThreadTeam& team);
+  Reflector MakeReflector(uint64_t column);
+  void Reflect(const CpuKernels& kernels, uint64_t panel, absl::Span<const Reflector> reflectors);
+  void ReflectPanels(const CpuKernels& kernels, ThreadTeam& team, uint64_t first_panel,
+                     absl::Span<const Reflector> reflectors);
+
+  const format::Sequence sequence_;
+  const float gain_;
+  const uint64_t row_size_;  // Of the tensor.
+  const uint64_t height_;    // Of the tall matrix: the tensor, or else its transpose.
+  const uint64_t columns_;
+  const bool transposed_;
+  const uint64_t width_;  // Of a panel.
+  const uint64_t panels_;
+
+  // The panels, then room for the reflection vectors of one of them.
+  std::unique_ptr<float, void (*)(void*)> entries_;
+  std::vector<float> taus_;
+  std::vector<float> factors_;  // The gain, with the sign of R's diagonal.
+  Stage stage_ = Stage::kDraw;
+  uint64_t drawn_ = 0;
+  uint64_t panel_ = 0;
+};
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_ENGINE_ORTHOGONAL_H_

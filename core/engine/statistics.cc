@@ -1,0 +1,150 @@
+#include "core/engine/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "core/base/float_environment.h"
+#include "core/base/status.h"
+
+namespace sameseed {
+namespace {
+
+constexpr size_t kMostAtOnce = 1 << 16;
+
+// Every floating-point dtype holds only values that are also f32 values.
+void DecodeFloats(const DtypeInfo& info, const uint8_t* bytes, absl::Span<float> values) {
+  if (info.dtype == Dtype::kF32) {
+    std::memcpy(values.data(), bytes, values.size() * info.size);
+  } else if (info.narrow == nullptr) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = static_cast<float>(DecodeElement(info.dtype, bytes + i * info.size));
+    }
+  } else if (const format::NarrowFloat type = *info.narrow; info.size == 2) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = Widen(type, bytes[2 * i] | bytes[2 * i + 1] << 8);
+    }
+  } else {
+    for (size_t i = 0; i < values.size(); ++i) values[i] = Widen(type, bytes[i]);
+  }
+}
+
+// By Simpson's rule, since the closed form cancels badly for narrow or distant windows.
+double TruncatedStd(const init::TruncatedNormal& t) {
+  constexpr int kIntervals = 512;
+  const double low = std::max((t.low.value_or(0) - t.mean) / t.std, -14.0);
+  const double width = std::min((t.high.value_or(0) - t.mean) / t.std, 14.0) - low;
+  double mass = 0;
+  double first = 0;
+  double second = 0;
+  for (int i = 0; i <= kIntervals; ++i) {
+    const double step = width * i / kIntervals;
+    const int simpson = i % kIntervals == 0 ? 1 : 2 + 2 * (i % 2);
+    const double weight = simpson * format::Exp(-0.5 * (low + step) * (low + step));
+    mass += weight;
+    first += weight * step;
+    second += weight * step * step;
+  }
+  return t.std * std::sqrt(second / mass - (first / mass) * (first / mass));
+}
+
+}  // namespace
+
+absl::Status CheckBins(uint64_t bins) {
+  if (bins >= 1 && bins <= kMaxBins) return absl::OkStatus();
+  return BadInput("bins: ", bins, " is outside the limits of 1 to ", kMaxBins);
+}
+
+StatisticsSink::StatisticsSink(absl::Span<const Task> tasks, uint32_t bins)
+    : tasks_(tasks), results_(tasks.size()), moments_(tasks.size()) {
+  for (Statistics& result : results_) result.histogram.resize(bins);
+}
+
+absl::Status StatisticsSink::Write(size_t task, uint64_t /*offset*/,
+                                   absl::Span<const uint8_t> bytes) {
+  const DefaultFloatEnvironment environment;
+  const DtypeInfo& info = Info(tasks_[task].region.dtype);
+  std::vector<float> floats;
+  std::vector<int64_t> integers;
+  for (size_t at = 0; at < bytes.size(); at += kMostAtOnce * info.size) {
+    const size_t count = std::min(kMostAtOnce, (bytes.size() - at) / info.size);
+    if (info.is_integer()) {
+      integers.resize(count);
+      for (size_t i = 0; i < count; ++i) {
+        integers[i] = DecodeInteger(info.dtype, &bytes[at + i * info.size]);
+      }
+      Add<int64_t>(task, integers);
+    } else {
+      floats.resize(count);
+      DecodeFloats(info, &bytes[at], absl::MakeSpan(floats));
+      Add<float>(task, floats);
+    }
+  }
+  return absl::OkStatus();
+}
+
+template <typename T>
+void StatisticsSink::Add(size_t task, absl::Span<const T> values) {
+  Statistics& result = results_[task];
+  if (second_pass_) {
+    const auto bins = static_cast<int32_t>(result.histogram.size());
+    const double min = result.min;
+    const double density = result.max > min ? bins / (result.max - min) : 0;
+    std::vector<uint32_t> counts(bins);
+    for (const T value : values) {
+      const auto bin = static_cast<int32_t>((static_cast<double>(value) - min) * density);
+      ++counts[std::clamp(bin, 0, bins - 1)];
+    }
+    const std::lock_guard lock(mutex_);
+    for (int32_t bin = 0; bin < bins; ++bin) result.histogram[bin] += counts[bin];
+    return;
+  }
+  T least = values[0];
+  T most = values[0];
+  for (const T value : values) {
+    least = std::min(least, value);
+    most = std::max(most, value);
+  }
+  // Adding zero makes -0 and +0 one value, so that it does not matter which came first.
+  const double min = static_cast<double>(least) + 0.0;
+  const double max = static_cast<double>(most) + 0.0;
+  auto moments = std::make_unique<ExactMoments>();
+  moments->Add(values);
+
+  const std::lock_guard lock(mutex_);
+  result.min = result.count == 0 ? min : std::min(result.min, min);
+  result.max = result.count == 0 ? max : std::max(result.max, max);
+  if (result.count > 0) moments->Add(*moments_[task]);
+  moments_[task] = std::move(moments);
+  result.count += values.size();
+  if (result.count < tasks_[task].range.size()) return;
+  result.amax = std::max(std::abs(result.min), std::abs(result.max));
+  result.mean = moments_[task]->Mean();
+  result.std = std::sqrt(moments_[task]->Variance());
+  moments_[task] = nullptr;
+}
+
+std::optional<double> ExpectedStd(const Task& task) {
+  const DefaultFloatEnvironment environment;
+  const Plan& plan = *task.plan;
+  if (!plan.steps.empty() || plan.scaling != Scaling::kNone || task.range.size() == 0) {
+    return std::nullopt;
+  }
+  using Result = std::optional<double>;
+  return std::visit(
+      Overloaded{
+          [](const init::Bits&) -> Result { return 0x1p32 / std::sqrt(12.0); },
+          [](const init::Uniform& u) -> Result { return (u.high - u.low) / std::sqrt(12.0); },
+          [](const init::Normal& n) -> Result { return n.std; },
+          [](const init::TruncatedNormal& t) -> Result { return TruncatedStd(t); },
+          [](const init::Constant&) -> Result { return 0.0; },
+          [&](const init::Orthogonal& o) -> Result {
+            const uint64_t longer = std::max(plan.shape[0], Elements(plan.shape) / plan.shape[0]);
+            return std::abs(o.gain) / std::sqrt(static_cast<double>(longer));
+          },
+          [](const auto&) -> Result { return std::nullopt; },
+      },
+      plan.init);
+}
+
+}  // namespace sameseed
