@@ -1,0 +1,92 @@
+# Each library may use only those above it. core/format is headers alone, and uses nothing.
+
+add_library(sameseed_spec STATIC
+  base/address.cc
+  base/credentials.cc
+  base/document_text.cc
+  base/file.cc
+  base/numbers.cc
+  base/process.cc
+  base/sha256.cc
+  base/text.cc
+  spec/dtype.cc
+  spec/expression.cc
+  spec/initializer.cc
+  spec/initializer_text.cc
+  spec/layout.cc
+  spec/manifest.cc
+  spec/model.cc
+  spec/name_pattern.cc
+  spec/plan.cc
+  spec/selection.cc
+  spec/shape.cc
+  spec/task.cc
+  spec/yaml.cc)
+target_include_directories(sameseed_spec PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>"
+  "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/sameseed>")
+target_compile_features(sameseed_spec PUBLIC cxx_std_20)
+target_link_libraries(sameseed_spec
+  PUBLIC absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::span absl::statusor
+         absl::str_format absl::strings
+  PRIVATE absl::cleanup OpenSSL::Crypto PkgConfig::SAMESEED_CORE_LIBS)
+
+add_library(sameseed_backend STATIC
+  backend/checksum.cc
+  backend/cpu/cpu_backend.cc
+  backend/cpu/scalar_kernels.cc
+  backend/cpu/tile_source.cc
+  backend/cpu/vector_kernels.cc
+  backend/gpu/gpu_backend.cc)
+target_link_libraries(sameseed_backend PUBLIC sameseed_spec PRIVATE PkgConfig::SAMESEED_CORE_LIBS)
+if(SAMESEED_CUDA)
+  target_sources(sameseed_backend PRIVATE backend/gpu/device.cu)
+else()
+  target_sources(sameseed_backend PRIVATE backend/gpu/no_device.cc)
+endif()
+
+file(READ format/known_answers.txt known_answers)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS format/known_answers.txt)
+file(CONFIGURE OUTPUT known_answers.inc CONTENT "R\"answers(@known_answers@)answers\"\n" @ONLY)
+
+add_library(sameseed_engine STATIC
+  engine/cursor.cc
+  engine/digest.cc
+  engine/dispatcher.cc
+  engine/engine.cc
+  engine/exact_moments.cc
+  engine/hardware.cc
+  engine/known_answers.cc
+  engine/orthogonal.cc
+  engine/parallel.cc
+  engine/pieces.cc
+  engine/pipeline.cc
+  engine/scale_window.cc
+  engine/selftest.cc
+  engine/statistics.cc)
+target_include_directories(sameseed_engine PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+set_source_files_properties(engine/engine.cc PROPERTIES
+  COMPILE_DEFINITIONS SAMESEED_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sameseed_engine
+  PUBLIC sameseed_backend Threads::Threads
+  PRIVATE OpenSSL::Crypto TBB::tbb)
+
+find_package(nlohmann_json REQUIRED)
+add_library(sameseed_io STATIC
+  io/lock.cc
+  io/npy.cc
+  io/output_file.cc
+  io/safetensors_read.cc
+  io/safetensors_write.cc
+  io/weight_reader.cc
+  io/weight_writer.cc)
+target_link_libraries(sameseed_io
+  PUBLIC sameseed_spec
+  PRIVATE "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
+
+add_library(sameseed_golden STATIC
+  golden/compare.cc
+  golden/explain.cc
+  golden/inventory.cc
+  golden/tiling.cc)
+target_link_libraries(sameseed_golden PUBLIC sameseed_engine sameseed_io)

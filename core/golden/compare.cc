@@ -1,0 +1,152 @@
+#include "core/golden/compare.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/strip.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/golden/explain.h"
+#include "core/io/lock.h"
+
+namespace sameseed {
+namespace {
+
+using Entry = Inventory::Entry;
+
+std::string Unquoted(absl::string_view text) {
+  if (absl::ConsumePrefix(&text, "\"")) absl::ConsumeSuffix(&text, "\"");
+  return text.empty() ? "none" : std::string(text);
+}
+
+void AddSpecChanges(const std::string& name, const Entry& expected, const Entry& actual,
+                    std::vector<FieldChange>& changes) {
+  if (expected.task->part == Part::kScales || actual.task->part == Part::kScales) return;
+  const auto target = [](const Entry& entry) {
+    return entry.tie ? Label(entry.task->name) : "none";
+  };
+  if (target(expected) != target(actual)) {
+    changes.push_back({"same_as", target(expected), target(actual)});
+  }
+  const auto before = LockFields(*expected.task->plan, name, std::nullopt);
+  const auto after = LockFields(*actual.task->plan, name, std::nullopt);
+  const auto draws = [](const Plan& plan) { return plan.random || plan.Is<init::Orthogonal>(); };
+  for (size_t i = 0; i < before.size(); ++i) {
+    const absl::string_view field = before[i].first;
+    if (before[i].second == after[i].second || field == "shape" || field == "dtype") continue;
+    if (field == "seed" && !(draws(*expected.task->plan) && draws(*actual.task->plan))) continue;
+    changes.push_back({std::string(field), Unquoted(before[i].second), Unquoted(after[i].second)});
+  }
+}
+
+std::vector<FieldChange> ChangedFields(const std::string& name, const Entry& expected,
+                                       const Entry& actual, Equality equality) {
+  std::vector<FieldChange> changes;
+  if (expected.shape != actual.shape) {
+    changes.push_back({"shape", FormatShape(expected.shape), FormatShape(actual.shape)});
+  }
+  if (expected.TypeName() != actual.TypeName()) {
+    changes.push_back({"dtype", expected.TypeName(), actual.TypeName()});
+  }
+  const bool other_bytes = expected.crc64 != actual.crc64;
+  if (expected.task != nullptr && actual.task != nullptr &&
+      (other_bytes || !changes.empty() || equality == Equality::kSpecs)) {
+    AddSpecChanges(name, expected, actual, changes);
+  }
+  if (other_bytes) changes.push_back({"crc64", FormatCrc(expected.crc64), FormatCrc(actual.crc64)});
+  return changes;
+}
+
+// The names in `model` that `files` lacks with no tied name to stand in for them.
+std::vector<const std::string*> Absent(const Inventory& model, const Inventory& files) {
+  absl::flat_hash_set<const Task*> present;
+  for (const auto& [name, entry] : model.entries) {
+    if (files.from_files && entry.task != nullptr && files.entries.contains(name)) {
+      present.insert(entry.task);
+    }
+  }
+  std::vector<const std::string*> absent;
+  for (const auto& [name, entry] : model.entries) {
+    const bool excused = files.from_files && (entry.tie || present.contains(entry.task));
+    if (!excused && !files.entries.contains(name)) absent.push_back(&name);
+  }
+  return absent;
+}
+
+auto Contents(const Entry& entry) { return std::tuple(entry.dtype, entry.shape, entry.crc64); }
+
+void FindRenames(const Inventory& expected, const Inventory& actual,
+                 std::vector<Difference>& differences) {
+  using Key = decltype(Contents(Entry()));
+  absl::flat_hash_map<Key, std::vector<Difference*>> extras;
+  for (auto d = differences.rbegin(); d != differences.rend(); ++d) {
+    if (d->kind == Difference::kExtra) extras[Contents(actual.entries.at(d->name))].push_back(&*d);
+  }
+  absl::flat_hash_map<Key, const std::string*> random_tensors;
+  for (const auto& [name, entry] : expected.entries) {
+    if (entry.task != nullptr && entry.task->plan->random)
+      random_tensors.emplace(Contents(entry), &name);
+  }
+  for (Difference& difference : differences) {
+    if (difference.kind == Difference::kMissing) {
+      std::vector<Difference*>& same = extras[Contents(expected.entries.at(difference.name))];
+      if (same.empty()) continue;
+      difference.cause = "renamed to " + Quote(same.back()->name);
+      same.back()->cause = "renamed from " + Quote(difference.name);
+      same.pop_back();
+    } else if (difference.cause.empty()) {
+      const auto found = random_tensors.find(Contents(actual.entries.at(difference.name)));
+      if (found == random_tensors.end() || *found->second == difference.name) continue;
+      difference.cause = "it holds the values of " + Quote(*found->second);
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Comparison> Compare(const Inventory& expected, const Inventory& actual,
+                                   Equality equality, Generator& generator,
+                                   const Progress& progress) {
+  Comparison comparison;
+  std::vector<Difference>& differences = comparison.differences;
+  for (const std::string* name : Absent(expected, actual)) {
+    differences.push_back({*name, Difference::kMissing});
+  }
+  for (const std::string* name : Absent(actual, expected)) {
+    differences.push_back({*name, Difference::kExtra});
+  }
+  uint64_t to_explain = 0;
+  for (const auto& [name, entry] : expected.entries) {
+    const auto other = actual.entries.find(name);
+    if (other == actual.entries.end()) continue;
+    Difference difference = {name, Difference::kChanged};
+    difference.cause = entry.problem.empty() ? other->second.problem : entry.problem;
+    if (difference.cause.empty()) {
+      difference.fields = ChangedFields(name, entry, other->second, equality);
+    }
+    if (difference.cause.empty() && difference.fields.empty()) {
+      ++comparison.matching;
+      continue;
+    }
+    to_explain += Elements(entry.shape) * Info(entry.dtype).size;
+    differences.push_back(std::move(difference));
+  }
+  std::sort(differences.begin(), differences.end(),
+            [](const Difference& a, const Difference& b) { return a.name < b.name; });
+
+  uint64_t explained = 0;
+  for (Difference& difference : differences) {
+    if (difference.fields.empty()) continue;
+    const Entry& entry = expected.entries.at(difference.name);
+    SAMESEED_RETURN_IF_ERROR(
+        Explain(entry, actual.entries.at(difference.name), generator, difference));
+    explained += Elements(entry.shape) * Info(entry.dtype).size;
+    if (progress) SAMESEED_RETURN_IF_ERROR(progress(explained, to_explain));
+  }
+  if (!differences.empty()) FindRenames(expected, actual, differences);
+  return comparison;
+}
+
+}  // namespace sameseed

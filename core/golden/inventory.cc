@@ -1,0 +1,158 @@
+#include "core/golden/inventory.h"
+
+#include <algorithm>
+
+#include "core/base/arithmetic.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/engine/digest.h"
+#include "core/golden/tiling.h"
+
+namespace sameseed {
+namespace {
+
+// Read in blocks that stay in cache between the copy and the CRC, and dealt out in larger jobs.
+constexpr uint64_t kBlockBytes = 256 << 10;
+constexpr uint64_t kJobBytes = 8 << 20;
+
+struct HashJob {
+  const StoredTensor::Part* part;
+  Range range;
+  Checksum* total;
+  Checksum checksum;
+};
+
+absl::Status Hash(HashJob& job) {
+  const uint64_t block = kBlockBytes / Info(job.part->region.dtype).size;
+  thread_local std::vector<uint8_t> bytes(kBlockBytes);
+  Hasher hasher(job.part->region, job.range.begin);
+  for (uint64_t first = job.range.begin; first < job.range.end; first += block) {
+    const Range range = {first, std::min(first + block, job.range.end)};
+    SAMESEED_RETURN_IF_ERROR(job.part->Read(range, bytes.data()));
+    hasher.Update(bytes.data(), range.size());
+  }
+  job.checksum = hasher.Finish();
+  return absl::OkStatus();
+}
+
+// One checksum for each part of each tensor, in order.
+absl::StatusOr<std::vector<Checksum>> HashParts(const WeightFiles& files, ThreadTeam& team,
+                                                const Progress& progress) {
+  std::vector<const StoredTensor::Part*> parts;
+  uint64_t total = 0;
+  for (const auto& [name, tensor] : files.tensors) {
+    for (const StoredTensor::Part& part : tensor.parts) {
+      parts.push_back(&part);
+      total += part.region.bytes();
+    }
+  }
+  std::vector<Checksum> checksums(parts.size());
+  std::vector<HashJob> jobs;
+  uint64_t done = 0;
+  uint64_t dealt = 0;
+  const auto run = [&] {
+    SAMESEED_RETURN_IF_ERROR(team.ForEach(jobs.size(), [&](size_t i) { return Hash(jobs[i]); }));
+    for (const HashJob& job : jobs) {
+      const Region& region = job.part->region;
+      job.total->Add(job.checksum, region.bytes() - job.range.end * Info(region.dtype).size);
+    }
+    jobs.clear();
+    done = dealt;
+    return progress ? progress(done, total) : absl::OkStatus();
+  };
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const uint64_t size = Info(parts[i]->region.dtype).size;
+    const uint64_t elements = Elements(parts[i]->region.slice);
+    for (uint64_t first = 0; first < elements; first += kJobBytes / size) {
+      jobs.push_back(
+          {parts[i], {first, std::min(first + kJobBytes / size, elements)}, &checksums[i], {}});
+      dealt += jobs.back().range.size() * size;
+      if (dealt - done >= 16 * kJobBytes * team.size()) SAMESEED_RETURN_IF_ERROR(run());
+    }
+  }
+  SAMESEED_RETURN_IF_ERROR(run());
+  return checksums;
+}
+
+}  // namespace
+
+std::string Inventory::Entry::TypeName() const {
+  const bool foreign = stored != nullptr && !stored->parts[0].foreign_type.empty();
+  return foreign ? stored->parts[0].foreign_type : std::string(Info(dtype).name);
+}
+
+absl::StatusOr<Inventory> Inventory::Of(const Selection& selection, Generator& generator,
+                                        bool regenerate, const Progress& progress) {
+  const std::vector<Task>& tasks = selection.tasks;
+  bool recorded = !regenerate;
+  for (size_t i = 0; i < tasks.size() && recorded; ++i)
+    recorded = selection.Recorded(i).has_value();
+  std::vector<Checksum> checksums;
+  if (!recorded) {
+    SAMESEED_ASSIGN_OR_RETURN(checksums, generator.Generate(tasks, nullptr, progress));
+  }
+  Inventory inventory;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    Entry& entry = inventory.entries[tasks[i].name];
+    entry.dtype = tasks[i].region.dtype;
+    entry.shape = tasks[i].region.shape;
+    entry.crc64 = recorded ? selection.Recorded(i).value_or(0) : checksums[i].crc64;
+    entry.task = &tasks[i];
+  }
+  const auto add_tie = [&](const std::string& name, const std::string& target) {
+    (inventory.entries[name] = inventory.entries.at(target)).tie = true;
+  };
+  for (const auto& [name, target] : selection.ties) {
+    add_tie(name, target);
+    const Scaling scaling = inventory.entries.at(target).task->plan->scaling;
+    if (scaling != Scaling::kNone) add_tie(ScalesName(name, scaling), ScalesName(target, scaling));
+  }
+  return inventory;
+}
+
+absl::StatusOr<Inventory> Inventory::Of(const WeightFiles& files, ThreadTeam& team,
+                                        const Progress& progress) {
+  SAMESEED_ASSIGN_OR_RETURN(const std::vector<Checksum> checksums,
+                            HashParts(files, team, progress));
+  Inventory inventory;
+  inventory.from_files = true;
+  size_t next = 0;
+  for (const auto& [name, tensor] : files.tensors) {
+    Entry& entry = inventory.entries.emplace_hint(inventory.entries.end(), name, Entry())->second;
+    entry.dtype = tensor.parts[0].region.dtype;
+    entry.shape = tensor.parts[0].region.shape;
+    entry.stored = &tensor;
+    SAMESEED_ASSIGN_OR_RETURN(
+        const Assembly assembly,
+        Assemble(tensor, absl::MakeSpan(checksums).subspan(next, tensor.parts.size())));
+    entry.crc64 = assembly.crc64;
+    entry.problem = assembly.problem;
+    next += tensor.parts.size();
+  }
+  return inventory;
+}
+
+std::string Inventory::Digest() const {
+  std::vector<DigestEntry> stored;
+  for (const auto& [name, entry] : entries) {
+    if (!entry.tie) stored.push_back({name, entry.dtype, entry.shape, entry.crc64});
+  }
+  return sameseed::Digest(std::move(stored));
+}
+
+std::string CheckLockDigest(const Manifest& manifest) {
+  if (!manifest.is_lock) return "";
+  const absl::StatusOr<Model> model = Model::From(manifest);
+  const absl::StatusOr<Selection> selection =
+      model.ok() ? Selection::Of(*model, {}) : model.status();
+  if (!selection.ok()) return std::string(selection.status().message());
+  std::vector<Checksum> recorded(selection->tasks.size());
+  for (size_t i = 0; i < recorded.size(); ++i)
+    recorded[i].crc64 = selection->Recorded(i).value_or(0);
+  if (Digest(*selection, recorded) == manifest.digest) return "";
+  return absl::StrCat(manifest.source,
+                      ": the digest is not that of the lock's own entries, so the ",
+                      "lock was edited or badly merged; lock the manifest again");
+}
+
+}  // namespace sameseed

@@ -1,0 +1,57 @@
+// A model or a set of weight files, reduced to what comparing needs: each tensor's type and CRC.
+#ifndef SAMESEED_CORE_GOLDEN_INVENTORY_H_
+#define SAMESEED_CORE_GOLDEN_INVENTORY_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/engine/generator.h"
+#include "core/engine/parallel.h"
+#include "core/io/weight_reader.h"
+#include "core/spec/selection.h"
+
+namespace sameseed {
+
+struct Inventory {
+  struct Entry {
+    std::string TypeName() const;
+
+    Dtype dtype = Dtype::kF32;
+    Shape shape;
+    uint64_t crc64 = 0;
+
+    // From a model. A tie has the task of the tensor that it is stored as.
+    const Task* task = nullptr;
+    bool tie = false;
+
+    // From files.
+    const StoredTensor* stored = nullptr;
+    std::string problem;  // Why its parts do not make one tensor, if they do not.
+  };
+
+  // The selection is of whole tensors and must outlive the inventory. Checksums that a lock
+  // recorded are taken on trust, unless `regenerate`.
+  static absl::StatusOr<Inventory> Of(const Selection& selection, Generator& generator,
+                                      bool regenerate, const Progress& progress);
+
+  // Reads and hashes the tensors of `files`, which must outlive the inventory.
+  static absl::StatusOr<Inventory> Of(const WeightFiles& files, ThreadTeam& team,
+                                      const Progress& progress);
+
+  // Of the entries that are not ties.
+  std::string Digest() const;
+
+  std::map<std::string, Entry> entries;
+  bool from_files = false;
+};
+
+// Why the digest that a lock records is not that of its own entries, or else empty.
+std::string CheckLockDigest(const Manifest& manifest);
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_GOLDEN_INVENTORY_H_

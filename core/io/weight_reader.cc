@@ -1,0 +1,200 @@
+#include "core/io/weight_reader.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <set>
+
+#include "absl/strings/match.h"
+#include "core/base/document_text.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/io/npy.h"
+#include "core/io/safetensors.h"
+#include "core/io/weight_writer.h"
+#include "core/spec/layout.h"
+
+namespace sameseed {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool HasWeightsEnding(const std::string& path) {
+  return absl::EndsWithIgnoreCase(path, ".safetensors") || absl::EndsWithIgnoreCase(path, ".npy");
+}
+
+bool StartsLikeSafetensors(absl::string_view start) {
+  return start.size() > 8 && start[8] == '{' && start[7] == 0;
+}
+
+absl::StatusOr<std::vector<StoredPart>> ReadSafetensors(const WeightFile& file,
+                                                        absl::string_view start, uint64_t size) {
+  if (size == 0) return BadInput("the file is empty, and so truncated");
+  if (!StartsLikeSafetensors(start)) {
+    if (const std::string what = DescribeImpostor(start); !what.empty()) return BadInput(what);
+    if (size <= 8) return BadInput("the file is truncated within its header");
+    if (start[8] != '{') return BadInput("is neither a safetensors file nor an npy file");
+  }
+  uint64_t length = 0;
+  std::memcpy(&length, start.data(), sizeof(length));
+  if (length > kMaxSafetensorsHeader) {
+    return BadInput("its header claims ", length, " bytes, over safetensors' limit of 100 MB");
+  }
+  if (length > size - 8) return BadInput("the file is truncated within its header");
+  std::string json(length, 0);
+  SAMESEED_RETURN_IF_ERROR(ReadAt(file.descriptor, file.path, 8, json.data(), length));
+  return ParseSafetensors(json, size);
+}
+
+absl::Status AddFile(const std::string& path, WeightFiles& files) {
+  struct stat status = {};
+  if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    return BadInput(Printable(path), ": is not a regular file");
+  }
+  auto file = std::make_shared<WeightFile>();
+  file->path = path;
+  SAMESEED_ASSIGN_OR_RETURN(file->descriptor, OpenForReading(path));
+  std::string start;
+  SAMESEED_RETURN_IF_ERROR(ReadMore(file->descriptor, path, kMaxNpyHeader, start));
+  std::vector<StoredPart> parts;
+  if (absl::StartsWith(start, kNpyMagic)) {
+    SAMESEED_ASSIGN_OR_RETURN(parts.emplace_back(),
+                              At(Printable(path), ParseNpy(start, status.st_size)));
+    parts[0].name = fs::path(path).stem();
+  } else {
+    SAMESEED_ASSIGN_OR_RETURN(parts,
+                              At(Printable(path), ReadSafetensors(*file, start, status.st_size)));
+    files.named = true;
+  }
+  for (StoredPart& part : parts) {
+    StoredTensor& tensor = files.tensors[part.name];
+    tensor.parts.push_back({std::move(part), file});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddIndex(const std::string& path, WeightFiles& files) {
+  SAMESEED_ASSIGN_OR_RETURN(const Descriptor index, OpenForReading(path));
+  std::string bytes;
+  SAMESEED_RETURN_IF_ERROR(ReadMore(index, path, 2 * kMaxSafetensorsHeader, bytes));
+  if (const std::string what = DescribeImpostor(bytes); !what.empty()) {
+    return BadInput(Printable(path), ": ", what);
+  }
+  SAMESEED_ASSIGN_OR_RETURN(const std::string json, At(Printable(path), DecodeText(bytes)));
+  SAMESEED_ASSIGN_OR_RETURN(const auto entries, At(Printable(path), ParseIndex(json)));
+  const fs::path folder = fs::path(path).parent_path();
+  std::set<std::string> opened;
+  for (const auto& [name, file] : entries) {
+    if (!opened.contains(file)) {
+      const fs::path relative = fs::path(file).lexically_normal();
+      if (file.empty() || absl::StrContains(file, '\0') || relative.is_absolute() ||
+          *relative.begin() == "..") {
+        return BadInput(Printable(path), ": names ", Excerpt(file),
+                        ", which is outside its folder");
+      }
+      SAMESEED_RETURN_IF_ERROR(AddFile(folder / file, files));
+      opened.insert(file);
+    }
+    const auto found = files.tensors.find(name);
+    const std::string wanted = folder / file;
+    if (found == files.tensors.end() ||
+        std::none_of(found->second.parts.begin(), found->second.parts.end(),
+                     [&](const StoredTensor::Part& part) { return part.file->path == wanted; })) {
+      return BadInput(Printable(path), ": puts ", Excerpt(name), " in ", Excerpt(file),
+                      ", which does not hold it");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddFolder(const fs::path& folder, WeightFiles& files) {
+  std::error_code error;
+  const fs::path index = folder / std::string(kIndexName);
+  const fs::path single = folder / "model.safetensors";
+  // Transformers prefers the single file too.
+  if (fs::exists(single, error)) return AddFile(single, files);
+  if (fs::exists(index, error)) return AddIndex(index, files);
+  std::set<std::string> paths;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    if (HasWeightsEnding(entry.path()) && entry.path().filename().c_str()[0] != '.') {
+      paths.insert(entry.path());
+    }
+  }
+  if (paths.empty() && fs::exists(folder / "pytorch_model.bin", error)) {
+    return AddFile(folder / "pytorch_model.bin", files);  // Which says what is wrong with that.
+  }
+  if (paths.empty())
+    return BadInput(Printable(folder.string()), ": holds no safetensors or npy file");
+  for (const std::string& path : paths) SAMESEED_RETURN_IF_ERROR(AddFile(path, files));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status StoredTensor::Part::Read(Range local, uint8_t* out) const {
+  const size_t size = Info(region.dtype).size;
+  return ReadAt(file->descriptor, file->path, offset + local.begin * size, out,
+                local.size() * size);
+}
+
+absl::Status StoredTensor::Part::Overlay(Range global, uint8_t* out) const {
+  if (region.whole()) return Read(global, out);
+  const Layout layout(region.shape, region.slice);
+  const auto first_from = [&](uint64_t index) {
+    Range search = {0, Elements(region.slice)};
+    while (search.size() > 0) {
+      const uint64_t middle = search.begin + search.size() / 2;
+      search = layout.GlobalOf(middle) < index ? Range{middle + 1, search.end}
+                                               : Range{search.begin, middle};
+    }
+    return search.begin;
+  };
+  const Range local = {first_from(global.begin), first_from(global.end)};
+  const size_t size = Info(region.dtype).size;
+  std::vector<uint8_t> bytes(local.size() * size);
+  SAMESEED_RETURN_IF_ERROR(Read(local, bytes.data()));
+  RunWalker walker(layout, local.begin);
+  for (uint64_t done = 0; done < local.size();) {
+    const Range run = walker.Next(local.size() - done);
+    std::memcpy(out + (run.begin - global.begin) * size, &bytes[done * size], run.size() * size);
+    done += run.size();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StoredTensor::Read(Range global, uint8_t* out) const {
+  for (const Part& part : parts) SAMESEED_RETURN_IF_ERROR(part.Overlay(global, out));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<WeightFiles> WeightFiles::Open(const std::vector<std::string>& paths) {
+  WeightFiles files;
+  for (const std::string& path : paths) {
+    std::error_code ignored;
+    if (fs::is_directory(path, ignored)) {
+      SAMESEED_RETURN_IF_ERROR(AddFolder(path, files));
+    } else if (absl::EndsWith(path, ".index.json")) {
+      SAMESEED_RETURN_IF_ERROR(AddIndex(path, files));
+    } else {
+      SAMESEED_RETURN_IF_ERROR(AddFile(path, files));
+    }
+  }
+  return files;
+}
+
+bool WeightFiles::Recognizes(const std::string& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored) || HasWeightsEnding(path) ||
+      absl::EndsWith(path, ".index.json")) {
+    return true;
+  }
+  if (!fs::is_regular_file(path, ignored)) return false;  // Peeking would use up a pipe.
+  const absl::StatusOr<Descriptor> file = OpenForReading(path);
+  std::string start;
+  return file.ok() && ReadMore(*file, path, 16, start).ok() &&
+         (absl::StartsWith(start, kNpyMagic) || (StartsLikeSafetensors(start) && start[6] == 0));
+}
+
+}  // namespace sameseed
