@@ -1,0 +1,30 @@
+if(SAMESEED_PROGRAMS)
+  add_library(sameseed_client STATIC
+    cpp/client.cc
+    cpp/connection.cc
+    cpp/download.cc
+    cpp/operation.cc
+    cpp/portions.cc
+    cpp/replicas.cc)
+  target_link_libraries(sameseed_client PUBLIC sameseed_engine PRIVATE sameseed_proto)
+
+  find_package(CLI11 REQUIRED)
+  add_executable(sameseed
+    cli/bench.cc
+    cli/gen.cc
+    cli/info.cc
+    cli/lock.cc
+    cli/main.cc
+    cli/progress_bar.cc
+    cli/report.cc
+    cli/session.cc
+    cli/stats.cc
+    cli/verify.cc)
+  target_link_libraries(sameseed PRIVATE sameseed_client sameseed_golden CLI11::CLI11)
+  # CLI11 takes long to optimize, for nothing.
+  set_source_files_properties(cli/main.cc PROPERTIES COMPILE_OPTIONS -O0)
+endif()
+
+if(SAMESEED_PYTHON)
+  add_subdirectory(python)
+endif()

@@ -1,0 +1,128 @@
+// bench: this machine's speed, with nothing else installed.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "absl/strings/str_format.h"
+#include "client/cli/progress_bar.h"
+#include "client/cli/report.h"
+#include "client/cli/session.h"
+#include "core/base/file.h"
+#include "core/engine/memory_sink.h"
+
+namespace sameseed::cli {
+namespace {
+
+constexpr uint64_t kSide = 4096;
+constexpr int kRounds = 9;
+
+struct Case {
+  const char* init;
+  Dtype dtype;
+  Scaling scaling = Scaling::kNone;
+  bool checksum_only = false;
+};
+
+constexpr std::array<Case, 10> kCases = {{
+    {"bits", Dtype::kU32},
+    {"uniform", Dtype::kF32},
+    {"normal", Dtype::kF32},
+    {"normal", Dtype::kBf16},
+    {"normal", Dtype::kF16},
+    {"normal", Dtype::kF8E4m3fn},
+    {"normal", Dtype::kF8E4m3fn, Scaling::kBlock},
+    {"truncated_normal", Dtype::kF32},
+    {"truncated_normal", Dtype::kBf16},
+    {"normal", Dtype::kBf16, Scaling::kNone, true},
+}};
+
+struct Trial {
+  std::string name;
+  size_t element_size;
+  std::function<absl::Status()> run;
+  std::vector<double> rates;  // In G elements a second.
+};
+
+std::string ProcessorName() {
+  const std::string info = ReadSmallFile("/proc/cpuinfo").value_or("");
+  const size_t key = info.find("model name");
+  if (key == std::string::npos) return "unknown processor";
+  const size_t start = info.find(": ", key) + 2;
+  return info.substr(start, info.find('\n', start) - start);
+}
+
+absl::StatusOr<Trial> TrialOf(const Case& c, Engine& engine, Sink& sink) {
+  TensorSpec spec;
+  spec.shape = {kSide, kSide};
+  SAMESEED_ASSIGN_OR_RETURN(spec.init, ParseInitializer(c.init));
+  spec.dtype = c.dtype;
+  spec.scaling = c.scaling;
+  SAMESEED_ASSIGN_OR_RETURN(std::vector<Task> tasks, TasksFor(spec));
+  const DtypeInfo& info = sameseed::Info(c.dtype);
+  return Trial{absl::StrCat(c.checksum_only ? "hash of " : "", c.init, " ", info.name,
+                            c.scaling == Scaling::kNone ? "" : absl::StrCat(" ", Name(c.scaling))),
+               info.size, [&engine, tasks, to = c.checksum_only ? nullptr : &sink] {
+                 return engine.Generate(tasks, to, nullptr).status();
+               }};
+}
+
+}  // namespace
+
+absl::Status Bench(const Flags& flags) {
+  SAMESEED_ASSIGN_OR_RETURN(const EngineOptions options, EngineOptionsOf(flags));
+  SAMESEED_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Create(options));
+  const std::shared_ptr<uint8_t> memory = engine->dispatcher().Allocate(4 * kSide * kSide);
+  if (memory == nullptr) return absl::ResourceExhaustedError("out of memory");
+  MemorySink sink({memory.get(), memory.get() + kSide * kSide});
+  std::vector<Trial> trials = {{"memset, as f32", 4, [&] {
+                                  return engine->team().ForEach(4, [&](size_t quarter) {
+                                    std::memset(memory.get() + quarter * kSide * kSide, 1,
+                                                kSide * kSide);
+                                    return absl::OkStatus();
+                                  });
+                                }}};
+  for (const Case& c : kCases) {
+    SAMESEED_ASSIGN_OR_RETURN(trials.emplace_back(), TrialOf(c, *engine, sink));
+  }
+  // Interleaved, so that a change in the machine's speed falls on all alike. Round 0 warms up.
+  for (int round = 0; round <= kRounds; ++round) {
+    for (Trial& trial : trials) {
+      const ProgressBar clock("");
+      SAMESEED_RETURN_IF_ERROR(trial.run());
+      if (round > 0) trial.rates.push_back(kSide * kSide / clock.seconds() / 1e9);
+    }
+  }
+
+  std::vector<std::string> items;
+  std::vector<std::vector<std::string>> rows = {{"4096 x 4096", "G elements/s", "range", "GB/s"}};
+  for (Trial& trial : trials) {
+    std::sort(trial.rates.begin(), trial.rates.end());
+    const double median = trial.rates[kRounds / 2];
+    rows.push_back({trial.name, absl::StrFormat("%.2f", median),
+                    absl::StrFormat("%.2f to %.2f", trial.rates.front(), trial.rates.back()),
+                    absl::StrFormat("%.1f", median * static_cast<double>(trial.element_size))});
+    items.push_back(Json()
+                        .Text("name", trial.name)
+                        .Real("giga_elements_per_second", median)
+                        .Real("slowest", trial.rates.front())
+                        .Real("fastest", trial.rates.back())
+                        .Close());
+  }
+  const Capabilities self = engine->capabilities();
+  std::string backends;
+  for (const BackendReport& b : self.backends) {
+    if (b.in_use) absl::StrAppend(&backends, backends.empty() ? "" : ", ", b.name);
+  }
+  if (flags.json) {
+    Json json;
+    json.Text("processor", ProcessorName())
+        .Text("backends", backends)
+        .Integer("threads", self.threads);
+    return Print(json.List("results", items).Close() + "\n");
+  }
+  return Print(absl::StrFormat("%s; %s; threads: %d. Medians of %d runs, checksums included.\n\n%s",
+                               ProcessorName(), backends, self.threads, kRounds,
+                               FormatTable(rows)));
+}
+
+}  // namespace sameseed::cli

@@ -1,0 +1,66 @@
+#include "client/cli/progress_bar.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "absl/strings/str_format.h"
+#include "core/base/text.h"
+
+namespace sameseed::cli {
+namespace {
+
+std::string FormatDuration(double seconds) {
+  const auto whole = static_cast<int64_t>(std::min(seconds, 1e9) + 0.5);
+  if (whole < 60) return absl::StrFormat("%d s", whole);
+  if (whole < 3600) return absl::StrFormat("%d min %02d s", whole / 60, whole % 60);
+  return absl::StrFormat("%d h %02d min", whole / 3600, whole / 60 % 60);
+}
+
+int TerminalWidth() {
+  winsize size = {};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar(const char* verb) : verb_(verb) {}
+
+ProgressBar::~ProgressBar() {
+  if (drawn_) std::fputs("\r\033[K", stderr);
+}
+
+ProgressBar::operator Progress() {
+  if (isatty(STDERR_FILENO) == 0) return nullptr;
+  return [this](uint64_t done, uint64_t total) {
+    Draw(done, total);
+    return absl::OkStatus();
+  };
+}
+
+double ProgressBar::seconds() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+}
+
+void ProgressBar::Draw(uint64_t done, uint64_t total) {
+  const double elapsed = seconds();
+  if (elapsed < next_draw_ || total == 0) return;
+  next_draw_ = elapsed + 0.1;
+  const auto bytes = static_cast<double>(done);
+  const double fraction = std::min(bytes / static_cast<double>(total), 1.0);
+  const std::string figures =
+      absl::StrFormat(" %3.0f%%  %s of %s  %s/s  %s left", 100 * fraction, FormatBytes(bytes),
+                      FormatBytes(static_cast<double>(total)), FormatBytes(bytes / elapsed),
+                      done == 0 ? "?" : FormatDuration(elapsed / fraction - elapsed));
+  const int columns = TerminalWidth() - 1;
+  const int room = std::clamp(columns - 70, 8, 30);
+  std::string bar(static_cast<size_t>(fraction * room), '#');
+  bar.resize(room, '-');
+  const std::string line = absl::StrFormat("%s [%s]%s", verb_, bar, figures);
+  std::fprintf(stderr, "\r%s\033[K", line.substr(0, columns).c_str());
+  drawn_ = true;
+}
+
+}  // namespace sameseed::cli

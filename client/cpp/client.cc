@@ -1,0 +1,197 @@
+#include "client/cpp/client.h"
+
+#include <algorithm>
+
+#include "client/cpp/download.h"
+#include "client/cpp/operation.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/engine/statistics.h"
+
+namespace sameseed {
+namespace client {
+namespace {
+
+using wire::Method;
+
+// Two calls for each replica, so that one's set-up overlaps the other's data.
+constexpr size_t kCallsForEachReplica = 2;
+constexpr size_t kMostCalls = 32;
+constexpr size_t kMostTasksInCall = 1024;
+
+absl::StatusOr<Security> SecurityOf(const ClientOptions& options) {
+  if (options.tls_cert.empty() != options.tls_key.empty()) {
+    return BadInput("--tls-cert and --tls-key go together");
+  }
+  Security security;
+  security.tls = options.tls || !options.tls_ca.empty() || !options.tls_cert.empty();
+  if (!options.tls_ca.empty()) {
+    SAMESEED_ASSIGN_OR_RETURN(security.roots, ReadCertificates(options.tls_ca));
+  }
+  if (!options.tls_cert.empty()) {
+    SAMESEED_ASSIGN_OR_RETURN(security.identity, ReadIdentity(options.tls_cert, options.tls_key));
+  }
+  if (!options.token_file.empty()) {
+    SAMESEED_ASSIGN_OR_RETURN(const std::vector<std::string> tokens,
+                              ReadTokens(options.token_file));
+    security.token = tokens[0];
+  }
+  return security;
+}
+
+struct Answer {
+  std::vector<Checksum> checksums;
+  Replicas::Lease from;
+};
+
+absl::StatusOr<Answer> AskChecksums(Operation& operation, const Portion& portion,
+                                    const Replicas::Replica* excluded) {
+  Answer answer = {};
+  const auto request = [&] {
+    return wire::SerializeRequest(Method::kChecksum, portion.tasks, 0, 0);
+  };
+  const auto receive = [&](absl::string_view bytes) -> absl::StatusOr<bool> {
+    SAMESEED_ASSIGN_OR_RETURN(answer.checksums, wire::ParseChecksums(bytes, portion.tasks.size()));
+    return true;
+  };
+  SAMESEED_ASSIGN_OR_RETURN(
+      answer.from, operation.Run({Method::kChecksum, request, receive, nullptr, excluded}));
+  return answer;
+}
+
+absl::StatusOr<Answer> AskBytes(Operation& operation, const Portion& portion,
+                                absl::Span<const Task> whole, Sink& sink) {
+  Download download(portion, [&](size_t index, uint64_t offset, absl::Span<const uint8_t> bytes) {
+    const Task& task = portion.tasks[index];
+    const size_t origin = portion.origins[index];
+    operation.CountDone(bytes.size());
+    const uint64_t skipped = task.range.begin - whole[origin].range.begin;
+    return sink.Write(origin, skipped * Info(task.region.dtype).size + offset, bytes);
+  });
+  SAMESEED_ASSIGN_OR_RETURN(
+      Replicas::Lease from,
+      operation.Run({Method::kGenerate, [&] { return download.NextRequest(); },
+                     [&](absl::string_view bytes) { return download.Receive(bytes); },
+                     [&] { return download.headway(); }}));
+  return Answer{download.checksums(), std::move(from)};
+}
+
+absl::Status Agree(const Portion& portion, const Answer& first, absl::Span<const Checksum> second,
+                   absl::string_view second_label) {
+  for (size_t i = 0; i < second.size(); ++i) {
+    if (first.checksums[i] == second[i]) continue;
+    return absl::DataLossError(
+        absl::StrCat("DATA_LOSS: one machine is faulty: ", Excerpt(portion.tasks[i].name),
+                     " has crc64 ", FormatCrc(first.checksums[i].crc64), " from ", first.from.label,
+                     " but ", FormatCrc(second[i].crc64), " from ", second_label));
+  }
+  return absl::OkStatus();
+}
+
+class ReplicatedClient final : public Client {
+ public:
+  ReplicatedClient(ClientOptions options, std::vector<HostPort> names, Security security)
+      : options_(std::move(options)), replicas_(std::move(names), std::move(security)) {}
+
+  absl::StatusOr<std::vector<Checksum>> Generate(absl::Span<const Task> tasks, Sink* sink,
+                                                 const Progress& progress) override {
+    const uint64_t work = WorkOf(tasks);
+    Operation operation(replicas_, options_.patience, work, BytesOf(tasks), progress);
+    std::vector<Checksum> checksums(tasks.size());
+    std::mutex mutex;
+    const auto handle = [&](const Portion& portion) {
+      SAMESEED_ASSIGN_OR_RETURN(const Answer answer,
+                                sink != nullptr ? AskBytes(operation, portion, tasks, *sink)
+                                                : AskChecksums(operation, portion, nullptr));
+      SAMESEED_RETURN_IF_ERROR(Confirm(operation, portion, answer));
+      if (sink == nullptr) operation.CountDone(BytesOf(portion.tasks));
+      const std::lock_guard lock(mutex);
+      for (size_t i = 0; i < portion.tasks.size(); ++i) {
+        const Task& whole = tasks[portion.origins[i]];
+        const uint64_t after = whole.range.end - portion.tasks[i].range.end;
+        checksums[portion.origins[i]].Add(answer.checksums[i],
+                                          after * Info(whole.region.dtype).size);
+      }
+      return absl::OkStatus();
+    };
+    SAMESEED_RETURN_IF_ERROR(
+        operation.ForEach(Apportion(tasks, PortionWork(work), kMostTasksInCall, true),
+                          sink != nullptr && sink->ordered() ? 1 : Calls(), handle));
+    return checksums;
+  }
+
+  absl::StatusOr<std::vector<Statistics>> Measure(absl::Span<const Task> tasks, uint32_t bins,
+                                                  const Progress& progress) override {
+    SAMESEED_RETURN_IF_ERROR(CheckBins(bins));
+    const uint64_t work = WorkOf(tasks, 2);
+    Operation operation(replicas_, options_.patience, work, BytesOf(tasks), progress);
+    std::vector<Statistics> all(tasks.size());
+    const auto handle = [&](const Portion& portion) {
+      const auto request = [&] {
+        return wire::SerializeRequest(Method::kStats, portion.tasks, 0, bins);
+      };
+      const auto receive = [&](absl::string_view bytes) -> absl::StatusOr<bool> {
+        SAMESEED_ASSIGN_OR_RETURN(auto part, wire::ParseStatistics(bytes, portion.tasks.size()));
+        for (size_t i = 0; i < part.size(); ++i) all[portion.origins[i]] = std::move(part[i]);
+        operation.CountDone(BytesOf(portion.tasks));
+        return true;
+      };
+      return operation.Run({Method::kStats, request, receive, nullptr}).status();
+    };
+    const size_t most_tasks = std::min<size_t>(kMostTasksInCall, (1 << 18) / bins);
+    SAMESEED_RETURN_IF_ERROR(operation.ForEach(
+        Apportion(tasks, PortionWork(work) / 8, most_tasks, false), Calls(), handle));
+    return all;
+  }
+
+  absl::StatusOr<std::vector<Capabilities>> Describe() override {
+    const std::atomic<bool> cancelled = false;
+    SAMESEED_ASSIGN_OR_RETURN(
+        const Replicas::Lease lease,
+        replicas_.Acquire(nullptr, Clock::now() + options_.patience, cancelled));
+    replicas_.Release(lease, {});
+    return replicas_.DescribeAll();
+  }
+
+ private:
+  size_t Calls() { return std::min(kMostCalls, kCallsForEachReplica * replicas_.size()); }
+
+  // Several portions for each call at once, so that replicas finish together; small enough that a
+  // lost one is soon redone; and few enough to list.
+  uint64_t PortionWork(uint64_t total) {
+    return std::max(std::clamp<uint64_t>(total / (4 * Calls()), 1 << 22, 1 << 30), total >> 14);
+  }
+
+  absl::Status Confirm(Operation& operation, const Portion& portion, const Answer& answer) const {
+    if (options_.confirm_on_second_replica) {
+      SAMESEED_ASSIGN_OR_RETURN(const Answer second,
+                                AskChecksums(operation, portion, answer.from.replica));
+      SAMESEED_RETURN_IF_ERROR(Agree(portion, answer, second.checksums, second.from.label));
+    }
+    if (options_.confirm_with == nullptr) return absl::OkStatus();
+    const auto stop = [&](uint64_t /*done*/, uint64_t /*total*/) {
+      return operation.cancelled() ? absl::CancelledError() : absl::OkStatus();
+    };
+    SAMESEED_ASSIGN_OR_RETURN(const std::vector<Checksum> ours,
+                              options_.confirm_with->Generate(portion.tasks, nullptr, stop));
+    return Agree(portion, answer, ours, "this process");
+  }
+
+  const ClientOptions options_;
+  Replicas replicas_;
+};
+
+}  // namespace
+}  // namespace client
+
+absl::StatusOr<std::unique_ptr<Client>> Client::Create(const ClientOptions& options) {
+  std::vector<HostPort> names;
+  for (const std::string& address : options.addresses) {
+    SAMESEED_ASSIGN_OR_RETURN(names.emplace_back(), HostPort::Parse(address));
+  }
+  if (names.empty()) return BadInput("no server address was given");
+  SAMESEED_ASSIGN_OR_RETURN(client::Security security, client::SecurityOf(options));
+  return std::make_unique<client::ReplicatedClient>(options, std::move(names), std::move(security));
+}
+
+}  // namespace sameseed

@@ -1,0 +1,33 @@
+# Turns on CUDA. Unless told otherwise, compiles for every architecture from sm_75 to sm_120 that
+# the toolkit knows, and keeps PTX of the newest for later GPUs.
+
+if(NOT CMAKE_CUDA_COMPILER)
+  find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin NO_CACHE)
+endif()
+if(NOT CMAKE_CUDA_COMPILER)
+  message(FATAL_ERROR "SAMESEED_CUDA is on, but nvcc was not found: install CUDA Toolkit 12 or later")
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-code OUTPUT_VARIABLE known)
+  # Code for sm_X0 also runs on sm_X1 to sm_X9.
+  foreach(architecture 75 80 86 89 90 100 110 120)
+    if(known MATCHES "sm_${architecture}\n")
+      list(APPEND architectures "${architecture}-real")
+      set(newest "${architecture}")
+    endif()
+  endforeach()
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} "${newest}-virtual" CACHE STRING "")
+endif()
+
+set(CMAKE_CUDA_STANDARD 17)
+# The static runtime loads the driver on first use, so the programs start where there is none.
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+enable_language(CUDA)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+  message(FATAL_ERROR "sameseed needs CUDA Toolkit 12 or later")
+endif()
+
+# The check of the emitted PTX compiles with the same flags.
+file(STRINGS "${PROJECT_SOURCE_DIR}/core/backend/gpu/nvcc_flags.txt" nvcc_flags REGEX "^-")
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")

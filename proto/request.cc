@@ -1,0 +1,171 @@
+#include "proto/request.h"
+
+#include <google/protobuf/wire_format_lite.h>
+
+#include <array>
+
+#include "core/base/status.h"
+#include "core/engine/statistics.h"
+#include "proto/spec.h"
+#include "proto/wire.h"
+
+namespace sameseed::wire {
+namespace {
+
+namespace protobuf = google::protobuf;
+
+absl::StatusOr<Slice> SliceOf(const v1::TensorRequest& message, const Shape& shape,
+                              bool& carries_share) {
+  if (message.has_shard()) {
+    const Shard shard = {message.shard().rank(), message.shard().world(), message.shard().axis()};
+    SAMESEED_RETURN_IF_ERROR(At("shard", shard.Check()));
+    carries_share &= shard.CarriesShare(shape);
+    return shard.Of(shape);
+  }
+  Slice slice = Whole(shape);
+  const auto& axes = message.slice().axes();
+  slice.resize(std::max<size_t>(slice.size(), axes.size()));
+  for (int axis = 0; axis < axes.size(); ++axis)
+    slice[axis] = {axes[axis].begin(), axes[axis].end()};
+  SAMESEED_RETURN_IF_ERROR(At("slice", CheckSlice(slice, shape)));
+  return slice;
+}
+
+absl::Status AppendOutputs(const v1::TensorRequest& message, std::vector<Task>& tasks) {
+  SAMESEED_ASSIGN_OR_RETURN(TensorSpec spec, FromProto(message.spec()));
+  SAMESEED_ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(spec)));
+  bool carries_share = !message.omit_share();
+  SAMESEED_ASSIGN_OR_RETURN(const Slice slice, SliceOf(message, plan.shape, carries_share));
+  const bool scaled = plan.scaling != Scaling::kNone;
+  if (!v1::Part_IsValid(message.part())) return BadInput("part: unknown part ", message.part());
+  if (message.part() == v1::PART_SCALES && !scaled) return BadInput("part: it has no scales");
+  AppendTasks(std::make_shared<Plan>(std::move(plan)), slice, carries_share, tasks);
+  if (scaled && message.part() != v1::PART_ALL) {
+    tasks.erase(tasks.end() - (message.part() == v1::PART_SCALES ? 2 : 1));
+  }
+  if (!message.has_elements()) return absl::OkStatus();
+  if (scaled && message.part() == v1::PART_ALL) {
+    return BadInput("elements: a scaled tensor has two outputs; choose one with part");
+  }
+  const Range range = {message.elements().begin(), message.elements().end()};
+  SAMESEED_RETURN_IF_ERROR(At("elements", CheckSlice({range}, {tasks.back().range.end})));
+  tasks.back().range = range;
+  return absl::OkStatus();
+}
+
+// Parsing takes far more memory for each tensor than the two bytes that an empty one takes.
+absl::Status CheckTensorCount(absl::string_view bytes) {
+  using protobuf::internal::WireFormatLite;
+  protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                       static_cast<int>(bytes.size()));
+  size_t tensors = 0;
+  for (uint32_t tag = 0; (tag = input.ReadTag()) != 0 && WireFormatLite::SkipField(&input, tag);) {
+    if (WireFormatLite::GetTagFieldNumber(tag) == v1::GenerateRequest::kTensorsFieldNumber)
+      ++tensors;
+  }
+  if (tensors <= kMaxTensorsInRequest) return absl::OkStatus();
+  return BadInput("tensors: the request is over the limit of 100,000 tensors; split it");
+}
+
+template <typename Message>
+absl::StatusOr<Request> Parse(absl::string_view bytes) {
+  SAMESEED_RETURN_IF_ERROR(CheckTensorCount(bytes));
+  protobuf::Arena arena;
+  Message& message = *protobuf::Arena::CreateMessage<Message>(&arena);
+  if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    return BadInput("the request is not a valid ", message.GetTypeName());
+  }
+  if (!message.has_format()) return BadInput("format: is required; set it to ", format::kVersion);
+  SAMESEED_RETURN_IF_ERROR(At("format", CheckFormat(message.format())));
+  const size_t size = message.ByteSizeLong();
+  message.DiscardUnknownFields();
+  if (message.ByteSizeLong() != size) {
+    return BadInput("the request has a field that this server does not know; upgrade the server");
+  }
+  Request request;
+  request.tasks.reserve(message.tensors_size());
+  for (int i = 0; i < message.tensors_size(); ++i) {
+    const absl::Status status = AppendOutputs(message.tensors(i), request.tasks);
+    if (status.ok()) continue;
+    return At(absl::StrCat("tensors[", i, "]"),
+              At(Label(message.tensors(i).spec().name()), status));
+  }
+  if constexpr (std::is_same_v<Message, v1::GenerateRequest>) {
+    request.resume_offset = message.resume_offset();
+    const uint64_t most = request.tasks.empty() ? 0 : request.tasks[0].bytes();
+    if (request.resume_offset > most) {
+      return BadInput("resume_offset: ", request.resume_offset, " is past the first output's ",
+                      most, " bytes");
+    }
+  } else if constexpr (std::is_same_v<Message, v1::StatsRequest>) {
+    request.bins = message.has_bins() ? message.bins() : kDefaultBins;
+    SAMESEED_RETURN_IF_ERROR(CheckBins(request.bins));
+  }
+  return request;
+}
+
+void SetRange(Range range, v1::Range& message) {
+  message.set_begin(range.begin);
+  message.set_end(range.end);
+}
+
+template <typename Message, typename Finish>
+std::string Serialize(absl::Span<const Task> tasks, Finish finish) {
+  protobuf::Arena arena;
+  Message& message = *protobuf::Arena::CreateMessage<Message>(&arena);
+  message.set_format(format::kVersion);
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const Task& task = tasks[i];
+    v1::TensorRequest& tensor = *message.add_tensors();
+    ToProto(*task.plan, *tensor.mutable_spec());
+    if (task.slice != Whole(task.plan->shape)) {
+      for (const Range range : task.slice) SetRange(range, *tensor.mutable_slice()->add_axes());
+    }
+    tensor.set_omit_share(!task.carries_share);
+    if (task.partial()) SetRange(task.range, *tensor.mutable_elements());
+    if (i + 1 < tasks.size() && SharesPreparation(task, tasks[i + 1]) && !task.partial() &&
+        !tasks[i + 1].partial() && task.carries_share == tasks[i + 1].carries_share) {
+      ++i;
+    } else if (task.plan->scaling != Scaling::kNone) {
+      tensor.set_part(task.part == Part::kValues ? v1::PART_VALUES : v1::PART_SCALES);
+    }
+  }
+  finish(message);
+  return message.SerializeAsString();
+}
+
+}  // namespace
+
+absl::string_view Name(Method method) {
+  constexpr std::array<absl::string_view, 4> kNames = {"Generate", "Checksum", "Stats",
+                                                       "GetCapabilities"};
+  return kNames[static_cast<size_t>(method)];
+}
+
+absl::StatusOr<Request> ParseRequest(Method method, absl::string_view bytes) {
+  if (method == Method::kGenerate) return Parse<v1::GenerateRequest>(bytes);
+  return method == Method::kStats ? Parse<v1::StatsRequest>(bytes)
+                                  : Parse<v1::ChecksumRequest>(bytes);
+}
+
+std::string SerializeRequest(Method method, absl::Span<const Task> tasks, uint64_t resume_offset,
+                             uint32_t bins) {
+  if (method == Method::kGenerate) {
+    return Serialize<v1::GenerateRequest>(tasks,
+                                          [&](auto& m) { m.set_resume_offset(resume_offset); });
+  }
+  if (method == Method::kStats) {
+    return Serialize<v1::StatsRequest>(tasks, [&](auto& m) { m.set_bins(bins); });
+  }
+  return Serialize<v1::ChecksumRequest>(tasks, [](auto& /*message*/) {});
+}
+
+uint64_t RequestBytesOf(const Task& task) {
+  const Plan& plan = *task.plan;
+  uint64_t bytes = 128 + plan.name.size() + 32 * plan.shape.size() + 10 * plan.zero_rows.size();
+  for (const format::Program& step : plan.steps) bytes += 32 * step.size();
+  const auto* literal = std::get_if<init::Literal>(&plan.init);
+  return bytes + (literal == nullptr ? 0 : 10 * literal->values->size());
+}
+
+}  // namespace sameseed::wire

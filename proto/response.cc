@@ -1,0 +1,181 @@
+#include "proto/response.h"
+
+#include <google/protobuf/wire_format_lite.h>
+
+#include <array>
+
+#include "absl/container/flat_hash_set.h"
+#include "core/base/arithmetic.h"
+#include "core/base/status.h"
+#include "core/engine/digest.h"
+#include "sameseed/v1/sameseed.pb.h"
+
+namespace sameseed::wire {
+namespace {
+
+namespace protobuf = google::protobuf;
+using protobuf::internal::WireFormatLite;
+
+constexpr uint32_t kDataTag = v1::GenerateResponse::kDataFieldNumber << 3 | 2;
+
+absl::Status Damaged() { return absl::DataLossError("the response was damaged on its way"); }
+
+template <typename Message>
+absl::StatusOr<Message*> Parse(absl::string_view bytes, protobuf::Arena& arena) {
+  Message* message = protobuf::Arena::CreateMessage<Message>(&arena);
+  if (!message->ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return Damaged();
+  return message;
+}
+
+void SetOutput(const Task& task, const Checksum& checksum, v1::Output& output) {
+  output.set_name(task.name);
+  output.set_dtype(static_cast<v1::Dtype>(task.region.dtype));
+  output.mutable_shape()->Add(task.region.shape.begin(), task.region.shape.end());
+  for (const Range range : task.region.whole() ? Slice() : task.region.slice) {
+    v1::Range& axis = *output.mutable_slice()->add_axes();
+    axis.set_begin(range.begin);
+    axis.set_end(range.end);
+  }
+  output.set_crc64(checksum.crc64);
+  output.set_share(checksum.share);
+}
+
+}  // namespace
+
+std::string SerializeSegments(absl::Span<const Segment> segments, absl::Span<const Task> tasks) {
+  protobuf::Arena arena;
+  auto& message = *protobuf::Arena::CreateMessage<v1::GenerateResponse>(&arena);
+  uint64_t size = 0;
+  for (const Segment& segment : segments) {
+    v1::GenerateResponse::Segment& added = *message.add_segments();
+    added.set_output(segment.output);
+    added.set_offset(segment.offset);
+    added.set_size(segment.size);
+    if (segment.result) SetOutput(tasks[segment.output], *segment.result, *added.mutable_result());
+    size += segment.size;
+  }
+  std::array<uint8_t, 16> prefix = {kDataTag};
+  uint8_t* end = protobuf::io::CodedOutputStream::WriteVarint64ToArray(size, &prefix[1]);
+  return message.SerializeAsString().append(prefix.data(), end);
+}
+
+absl::StatusOr<Segments> ParseSegments(absl::string_view bytes) {
+  // Finds the data and parses what is round it, so that the data is never copied.
+  Segments parsed;
+  std::string rest;
+  protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                       static_cast<int>(bytes.size()));
+  for (size_t start = 0; start < bytes.size(); start = input.CurrentPosition()) {
+    const uint32_t tag = input.ReadTag();
+    int size = 0;
+    if (tag == kDataTag && input.ReadVarintSizeAsInt(&size) && input.Skip(size)) {
+      parsed.data = bytes.substr(input.CurrentPosition() - size, size);
+    } else if (tag != kDataTag && WireFormatLite::SkipField(&input, tag)) {
+      rest.append(&bytes[start], input.CurrentPosition() - start);
+    } else {
+      return Damaged();
+    }
+  }
+  protobuf::Arena arena;
+  SAMESEED_ASSIGN_OR_RETURN(const auto* message, Parse<v1::GenerateResponse>(rest, arena));
+  uint64_t total = 0;
+  for (const v1::GenerateResponse::Segment& segment : message->segments()) {
+    parsed.segments.push_back({segment.output(), segment.offset(), segment.size(), std::nullopt});
+    if (segment.has_result()) {
+      parsed.segments.back().result = {segment.result().crc64(), segment.result().share()};
+    }
+    total = SaturatingAdd(total, segment.size());
+  }
+  if (total != parsed.data.size()) return Damaged();
+  return parsed;
+}
+
+std::string SerializeChecksums(absl::Span<const Task> tasks, absl::Span<const Checksum> checksums) {
+  protobuf::Arena arena;
+  auto& message = *protobuf::Arena::CreateMessage<v1::ChecksumResponse>(&arena);
+  std::vector<DigestEntry> whole;
+  absl::flat_hash_set<absl::string_view> names;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const Task& task = tasks[i];
+    SetOutput(task, checksums[i], *message.add_outputs());
+    if (task.region.whole() && !task.partial() && names.insert(task.name).second) {
+      whole.push_back({task.name, task.region.dtype, task.region.shape, checksums[i].crc64});
+    }
+  }
+  if (whole.size() == tasks.size()) message.set_digest(Digest(std::move(whole)));
+  return message.SerializeAsString();
+}
+
+absl::StatusOr<std::vector<Checksum>> ParseChecksums(absl::string_view bytes, size_t expected) {
+  protobuf::Arena arena;
+  SAMESEED_ASSIGN_OR_RETURN(const auto* message, Parse<v1::ChecksumResponse>(bytes, arena));
+  std::vector<Checksum> checksums;
+  for (const v1::Output& output : message->outputs()) {
+    checksums.push_back({output.crc64(), output.share()});
+  }
+  if (checksums.size() != expected) return Damaged();
+  return checksums;
+}
+
+std::string SerializeStatistics(absl::Span<const Task> tasks, absl::Span<const Statistics> all) {
+  v1::StatsResponse message;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    v1::StatsResponse::Statistics& output = *message.add_outputs();
+    output.set_name(tasks[i].name);
+    output.set_count(all[i].count);
+    output.set_min(all[i].min);
+    output.set_max(all[i].max);
+    output.set_amax(all[i].amax);
+    output.set_mean(all[i].mean);
+    output.set_std(all[i].std);
+    output.mutable_histogram()->Add(all[i].histogram.begin(), all[i].histogram.end());
+  }
+  return message.SerializeAsString();
+}
+
+absl::StatusOr<std::vector<Statistics>> ParseStatistics(absl::string_view bytes, size_t expected) {
+  protobuf::Arena arena;
+  SAMESEED_ASSIGN_OR_RETURN(const auto* message, Parse<v1::StatsResponse>(bytes, arena));
+  std::vector<Statistics> all;
+  for (const v1::StatsResponse::Statistics& s : message->outputs()) {
+    all.push_back({s.count(), s.min(), s.max(), s.amax(), s.mean(), s.std(),
+                   std::vector<uint64_t>(s.histogram().begin(), s.histogram().end())});
+  }
+  if (all.size() != expected) return Damaged();
+  return all;
+}
+
+std::string SerializeCapabilities(const Capabilities& capabilities) {
+  v1::Capabilities message;
+  message.set_version(capabilities.version);
+  for (const uint32_t format : capabilities.formats) message.add_formats(format);
+  for (const std::string& dtype : capabilities.dtypes) message.add_dtypes(dtype);
+  for (const std::string& name : capabilities.initializers) message.add_initializers(name);
+  for (const BackendReport& report : capabilities.backends) {
+    v1::Capabilities::Backend& backend = *message.add_backends();
+    backend.set_name(report.name);
+    backend.set_in_use(report.in_use);
+    backend.set_problem(report.problem);
+  }
+  message.set_threads(capabilities.threads);
+  message.set_max_work(capabilities.max_work);
+  return message.SerializeAsString();
+}
+
+absl::StatusOr<Capabilities> ParseCapabilities(absl::string_view bytes) {
+  protobuf::Arena arena;
+  SAMESEED_ASSIGN_OR_RETURN(const auto* message, Parse<v1::Capabilities>(bytes, arena));
+  Capabilities capabilities;
+  capabilities.version = message->version();
+  capabilities.formats.assign(message->formats().begin(), message->formats().end());
+  capabilities.dtypes.assign(message->dtypes().begin(), message->dtypes().end());
+  capabilities.initializers.assign(message->initializers().begin(), message->initializers().end());
+  for (const v1::Capabilities::Backend& backend : message->backends()) {
+    capabilities.backends.push_back({backend.name(), backend.in_use(), backend.problem()});
+  }
+  capabilities.threads = message->threads();
+  capabilities.max_work = message->max_work();
+  return capabilities;
+}
+
+}  // namespace sameseed::wire

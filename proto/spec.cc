@@ -1,0 +1,181 @@
+#include "proto/spec.h"
+
+#include <algorithm>
+
+#include "core/base/status.h"
+#include "core/spec/expression.h"
+
+namespace sameseed::wire {
+namespace {
+
+using Message = v1::Initializer;
+
+template <typename T>
+std::optional<T> If(bool present, T value) {
+  return present ? std::optional<T>(value) : std::nullopt;
+}
+
+init::Fans FansOf(const v1::Fans& message) {
+  const auto axes = [](const v1::Fans::Axes& list) {
+    return init::Fans::Axes(list.axes().begin(), list.axes().end());
+  };
+  return {If(message.has_in_axis(), axes(message.in_axis())),
+          If(message.has_out_axis(), axes(message.out_axis())), axes(message.batch_axis()),
+          message.has_groups() ? message.groups() : 1};
+}
+
+// Fills in the fields that Xavier, Kaiming and VarianceScaling have alike.
+template <typename Scaled, typename ScaledMessage>
+absl::StatusOr<Initializer> WithFans(Scaled scaled, const ScaledMessage& message) {
+  if (!v1::Family_IsValid(message.family())) return BadInput("unknown family ", message.family());
+  if (message.family() != 0) scaled.family = static_cast<init::Family>(message.family());
+  if constexpr (requires { message.mode(); }) {
+    if (!v1::FanMode_IsValid(message.mode())) return BadInput("unknown mode ", message.mode());
+    if (message.mode() != 0) scaled.mode = static_cast<init::FanMode>(message.mode());
+  }
+  scaled.fans = FansOf(message.fans());
+  return scaled;
+}
+
+absl::StatusOr<Initializer> LiteralOf(const Message::Literal& message) {
+  if (!message.reals().empty() && !message.integers().empty()) {
+    return BadInput("a literal has either reals or integers, not both");
+  }
+  auto values = std::make_shared<std::vector<Number>>();
+  for (const double real : message.reals()) values->push_back(Number::Real(real));
+  for (const int64_t integer : message.integers()) values->push_back(Number::Integer(integer));
+  return init::Literal{std::move(values), {}};
+}
+
+absl::StatusOr<Initializer> InitializerOf(const Message& m) {
+  switch (m.kind_case()) {
+    case Message::kBits:
+      return init::Bits{};
+    case Message::kUniform:
+      return init::Uniform{m.uniform().low(), m.uniform().has_high() ? m.uniform().high() : 1};
+    case Message::kNormal:
+      return init::Normal{m.normal().mean(), m.normal().has_std() ? m.normal().std() : 1};
+    case Message::kTruncatedNormal: {
+      const Message::TruncatedNormal& t = m.truncated_normal();
+      return init::TruncatedNormal{t.mean(), t.has_std() ? t.std() : 1, If(t.has_low(), t.low()),
+                                   If(t.has_high(), t.high())};
+    }
+    case Message::kConstant:
+      return init::Constant{m.constant().has_real() ? Number::Real(m.constant().real())
+                                                    : Number::Integer(m.constant().integer())};
+    case Message::kLiteral:
+      return LiteralOf(m.literal());
+    case Message::kEye:
+      return init::Eye{};
+    case Message::kDirac:
+      return init::Dirac{m.dirac().has_groups() ? m.dirac().groups() : 1};
+    case Message::kOrthogonal:
+      return init::Orthogonal{m.orthogonal().has_gain() ? m.orthogonal().gain() : 1};
+    case Message::kXavier:
+      return WithFans(init::Xavier{.gain = m.xavier().has_gain() ? m.xavier().gain() : 1},
+                      m.xavier());
+    case Message::kKaiming: {
+      init::Kaiming kaiming = {.a = m.kaiming().a()};
+      if (!m.kaiming().nonlinearity().empty()) kaiming.nonlinearity = m.kaiming().nonlinearity();
+      return WithFans(kaiming, m.kaiming());
+    }
+    case Message::kVarianceScaling: {
+      const Message::VarianceScaling& v = m.variance_scaling();
+      return WithFans(init::VarianceScaling{.scale = v.has_scale() ? v.scale() : 1}, v);
+    }
+    case Message::kExpression:
+      return ParseInitializer(m.expression());
+    case Message::KIND_NOT_SET:
+      break;
+  }
+  return BadInput("is required");
+}
+
+absl::StatusOr<Scaling> ScalingOf(v1::Scaling scaling) {
+  if (scaling == v1::SCALING_DELAYED) return ParseScaling("delayed");
+  if (scaling == v1::SCALING_STATIC) return ParseScaling("static");
+  if (!v1::Scaling_IsValid(scaling)) return BadInput("unknown scaling ", scaling);
+  return static_cast<Scaling>(scaling);
+}
+
+// A plan's values fit its dtype, so those of an integer dtype are whole and fit in 64 bits.
+int64_t Exact(const Number& number) { return static_cast<int64_t>(number.Whole().value_or(0)); }
+
+void InitializerToProto(const Plan& plan, Message& m) {
+  const bool integers = Info(plan.dtype).is_integer();
+  std::visit(Overloaded{
+                 [&](const init::Bits&) { m.mutable_bits(); },
+                 [&](const init::Uniform& u) {
+                   m.mutable_uniform()->set_low(u.low);
+                   m.mutable_uniform()->set_high(u.high);
+                 },
+                 [&](const init::Normal& n) {
+                   m.mutable_normal()->set_mean(n.mean);
+                   m.mutable_normal()->set_std(n.std);
+                 },
+                 [&](const init::TruncatedNormal& t) {
+                   m.mutable_truncated_normal()->set_mean(t.mean);
+                   m.mutable_truncated_normal()->set_std(t.std);
+                   if (t.low) m.mutable_truncated_normal()->set_low(*t.low);
+                   if (t.high) m.mutable_truncated_normal()->set_high(*t.high);
+                 },
+                 [&](const init::Constant& c) {
+                   integers ? m.mutable_constant()->set_integer(Exact(c.value))
+                            : m.mutable_constant()->set_real(c.value.real);
+                 },
+                 [&](const init::Literal& l) {
+                   Message::Literal& list = *m.mutable_literal();
+                   for (const Number& value : *l.values) {
+                     integers ? list.add_integers(Exact(value)) : list.add_reals(value.real);
+                   }
+                 },
+                 [&](const init::Eye&) { m.mutable_eye(); },
+                 [&](const init::Dirac& d) { m.mutable_dirac()->set_groups(d.groups); },
+                 [&](const init::Orthogonal& o) { m.mutable_orthogonal()->set_gain(o.gain); },
+                 [](const auto&) {},  // A plan has resolved the others to these.
+             },
+             plan.init);
+}
+
+}  // namespace
+
+absl::StatusOr<TensorSpec> FromProto(const v1::TensorSpec& message) {
+  TensorSpec spec;
+  spec.name = message.name();
+  spec.shape.assign(message.shape().begin(), message.shape().end());
+  SAMESEED_ASSIGN_OR_RETURN(spec.init, At("init", InitializerOf(message.init())));
+  if (!message.has_seed()) return BadInput("seed: is required; there is no default seed");
+  spec.sequence = {message.seed(), message.has_stream() ? message.stream() : StreamOf(spec.name),
+                   message.offset()};
+  if (!v1::Dtype_IsValid(message.dtype()))
+    return BadInput("dtype: unknown dtype ", message.dtype());
+  if (message.dtype() != v1::DTYPE_UNSPECIFIED) {
+    spec.dtype = static_cast<Dtype>(message.dtype());
+  } else if (std::holds_alternative<init::Bits>(spec.init)) {
+    spec.dtype = Dtype::kU32;
+  }
+  SAMESEED_ASSIGN_OR_RETURN(spec.scaling, At("scaling", ScalingOf(message.scaling())));
+  std::vector<format::Program> steps;
+  for (const std::string& step : message.then()) {
+    SAMESEED_ASSIGN_OR_RETURN(steps.emplace_back(), At("then", ParseStep(step)));
+  }
+  spec.steps = SharedList(std::move(steps));
+  spec.zero_rows =
+      SharedList(std::vector<uint64_t>(message.zero_rows().begin(), message.zero_rows().end()));
+  return spec;
+}
+
+void ToProto(const Plan& plan, v1::TensorSpec& message) {
+  message.set_name(plan.name);
+  message.mutable_shape()->Add(plan.shape.begin(), plan.shape.end());
+  InitializerToProto(plan, *message.mutable_init());
+  message.set_seed(plan.sequence.seed);
+  message.set_stream(plan.sequence.stream);
+  message.set_offset(plan.sequence.offset);
+  message.set_dtype(static_cast<v1::Dtype>(plan.dtype));
+  message.set_scaling(static_cast<v1::Scaling>(plan.scaling));
+  for (const format::Program& step : plan.steps) message.add_then(FormatStep(step));
+  message.mutable_zero_rows()->Add(plan.zero_rows.begin(), plan.zero_rows.end());
+}
+
+}  // namespace sameseed::wire

@@ -1,0 +1,18 @@
+// TensorSpec to and from its message.
+#ifndef SAMESEED_PROTO_SPEC_H_
+#define SAMESEED_PROTO_SPEC_H_
+
+#include "absl/status/statusor.h"
+#include "core/spec/plan.h"
+#include "sameseed/v1/sameseed.pb.h"
+
+namespace sameseed::wire {
+
+// Applies the message's defaults. Errors begin with the field's name.
+absl::StatusOr<TensorSpec> FromProto(const v1::TensorSpec& message);
+
+void ToProto(const Plan& plan, v1::TensorSpec& message);
+
+}  // namespace sameseed::wire
+
+#endif  // SAMESEED_PROTO_SPEC_H_

@@ -1,0 +1,73 @@
+#include "server/admission.h"
+
+#include <utility>
+#include <vector>
+
+namespace sameseed::server {
+
+std::shared_ptr<Admission::Ticket> Admission::Arrive(uint64_t size) {
+  const std::lock_guard lock(mutex_);
+  // Twice the active limit, since as many small requests again may pass a full queue.
+  if (arrived_ + active_ >= limits_.queued + 2 * limits_.active ||
+      (arrived_ > 0 && arrived_bytes_ + size > reserve())) {
+    return nullptr;
+  }
+  ++arrived_;
+  arrived_bytes_ += size;
+  return std::make_shared<Ticket>(*this, size);
+}
+
+bool Admission::Fits(uint64_t memory, bool small) const {
+  return active_ < limits_.active * (small ? 2 : 1) &&
+         active_memory_ + memory <= most_memory() + (small ? reserve() : 0);
+}
+
+void Admission::Activate(Ticket& ticket) {
+  --arrived_;
+  arrived_bytes_ -= ticket.size_;
+  ++active_;
+  active_memory_ += ticket.memory_;
+  ticket.active_ = true;
+}
+
+Admission::Verdict Admission::Request(Ticket& ticket, uint64_t memory, bool small,
+                                      std::function<void()> admitted) {
+  if (memory > most_memory()) return Verdict::kTooLarge;
+  const std::lock_guard lock(mutex_);
+  ticket.memory_ = memory;
+  if ((small || waiting_.empty()) && Fits(memory, small)) {
+    Activate(ticket);
+    return Verdict::kRun;
+  }
+  if (waiting_.size() >= limits_.queued) return Verdict::kFull;
+  ticket.admitted_ = std::move(admitted);
+  ticket.place_ = waiting_.insert(waiting_.end(), &ticket);
+  return Verdict::kWait;
+}
+
+void Admission::Leave(Ticket& ticket) {
+  std::vector<std::function<void()>> admitted;
+  {
+    const std::lock_guard lock(mutex_);
+    if (ticket.active_) {
+      --active_;
+      active_memory_ -= ticket.memory_;
+    } else {
+      --arrived_;
+      arrived_bytes_ -= ticket.size_;
+      if (ticket.admitted_) waiting_.erase(ticket.place_);
+    }
+    for (; !waiting_.empty() && Fits(waiting_.front()->memory_, false); waiting_.pop_front()) {
+      Activate(*waiting_.front());
+      admitted.push_back(std::exchange(waiting_.front()->admitted_, nullptr));
+    }
+  }
+  for (const std::function<void()>& call : admitted) call();
+}
+
+Admission::Load Admission::load() const {
+  const std::lock_guard lock(mutex_);
+  return {active_memory_ + arrived_bytes_, active_, waiting_.size()};
+}
+
+}  // namespace sameseed::server

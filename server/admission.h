@@ -1,0 +1,90 @@
+// Decides which requests run, which wait and which are turned away, so that memory stays bounded.
+#ifndef SAMESEED_SERVER_ADMISSION_H_
+#define SAMESEED_SERVER_ADMISSION_H_
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "absl/status/statusor.h"
+
+namespace sameseed::server {
+
+// Thread-safe. It must outlive its tickets.
+class Admission {
+ public:
+  struct Limits {
+    uint64_t memory = uint64_t{2} << 30;
+    uint64_t active = 384;
+    uint64_t queued = 4096;
+  };
+
+  struct Load {
+    uint64_t memory = 0;
+    uint64_t active = 0;
+    uint64_t queued = 0;
+  };
+
+  // A request's place: first in the queue, then among the active. Destroying it gives that up.
+  class Ticket;
+
+  explicit Admission(const Limits& limits) : limits_(limits) {}
+
+  // Takes in a request of `size` bytes that has yet to be read. Null if the server is full.
+  std::shared_ptr<Ticket> Arrive(uint64_t size);
+
+  enum class Verdict : uint8_t {
+    kRun,
+    kWait,      // `admitted` will be called, with no lock held, unless the ticket goes first.
+    kFull,      // Worth another try later.
+    kTooLarge,  // It could never fit.
+  };
+
+  // Asks for the memory that the request needs while it runs. Requests run in the order that they
+  // asked, except that small ones, which end within a turn or two, have room kept for them.
+  Verdict Request(Ticket& ticket, uint64_t memory, bool small, std::function<void()> admitted);
+
+  // The most that one request may ask for.
+  uint64_t most_memory() const { return limits_.memory - 2 * reserve(); }
+
+  Load load() const;
+
+ private:
+  // An eighth of the memory is for requests that wait, and an eighth for small ones.
+  uint64_t reserve() const { return limits_.memory / 8; }
+  bool Fits(uint64_t memory, bool small) const;
+  void Activate(Ticket& ticket);
+  void Leave(Ticket& ticket);
+
+  const Limits limits_;
+  mutable std::mutex mutex_;
+  std::list<Ticket*> waiting_;
+  uint64_t arrived_ = 0;  // Tickets that are not active, whether or not they have asked yet.
+  uint64_t arrived_bytes_ = 0;
+  uint64_t active_ = 0;
+  uint64_t active_memory_ = 0;
+};
+
+class Admission::Ticket {
+ public:
+  Ticket(Admission& admission, uint64_t size) : admission_(admission), size_(size) {}
+  Ticket(const Ticket&) = delete;
+  Ticket& operator=(const Ticket&) = delete;
+  ~Ticket() { admission_.Leave(*this); }
+
+ private:
+  friend class Admission;
+
+  Admission& admission_;
+  const uint64_t size_;
+  uint64_t memory_ = 0;
+  bool active_ = false;
+  std::function<void()> admitted_;  // Set while it waits.
+  std::list<Ticket*>::iterator place_;
+};
+
+}  // namespace sameseed::server
+
+#endif  // SAMESEED_SERVER_ADMISSION_H_

@@ -1,0 +1,41 @@
+// Prometheus metrics. Labels come from fixed sets, never from a request.
+#ifndef SAMESEED_SERVER_METRICS_H_
+#define SAMESEED_SERVER_METRICS_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/address.h"
+#include "core/engine/engine.h"
+#include "proto/request.h"
+#include "server/admission.h"
+
+namespace sameseed::server {
+
+// Thread-safe.
+class Metrics {
+ public:
+  Metrics(Engine& engine, const Admission& admission);
+  ~Metrics();
+
+  // Serves /metrics, and returns the port.
+  absl::StatusOr<uint16_t> Serve(const HostPort& address);
+
+  void CountRequest(wire::Method method, absl::StatusCode code, double seconds);
+  void CountSent(uint64_t bytes);
+  void CountWork(uint64_t work);
+  void CountShared();
+  void CountStall();
+
+ private:
+  class State;
+
+  const std::shared_ptr<State> state_;
+};
+
+}  // namespace sameseed::server
+
+#endif  // SAMESEED_SERVER_METRICS_H_

@@ -1,0 +1,45 @@
+// Shares the server's threads fairly among requests.
+#ifndef SAMESEED_SERVER_TURN_QUEUE_H_
+#define SAMESEED_SERVER_TURN_QUEUE_H_
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace sameseed::server {
+
+// A turn is about one chunk's work, and a request has at most one turn waiting, so requests go
+// round in a circle whatever their size. oneTBB's own queue promises no order. Thread-safe.
+class TurnQueue {
+ public:
+  using Turn = std::function<void()>;
+
+  explicit TurnQueue(int threads);
+
+  // Runs every turn that is waiting, and any that those add.
+  ~TurnQueue();
+
+  // A request's first turn goes in a line of its own, which gets every other go. A small request
+  // then needs no more, and neither line can starve the other.
+  void PushFirst(Turn turn) { Push(first_turns_, std::move(turn)); }
+  void PushNext(Turn turn) { Push(next_turns_, std::move(turn)); }
+
+ private:
+  void Push(std::deque<Turn>& line, Turn turn);
+  void Work();
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<Turn> first_turns_;
+  std::deque<Turn> next_turns_;
+  bool took_first_ = false;
+  bool stopping_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace sameseed::server
+
+#endif  // SAMESEED_SERVER_TURN_QUEUE_H_
