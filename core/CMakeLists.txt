@@ -90,3 +90,7 @@ add_library(sameseed_golden STATIC
   golden/inventory.cc
   golden/tiling.cc)
 target_link_libraries(sameseed_golden PUBLIC sameseed_engine sameseed_io)
+
+# Built by name, for other compilers and processors: it needs no test library.
+add_executable(known_answers_check EXCLUDE_FROM_ALL ../tests/tools/known_answers_check.cc)
+target_link_libraries(known_answers_check PRIVATE sameseed_engine)

@@ -77,7 +77,8 @@ class Tensor {
     if (const auto known = scales_.find(group); known != scales_.end()) return known->second;
     Slice box = Whole(plan_.shape);
     for (size_t axis = 0; axis < group.size(); ++axis) {
-      box[axis] = {group[axis] * Span(axis), std::min((group[axis] + 1) * Span(axis), box[axis].end)};
+      box[axis] = {group[axis] * Span(axis),
+                   std::min((group[axis] + 1) * Span(axis), box[axis].end)};
     }
     float amax = 0;
     for (uint64_t i = 0; i < Elements(box); ++i) {
@@ -143,7 +144,8 @@ Shape CoordinatesOf(const Slice& slice, uint64_t local) {
 
 uint64_t IndexOf(const Shape& shape, const Shape& coordinates) {
   uint64_t index = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) index = index * shape[axis] + coordinates[axis];
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    index = index * shape[axis] + coordinates[axis];
   return index;
 }
 

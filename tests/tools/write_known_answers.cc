@@ -1,4 +1,5 @@
-// Prints core/format/known_answers.txt with the reference's answer after each request that has none.
+// Prints core/format/known_answers.txt with the reference's answer after each request that has
+// none.
 #include <iostream>
 
 #include "absl/strings/str_split.h"

@@ -44,9 +44,13 @@ namespace sameseed {
 std::vector<const CpuKernels*> AvailableKernels() {
   std::vector<const CpuKernels*> available;
 #if HWY_ARCH_X86_64
-  const int64_t supported = hwy::SupportedTargets();
-  if ((supported & HWY_AVX3) != 0) available.push_back(&N_AVX3::kKernels);
-  if ((supported & HWY_AVX2) != 0) available.push_back(&N_AVX2::kKernels);
+  // Not hwy::SupportedTargets: loading its library calibrates a timer, for milliseconds.
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  const bool avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512bw");
+  if (avx2 && avx512) available.push_back(&N_AVX3::kKernels);
+  if (avx2) available.push_back(&N_AVX2::kKernels);
 #elif HWY_ARCH_ARM_A64 && !HWY_HAVE_SCALABLE
   available.push_back(&HWY_NAMESPACE::kKernels);
 #endif

@@ -1,0 +1,24 @@
+# The extension, and what else goes in the wheel. pip drives this, through scikit-build-core.
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_program(PROTOC protoc REQUIRED)
+
+nanobind_add_module(_core NB_STATIC NB_DOMAIN sameseed core.cc)
+target_link_libraries(_core PRIVATE sameseed_golden)
+# Nothing but the entry point is exported, so no framework's copy of a library can be confused
+# with ours, whichever is imported first.
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+install(TARGETS _core DESTINATION sameseed)
+
+# Loaded into a private descriptor pool, which works with any version of the protobuf package.
+add_custom_command(
+  OUTPUT sameseed.binpb
+  COMMAND "${PROTOC}" -I "${PROJECT_SOURCE_DIR}/proto" -o sameseed.binpb sameseed/v1/sameseed.proto
+  DEPENDS "${PROJECT_SOURCE_DIR}/proto/sameseed/v1/sameseed.proto")
+add_custom_target(descriptor ALL DEPENDS sameseed.binpb)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/sameseed.binpb" DESTINATION sameseed)
+
+if(SAMESEED_PROGRAMS)
+  install(TARGETS sameseed sameseed-server DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+endif()

@@ -1,0 +1,51 @@
+"""Neural-network initial weights with the same bits on every device, mesh and release.
+
+>>> sameseed.tensor("normal(std=0.02)", (4096, 4096), seed=42, name="w", dtype="bf16")
+
+`sameseed.torch` and `sameseed.jax` are imported when first used.
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from sameseed import _core
+from sameseed._arrays import tensor
+from sameseed._engine import set_threads
+from sameseed._manifest import Manifest
+from sameseed._server import Server
+from sameseed.errors import (
+    DataLossError,
+    DeviceError,
+    InputError,
+    MismatchError,
+    SameseedError,
+    ServerError,
+    TraceError,
+)
+
+if TYPE_CHECKING:
+    from sameseed import jax as jax
+    from sameseed import torch as torch
+
+__version__ = _core.version
+
+__all__ = [
+    "DataLossError",
+    "DeviceError",
+    "InputError",
+    "Manifest",
+    "MismatchError",
+    "SameseedError",
+    "Server",
+    "ServerError",
+    "TraceError",
+    "set_threads",
+    "tensor",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("torch", "jax"):
+        return importlib.import_module(f"sameseed.{name}")
+    raise AttributeError(f"module 'sameseed' has no attribute {name!r}")

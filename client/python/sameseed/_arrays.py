@@ -1,0 +1,84 @@
+"""Tensors as NumPy arrays."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack, overload
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from sameseed import _core
+from sameseed._engine import Source
+from sameseed._plans import LONG_NAMES, Options, Shape, Slice, box_of, make_plan, sizes_of
+from sameseed._server import ServerLike, source_for
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(getattr(ml_dtypes, LONG_NAMES[name], LONG_NAMES[name]))
+
+
+def make_arrays(tasks: Sequence[_core.Task], source: Source) -> list[NDArray[Any]]:
+    arrays = [np.empty(sizes_of(task.box), numpy_dtype(task.dtype)) for task in tasks]
+    source.fill(tasks, [array.ctypes.data for array in arrays])
+    return arrays
+
+
+@overload
+def tensor(
+    init: str,
+    shape: Shape,
+    *,
+    seed: int,
+    name: str = "",
+    dtype: Any = None,
+    scaling: None = None,
+    slice: Slice | None = None,
+    server: ServerLike | None = None,
+    **options: Unpack[Options],
+) -> NDArray[Any]: ...
+
+
+@overload
+def tensor(
+    init: str,
+    shape: Shape,
+    *,
+    seed: int,
+    name: str = "",
+    dtype: Any,
+    scaling: str,
+    slice: Slice | None = None,
+    server: ServerLike | None = None,
+    **options: Unpack[Options],
+) -> tuple[NDArray[Any], NDArray[Any]]: ...
+
+
+def tensor(
+    init: str,
+    shape: Shape,
+    *,
+    seed: int,
+    name: str = "",
+    dtype: Any = None,
+    scaling: str | None = None,
+    slice: Slice | None = None,
+    server: ServerLike | None = None,
+    **options: Unpack[Options],
+) -> NDArray[Any] | tuple[NDArray[Any], NDArray[Any]]:
+    """Returns a tensor, or a slice of it, as a NumPy array.
+
+    Args:
+        init: An initializer, such as "normal(std=0.02)".
+        shape: That of the whole tensor.
+        seed: From 0 to 2**64 - 1.
+        name: Tensors of different names are independent.
+        dtype: f32 by default. bf16 and fp8 arrays have the dtypes of ml_dtypes.
+        scaling: For fp8. The result is then a pair: the values, and the scales that undo it.
+        slice: Such as "0:128,:" or np.s_[:128, :]. It costs only its own size.
+        server: Where to generate, if not in this process.
+        options: stream, offset, then and zero_rows, as in a manifest.
+    """
+    plan = make_plan(init, shape, seed, name, dtype, scaling, options)
+    with source_for(server) as source:
+        arrays = make_arrays(plan.tasks(box_of(plan, slice)), source)
+    return arrays[0] if len(arrays) == 1 else (arrays[0], arrays[1])

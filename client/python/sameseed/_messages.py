@@ -1,0 +1,53 @@
+"""The messages of sameseed.v1, from a descriptor pool of their own."""
+
+import functools
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from sameseed import _core
+
+_DTYPE_NUMBERS = {name: number for name, _, number in _core.dtypes()}
+
+
+@functools.cache
+def _pool() -> Any:
+    pool = descriptor_pool.DescriptorPool()
+    data = resources.files("sameseed").joinpath("sameseed.binpb").read_bytes()
+    for file in descriptor_pb2.FileDescriptorSet.FromString(data).file:
+        pool.Add(file)
+    return pool
+
+
+@functools.cache
+def message(name: str) -> Any:
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"sameseed.v1.{name}"))
+
+
+def tensor_request(task: _core.Task) -> Any:
+    """A request that has this one output."""
+    plan = task.plan
+    seed, stream, offset = plan.sequence
+    spec = {
+        "name": plan.name,
+        "shape": plan.shape,
+        "init": {"expression": plan.init},
+        "seed": seed,
+        "stream": stream,
+        "offset": offset,
+        "dtype": _DTYPE_NUMBERS[plan.dtype],
+        "scaling": plan.scaling,
+        "then": plan.steps,
+        "zero_rows": plan.zero_rows,
+    }
+    return message("TensorRequest")(
+        spec=spec,
+        slice={"axes": [{"begin": begin, "end": end} for begin, end in task.plan_box]},
+        part="PART_SCALES" if task.is_scales else "PART_VALUES",
+    )
+
+
+def serialize(name: str, tensors: Sequence[Any], **fields: int) -> bytes:
+    return message(name)(format=_core.format, tensors=tensors, **fields).SerializeToString()

@@ -1,0 +1,139 @@
+"""JAX arrays and pytrees, with each device's slice generated for that device alone."""
+
+import difflib
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, Unpack
+
+import jax
+from numpy.typing import NDArray
+
+from sameseed import _core
+from sameseed._arrays import make_arrays, numpy_dtype
+from sameseed._engine import Source
+from sameseed._manifest import ManifestLike, as_manifest, entries_of
+from sameseed._plans import Box, Options, Shape, box_of, dtype_name, make_plan
+from sameseed._server import ServerLike, source_for
+from sameseed.errors import InputError
+
+__all__ = ["load", "tensor"]
+
+Names: TypeAlias = Mapping[str, str | tuple[str, Sequence[int]]]
+
+
+def _array(
+    plan: _core.Plan, axes: Sequence[int], shape: Sequence[int], sharding: Any, source: Source
+) -> jax.Array:
+    """The plan's tensor, transposed by `axes` and then reshaped to `shape`."""
+    if plan.scaling:
+        raise InputError(f"{plan.name}: scaled fp8 is a pair of arrays; use sameseed.tensor")
+    if jax.dtypes.canonicalize_dtype(numpy_dtype(plan.dtype)) != numpy_dtype(plan.dtype):
+        raise InputError(f"{plan.name}: JAX holds {plan.dtype} only with jax_enable_x64")
+    reshaped = list(shape) != [plan.shape[axis] for axis in axes]
+    made: dict[Box, NDArray[Any]] = {}  # Replicas ask for the same slice.
+
+    def part(index: Sequence[slice]) -> NDArray[Any]:
+        wanted = None if reshaped else [index[axes.index(axis)] for axis in range(len(axes))]
+        box = tuple(box_of(plan, wanted))
+        if box not in made:
+            made[box] = make_arrays(plan.tasks(box), source)[0].transpose(axes)
+        return made[box].reshape(shape)[tuple(index)] if reshaped else made[box]
+
+    if sharding is None:
+        return jax.device_put(part([slice(None)] * len(shape)))
+    return jax.make_array_from_callback(tuple(shape), sharding, part)
+
+
+def tensor(
+    init: str,
+    shape: Shape,
+    *,
+    seed: int,
+    name: str = "",
+    dtype: Any = None,
+    sharding: jax.sharding.Sharding | None = None,
+    server: ServerLike | None = None,
+    **options: Unpack[Options],
+) -> jax.Array:
+    """Like `sameseed.tensor`, but a JAX array, which is the same under any `sharding`."""
+    plan = make_plan(init, shape, seed, name, dtype, None, options)
+    with source_for(server) as source:
+        return _array(plan, range(len(plan.shape)), plan.shape, sharding, source)
+
+
+def _look_up(path: str, names: Names) -> tuple[str, Sequence[int] | None]:
+    for pattern, target in names.items():
+        if match := re.fullmatch("(.*?)".join(map(re.escape, pattern.split("*"))), path):
+            name, axes = (target, None) if isinstance(target, str) else target
+            for text in match.groups():
+                name = name.replace("*", text, 1)
+            return name, axes
+    return path, None
+
+
+def load(
+    manifest: ManifestLike,
+    like: Any = None,
+    *,
+    seed: int | None = None,
+    names: Names | None = None,
+    sharding: Any = None,
+    server: ServerLike | None = None,
+) -> Any:
+    """Loads a manifest into a pytree, so that a Flax model gets its PyTorch twin's weights.
+
+    Args:
+        manifest: A Manifest, or the path of a manifest or a lock.
+        like: A pytree whose leaves have a shape and a dtype, such as jax.eval_shape gives. The
+            result has its structure and its dtypes. Without it, the result is a dictionary of
+            every name in the manifest.
+        seed: Replaces the manifest's default.
+        names: From a leaf's path, its keys joined by dots, to the manifest's name, or to that and
+            an axis order. Each * matches any text and is carried over, as in
+            {"params.Dense_*.kernel": ("layers.*.weight", (1, 0))}. The first match counts; a leaf
+            without one is looked up by its path. A leaf whose shape then differs but whose size
+            agrees is a reshape, and costs the whole tensor on each host.
+        sharding: One Sharding, or a pytree of them. By default, each leaf's own.
+        server: Where to generate, if not in this process.
+    """
+    entries = entries_of(as_manifest(manifest), seed)
+    if like is None:
+        like = {
+            name: jax.ShapeDtypeStruct(
+                tuple(entry.plan.shape),
+                "int32" if entry.plan.dtype == "i64" and not jax.config.jax_enable_x64
+                else numpy_dtype(entry.plan.dtype),
+            )
+            for name, entry in entries.items()
+        }
+    leaves, structure = jax.tree_util.tree_flatten_with_path(like)
+    if sharding is None or isinstance(sharding, jax.sharding.Sharding):
+        shardings = [sharding or getattr(leaf, "sharding", None) for _, leaf in leaves]
+    else:
+        shardings = structure.flatten_up_to(sharding)
+
+    wanted = []
+    for keys, leaf in leaves:
+        path = ".".join(jax.tree_util.keystr([key]).strip(".[]'") for key in keys)
+        name, axes = _look_up(path, names or {})
+        if name not in entries:
+            near = difflib.get_close_matches(name, entries, 1)
+            advice = f"did you mean {near[0]!r}?" if near else "map it with names="
+            raise InputError(f"{path}: the manifest has no {name!r}; {advice}")
+        plan = entries[name].plan.with_dtype(dtype_name(leaf.dtype) or "")
+        axes = range(len(plan.shape)) if axes is None else axes
+        if sorted(axes) != list(range(len(plan.shape))):
+            raise InputError(f"{path}: {axes} is not an order of the axes of {plan.shape}")
+        shape = [plan.shape[axis] for axis in axes]
+        # With equal ranks, a different shape is far likelier a forgotten transpose than a reshape.
+        reshape = len(shape) != len(leaf.shape) and math.prod(shape) == math.prod(leaf.shape)
+        if shape != list(leaf.shape) and not reshape:
+            raise InputError(
+                f"{path} has shape {list(leaf.shape)}, but {name} has {shape}; "
+                f"give an axis order in names=, such as ({name!r}, (1, 0))"
+            )
+        wanted.append((plan, axes, leaf.shape))
+    with source_for(server) as source:
+        arrays = [_array(*w, s, source) for w, s in zip(wanted, shardings, strict=True)]
+    return structure.unflatten(arrays)

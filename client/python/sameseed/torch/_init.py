@@ -1,0 +1,110 @@
+"""init_ and fill_."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar, Unpack
+
+import torch
+from torch import nn
+
+from sameseed._manifest import ManifestLike, as_manifest, entries_of
+from sameseed._plans import Options, Shape, Slice, box_of, make_plan, sizes_of
+from sameseed._server import ServerLike, source_for
+from sameseed.errors import InputError
+from sameseed.torch._buffers import buffer_values
+from sameseed.torch._memory import Part, fill
+from sameseed.torch._model import Match, match_model, modules_of, tensors_of
+from sameseed.torch._shards import is_dtensor, local_of
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+def _materialize(tensor: Any, device: torch.device | str | None) -> None:
+    """Gives a meta tensor memory. It stays the same object, so ties and references to it hold."""
+    if device is None and is_dtensor(tensor):
+        device = tensor.device_mesh.device_type
+    elif device is None:
+        device = "cpu" if torch.get_default_device().type == "meta" else torch.get_default_device()
+    real = torch.empty_like(tensor.detach(), device=device)
+    if isinstance(tensor, nn.Parameter):
+        real = nn.Parameter(real, tensor.requires_grad)
+    real.__dict__.update(tensor.__dict__)
+    torch.utils.swap_tensors(tensor, real)
+
+
+def init_(
+    model: Module,
+    manifest: ManifestLike,
+    *,
+    seed: int | None = None,
+    device: torch.device | str | None = None,
+    buffers: Mapping[str, torch.Tensor] | None = None,
+    server: ServerLike | None = None,
+) -> Module:
+    """Fills this rank's part of every parameter and buffer, in the model's own dtypes.
+
+    It needs no communication. Call it after sharding the model. Everything is checked before
+    anything is written.
+
+    Args:
+        model: May be on the meta device, sharded, wrapped, or one stage of a pipeline.
+        manifest: A Manifest, or the path of a manifest or a lock.
+        seed: Replaces the manifest's default.
+        device: Where meta tensors get memory. By default, a DTensor's mesh, or the default device.
+        buffers: Values for non-persistent buffers that nothing else initializes.
+        server: Where to generate, if not in this process.
+    """
+    manifest = as_manifest(manifest)
+    matches = match_model(model, entries_of(manifest, seed))
+    for match in matches:
+        match.parts()  # Refuses placements that it cannot follow.
+    computed = buffer_values(model, buffers or {}, manifest.buffers)
+
+    everything = (*tensors_of(model), *tensors_of(model, persistent=False))
+    on_meta = {id(tensor): tensor for _, tensor in everything if local_of(tensor).is_meta}
+    for tensor in on_meta.values():
+        _materialize(tensor, device)
+    for _, module in modules_of(model):
+        if on_meta and hasattr(type(module), "_get_fsdp_state"):
+            module._apply(lambda tensor: tensor, recurse=False)  # FSDP2 then adopts the new memory.
+
+    with torch.no_grad(), source_for(server) as source:
+        fill([part for match in matches for part in match.parts()], source)
+        for buffer, value in computed:
+            buffer.copy_(value)
+    return model
+
+
+def fill_(
+    tensor: torch.Tensor,
+    init: str,
+    *,
+    seed: int,
+    name: str = "",
+    shape: Shape | None = None,
+    slice: Slice | None = None,
+    server: ServerLike | None = None,
+    **options: Unpack[Options],
+) -> torch.Tensor:
+    """Fills a tensor in place, in its own dtype, whatever its device and strides.
+
+    A DTensor gets this rank's part. For a shard that is a plain tensor, as in Megatron, give the
+    whole tensor's `shape` and the `slice` that this is, such as "0:128,:". The other arguments are
+    those of `sameseed.tensor`.
+    """
+    if not isinstance(tensor, torch.Tensor) or local_of(tensor).is_meta:
+        raise InputError("fill_ needs a tensor that has memory; init_ takes meta-device models")
+    plan = make_plan(init, tensor.shape if shape is None else shape, seed, name, tensor.dtype, None, options)
+    box = box_of(plan, slice)
+    if sizes_of(box) != tuple(tensor.shape):
+        raise InputError(
+            f"the tensor has shape {list(tensor.shape)}, but the slice has {list(sizes_of(box))}"
+        )
+    if not is_dtensor(tensor):
+        parts = [Part(plan.tasks(box)[0], local_of(tensor))]
+    elif plan.shape == list(tensor.shape):
+        parts = Match(name, tensor, plan).parts()
+    else:
+        raise InputError("a DTensor knows its own part; leave shape and slice out")
+    with torch.no_grad(), source_for(server) as source:
+        fill(parts, source)
+    return tensor

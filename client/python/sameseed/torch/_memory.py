@@ -1,0 +1,75 @@
+"""Writing and hashing tensors' memory, on any device and with any strides."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from sameseed import _core
+from sameseed._engine import Source, engine
+from sameseed._plans import Box, sizes_of, slabs
+
+# What cannot be reached in place goes through host memory this many elements at a time.
+_SLAB = 1 << 22
+
+
+@dataclass(frozen=True)
+class Part:
+    """A task, and the view that holds or will hold its bytes."""
+
+    task: _core.Task
+    view: torch.Tensor
+
+    def in_place(self, device: str) -> bool:
+        plain = type(self.view) is torch.Tensor
+        return plain and self.view.device.type == device and self.view.is_contiguous()
+
+    def slabs(self, divisible: bool = True) -> Iterator["Part"]:
+        if self.task.is_scales or not divisible:
+            yield self
+            return
+        plan, whole = self.task.plan, self.task.box
+        for box in slabs(whole, _SLAB):
+            yield Part(plan.tasks(box)[0], self.view[_index_within(box, whole)])
+
+
+def _index_within(box: Box, whole: Box) -> tuple[slice, ...]:
+    return tuple(slice(b - start, e - start) for (b, e), (start, _) in zip(box, whole, strict=True))
+
+
+def _fill_cuda(part: Part) -> None:
+    stream = torch.cuda.current_stream(part.view.device).cuda_stream
+    with torch.cuda.device(part.view.device):
+        engine().fill_cuda(part.task, part.view.device.index, part.view.data_ptr(), stream)
+
+
+def fill(parts: Sequence[Part], source: Source) -> None:
+    direct = [part for part in parts if part.in_place("cpu")]
+    source.fill([part.task for part in direct], [part.view.data_ptr() for part in direct])
+    for part in parts:
+        torch.autograd.graph.increment_version(part.view)
+        if part.in_place("cpu"):
+            continue
+        on_gpu = part.view.is_cuda and source is engine() and _core.has_cuda()
+        if on_gpu and part.in_place("cuda"):
+            _fill_cuda(part)
+            continue
+        plan = part.task.plan
+        # Each slab of these would pay for the whole tensor again.
+        for slab in part.slabs(divisible=not (plan.scaling or plan.init.startswith("orthogonal"))):
+            device = part.view.device if on_gpu else "cpu"
+            staged = torch.empty(sizes_of(slab.task.box), dtype=part.view.dtype, device=device)
+            if on_gpu:
+                _fill_cuda(Part(slab.task, staged))
+            else:
+                source.fill([slab.task], [staged.data_ptr()])
+            slab.view.copy_(staged)
+
+
+def share_of(part: Part) -> int:
+    """From the bytes that are really there."""
+    share = 0
+    for slab in part.slabs(divisible=not part.in_place("cpu")):
+        staged = slab.view.cpu().contiguous()
+        share ^= engine().hash_memory(slab.task, staged.data_ptr())[1]
+    return share

@@ -1,0 +1,244 @@
+"""Runs a model's init code with its random operations recorded instead of carried out."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves, tree_map
+
+from sameseed.errors import TraceError
+from sameseed.torch import _elementwise
+from sameseed.torch._formula import UNSET, Constant, Draw, Formula, Unknown
+from sameseed.torch._storage import Segment, Storages, reserve
+
+_EMPTY = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+_FILLS = {"zeros": 0, "zeros_like": 0, "new_zeros": 0, "zero": 0, "ones": 1, "ones_like": 1, "new_ones": 1}
+_VALUE_FILLS = {"full": "fill_value", "full_like": "fill_value", "new_full": "fill_value", "fill": "value"}
+_UNIFORM = {"rand", "rand_like", "uniform"}
+_NORMAL = {"randn", "randn_like", "normal"}
+_COPIES = {"clone", "_to_copy", "copy"}
+_ALIASES = {"_unsafe_view", "lift_fresh", "set", "resize"}
+
+
+def _named(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {**{a.name: value for a, value in zip(func._schema.arguments, args, strict=False)}, **kwargs}
+
+
+def _written(func: Any, named: dict[str, Any]) -> list[torch.Tensor]:
+    names = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
+    return [t for t in tree_leaves([named.get(name) for name in names]) if isinstance(t, torch.Tensor)]
+
+
+def _results(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Tensors of the shapes and dtypes that an operation would return, with no values."""
+    if func is torch.ops.aten.empty.memory_format:  # By far the commonest.
+        return reserve(args[0], kwargs.get("dtype") or torch.get_default_dtype())
+    args, kwargs = tree_map(lambda a: torch.empty_like(a, device="meta") if torch.is_tensor(a) else a, (args, kwargs))
+    if any(argument.name == "device" for argument in func._schema.arguments):
+        kwargs["device"] = "meta"
+    kwargs.pop("pin_memory", None)
+    return tree_map(lambda r: reserve(r.shape, r.dtype) if torch.is_tensor(r) else r, func(*args, **kwargs))
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.storages = Storages()
+        self._draws = itertools.count()
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = dict(kwargs or {})
+        op = func.overloadpacket.__name__.removesuffix("_")
+        if func.is_view or op in _ALIASES or torch.Tag.inplace_view in func.tags:
+            return func(*args, **kwargs)
+        if kwargs.get("device") is not None:
+            kwargs["device"] = torch.device("cpu")
+        named = _named(func, args, kwargs)
+        written = _written(func, named)
+        inputs = [a for a in tree_leaves(list(named.values())) if isinstance(a, torch.Tensor)]
+        if any(tensor.is_meta or tensor.layout != torch.strided for tensor in inputs):
+            return func(*args, **kwargs)
+
+        fresh = self._fresh(op, named)
+        random = torch.Tag.nondeterministic_seeded in func.tags
+        if fresh is not None:
+            real = isinstance(fresh(1), Constant) and written and self.storages.is_real(written[0])
+        else:
+            real = not random and not self._is_lazy_copy(op, named) and all(map(self.storages.realize, inputs))
+        if real:
+            return func(*args, **kwargs)
+
+        try:
+            result = written[0] if len(written) == 1 else _results(func, args, kwargs)
+        except (RuntimeError, NotImplementedError):
+            raise TraceError(_reads_random(op)) from None
+        outputs = [r for r in tree_leaves(result) if isinstance(r, torch.Tensor)]
+        if not outputs and not written:
+            raise TraceError(_reads_random(op))
+        if fresh is not None:
+            self._write_fresh(outputs[0], fresh(outputs[0].numel()), op)
+        else:
+            self._follow(op, named, written if len(written) > 1 else outputs)
+        return result
+
+    def _fresh(self, op: str, named: dict[str, Any]) -> Callable[[int], Formula] | None:
+        """For an operation whose result owes nothing to any tensor's values, its formula by size."""
+        if op in _EMPTY:
+            return lambda _: UNSET
+        if op in _FILLS or op in _VALUE_FILLS:
+            value = _FILLS[op] if op in _FILLS else named[_VALUE_FILLS[op]]
+            if torch.is_tensor(value) and not self.storages.realize(value):
+                return None
+            return lambda _: Constant(value.item() if torch.is_tensor(value) else value)
+        if op not in _UNIFORM and op not in _NORMAL:
+            return None
+        keys = ("from", "to") if op in _UNIFORM else ("mean", "std")
+        parameters = named.get(keys[0], 0.0), named.get(keys[1], 1.0)
+        if any(map(torch.is_tensor, parameters)):
+            return None
+        family = "uniform" if op in _UNIFORM else "normal"
+        return lambda size: Draw(next(self._draws), family, parameters, (0, size))
+
+    def _write_fresh(self, tensor: torch.Tensor, formula: Formula, op: str) -> None:
+        # A constant in part of a tensor with nothing random in it may be the start of any pattern.
+        partial = tensor.numel() * tensor.dtype.itemsize < tensor.untyped_storage().nbytes()
+        if isinstance(formula, Constant) and partial and self.storages.realize(tensor):
+            tensor.fill_(formula.value)
+        else:
+            self.storages.write(tensor, [(0, tensor.numel(), formula)], op)
+
+    def _is_lazy_copy(self, op: str, named: dict[str, Any]) -> bool:
+        """Whether this copies a large constant, which there is then no need to compute."""
+        source = named.get("src", named.get("self"))
+        return op in _COPIES and source.numel() > 1 << 16 and not self.storages.is_real(source)
+
+    def _follow(self, op: str, named: dict[str, Any], outputs: list[torch.Tensor]) -> None:
+        """Records what an operation on values that were never computed leaves in its outputs."""
+        output = outputs[0]
+        if op == "copy" and self.storages.is_real(named["src"]):
+            self._copy_real(output, named["src"])
+        elif op == "linalg_qr" and (draw := self._standard_normal(named["A"])):
+            stages = [replace(draw, family=f, parameters=(1.0, *named["A"].shape)) for f in ("qr.q", "qr.r")]
+            for tensor, stage in zip(outputs, stages, strict=True):
+                self.storages.write(tensor, [(0, tensor.numel(), stage)], op)
+        elif len(outputs) == 1 and (segments := self._derived(op, named, output)):
+            self.storages.write(output, segments, op)
+        else:
+            unknown = self._first_unknown(named) or Unknown(f"it comes from the operation {op}")
+            for tensor in outputs:
+                self.storages.write(tensor, [(0, tensor.numel(), unknown)], op)
+
+    def _copy_real(self, target: torch.Tensor, source: torch.Tensor) -> None:
+        first = source.flatten()[0] if source.numel() else None
+        if first is not None and bool((source == first).all()):
+            self.storages.write(target, [(0, target.numel(), Constant(first.item()))], "copy")
+            return
+        # If that covers all that was random, the storage can be real from here on.
+        self.storages.write(target, [(0, target.numel(), UNSET)], "copy")
+        if self.storages.realize(target):
+            target.copy_(source)
+        else:
+            unknown = Unknown("copy writes computed values among random ones, or too many of them")
+            self.storages.write(target, [(0, target.numel(), unknown)], "copy")
+
+    def _formula(self, tensor: torch.Tensor) -> Formula | None:
+        segments = [] if self.storages.is_real(tensor) else self.storages.read(tensor)
+        return segments[0][2] if len(segments) == 1 else None
+
+    def _standard_normal(self, tensor: torch.Tensor) -> Draw | None:
+        draw = self._formula(tensor)
+        standard = isinstance(draw, Draw) and (draw.family, draw.parameters, draw.steps) == ("normal", (0, 1), ())
+        return draw if standard and isinstance(draw, Draw) and tensor.dim() == 2 else None
+
+    def _first_unknown(self, named: dict[str, Any]) -> Unknown | None:
+        for tensor in tree_leaves(list(named.values())):
+            if isinstance(tensor, torch.Tensor) and isinstance(formula := self._formula(tensor), Unknown):
+                return formula
+        return None
+
+    def _derived(self, op: str, named: dict[str, Any], output: torch.Tensor) -> list[Segment] | None:
+        if op in _COPIES:
+            source = named.get("src", named["self"]).expand(output.shape)
+            segments = self.storages.read(source)
+            random = any(isinstance(formula, Draw) for *_, formula in segments)
+            return None if random and not output.dtype.is_floating_point else segments
+        if op == "cat" and named.get("dim", 0) == 0:
+            return self._concatenated(named["tensors"])
+        values = [value for name, value in named.items() if name not in ("alpha", "out")]
+        tensors = [value for value in values if isinstance(value, torch.Tensor)]
+        if orthogonal := self._orthogonal_stage(op, tensors):
+            return [(0, output.numel(), orthogonal)]
+        operands: list[Any] = [self._operand(value, output) for value in values]
+        if any(operand is NotImplemented for operand in operands):
+            return None
+        if op == "clamp" and "min" not in named:
+            operands.insert(1, None)
+        keywords = {"alpha": named["alpha"]} if "alpha" in named else {}
+        draw = _elementwise.apply(op, operands, keywords)
+        return [(0, output.numel(), draw)] if draw is not None else None
+
+    def _concatenated(self, tensors: list[torch.Tensor]) -> list[Segment] | None:
+        segments: list[Segment] = []
+        for tensor in tensors:
+            if self.storages.is_real(tensor):
+                return None
+            start = segments[-1][1] if segments else 0
+            segments += [(start + a, start + b, f) for a, b, f in self.storages.read(tensor)]
+        return segments
+
+    def _operand(self, value: Any, output: torch.Tensor) -> Any:
+        """A draw, a number or None; NotImplemented for anything that a step cannot take."""
+        if not isinstance(value, torch.Tensor):
+            return value if value is None else float(value) if isinstance(value, int | float) else NotImplemented
+        formula = self._formula(value)
+        if isinstance(formula, Constant):
+            return float(formula.value)
+        if isinstance(formula, Draw) and value.shape == output.shape:
+            return formula
+        real = self.storages.is_real(value) and value.numel() == 1
+        return float(value.item()) if real else NotImplemented
+
+    def _orthogonal_stage(self, op: str, tensors: list[torch.Tensor]) -> Draw | None:
+        """Recognizes q * sign(diag(r)), which is how nn.init.orthogonal_ ends."""
+        draws = [self.storages.whole_draw(tensor) for tensor in tensors]
+        families = [draw.family if draw and not draw.steps else "" for draw in draws]
+        stages = {("diagonal_copy", "qr.r"): "qr.diagonal", ("sign", "qr.diagonal"): "qr.sign"}
+        if draws and draws[0] and len(draws) == 1 and (op, families[0]) in stages:
+            return replace(draws[0], family=stages[op, families[0]])
+        if op == "mul" and families == ["qr.q", "qr.sign"] and draws[0] and draws[1]:
+            return replace(draws[0], family="orthogonal") if draws[0].number == draws[1].number else None
+        return None
+
+
+def _reads_random(operation: str) -> str:
+    return (
+        f"the init code reads random or uninitialized values back, with {operation}, and tracing "
+        "never computes those; write this model's manifest by hand, or skip that code while tracing"
+    )
+
+
+class Guard(TorchFunctionMode):
+    """Catches the ways to a tensor's memory that do not pass through the dispatcher."""
+
+    def __init__(self, storages: Storages) -> None:
+        super().__init__()
+        self._storages = storages
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        name = getattr(func, "__name__", "")
+        if name == "__deepcopy__":
+            return args[1].setdefault(id(args[0]), args[0].detach().clone().requires_grad_(args[0].requires_grad))
+        if name in ("numpy", "tolist", "__array__", "__dlpack__"):
+            with _disable_current_modes():
+                if not self._storages.realize(args[0]):
+                    raise TraceError(_reads_random(name))
+                return func(*args, **(kwargs or {}))
+        return func(*args, **(kwargs or {}))

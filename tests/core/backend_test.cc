@@ -1,0 +1,148 @@
+// Kernels against the scalar reference, and what happens when a back end is faulty.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "core/engine/selftest.h"
+#include "tests/support/host_device.h"
+#include "tests/support/requests.h"
+
+namespace sameseed::test {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+
+TEST(Kernels, RoundLikeTheReferenceAroundEveryBoundary) {
+  for (const DtypeInfo& info : AllDtypes()) {
+    if (info.narrow == nullptr) continue;
+    std::vector<uint32_t> values;
+    for (uint32_t top = 0; top < 1U << 20; top += info.size == 1 ? 16 : 1) {
+      for (const uint32_t bits : {(top << 12) - 1, top << 12, (top << 12) + 1}) {
+        if (!Overflows(info.dtype, format::BitCast<float>(bits))) values.push_back(bits);
+      }
+    }
+    values.resize((values.size() / kKernelStride + 1) * kKernelStride);
+    reference::Bytes expected(values.size() * info.size);
+    ScalarKernels().round(*info.narrow, values.data(), values.size(), expected.data());
+    for (const CpuKernels* kernels : AvailableKernels()) {
+      reference::Bytes actual(expected.size());
+      kernels->round(*info.narrow, values.data(), values.size(), actual.data());
+      EXPECT_TRUE(actual == expected) << info.name << " " << kernels->target;
+    }
+  }
+}
+
+TEST(Kernels, GiveTheReferenceValuesInEveryOctaveOfTheTails) {
+  std::mt19937 random(1);
+  std::vector<uint32_t> words = {0, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF};
+  while (words.size() < 64 * kKernelStride)
+    words.push_back((random() >> random() % 32) ^ (0 - random() % 2));
+  for (const char* init :
+       {"normal", "normal(-0.0, 1e-45)", "uniform(-1e-44, 0)", "trunc_normal(std=0.02)",
+        "truncated_normal(low=10)", "truncated_normal(0, 1e-45, low=0)"}) {
+    const format::Distribution d = Must(MakePlan(Spec(init, {1}))).distribution;
+    std::vector<uint32_t> expected(words.size());
+    ScalarKernels().values(d, words.data(), words.size(), expected.data());
+    for (const CpuKernels* kernels : AvailableKernels()) {
+      std::vector<uint32_t> actual(words.size());
+      kernels->values(d, words.data(), words.size(), actual.data());
+      EXPECT_TRUE(actual == expected) << init << " " << kernels->target;
+    }
+  }
+}
+
+class Faults : public testing::Test {
+ protected:
+  absl::StatusOr<std::unique_ptr<Engine>> Create(EngineOptions options) {
+    options.warn = [this](const std::string& message) { warnings_.push_back(message); };
+    return Engine::Create(options);
+  }
+
+  void ExpectRightBytes(Engine& engine) const {
+    const Made made = Must(Make(engine, tasks_));
+    EXPECT_TRUE(made.bytes[0] == reference::BytesOf(tasks_[0]));
+    EXPECT_TRUE(made.checksums == Must(Make(*CpuEngine(), tasks_)).checksums);
+  }
+
+  const std::vector<Task> tasks_ = Tasks(Spec("normal", {900, 1000}));
+  const std::shared_ptr<HostGpu> gpu_ = std::make_shared<HostGpu>();
+  std::vector<std::string> warnings_;
+};
+
+TEST_F(Faults, ACpuTargetThatFlipsOneBitIsSetAside) {
+  CpuKernels faulty = ScalarKernels();
+  faulty.target = "faulty";
+  faulty.words = [](const format::Sequence& sequence, uint64_t first, size_t blocks,
+                    uint32_t* out) {
+    ScalarKernels().words(sequence, first, blocks, out);
+    out[1] ^= 1;
+  };
+  EngineOptions options = {.device = DeviceChoice::kCpu};
+  options.hardware.cpu_targets = {&faulty, &ScalarKernels()};
+  const std::unique_ptr<Engine> engine = Must(Create(options));
+  EXPECT_THAT(warnings_, Contains(HasSubstr("cpu:faulty FAILED its self-test")));
+  EXPECT_EQ(engine->capabilities().backends[0].name, "cpu:scalar");
+  ExpectRightBytes(*engine);
+
+  options.hardware.cpu_targets = {&faulty};
+  EXPECT_TRUE(absl::IsUnavailable(Create(options).status()));
+}
+
+TEST_F(Faults, AGpuThatFlipsOneBitIsSetAside) {
+  gpu_->flips_a_bit = true;
+  EngineOptions options = WithHostGpus({gpu_});
+  EXPECT_THAT(Create(options).status().ToString(), HasSubstr("FAILED its self-test"));
+  options.device = DeviceChoice::kAuto;
+  const std::unique_ptr<Engine> engine = Must(Create(options));
+  EXPECT_FALSE(engine->capabilities().backends[1].in_use);
+  ExpectRightBytes(*engine);
+  uint32_t memory = 0;
+  EXPECT_FALSE(engine->FillDevice(Tasks(Spec("normal", {1}))[0], 0, &memory, nullptr).ok());
+}
+
+TEST_F(Faults, WorkThatAGpuFailsAtIsRedone) {
+  const std::unique_ptr<Engine> engine = Must(Create(WithHostGpus({gpu_})));
+  gpu_->fail_from_launch = gpu_->launches + 2;
+  ExpectRightBytes(*engine);
+  EXPECT_THAT(warnings_, testing::ElementsAre(HasSubstr("uncorrectable ECC error")));
+  EXPECT_FALSE(engine->capabilities().backends[1].in_use);
+}
+
+TEST_F(Faults, AutoStartsAGpuOnlyForLongWorkAndSendsItOnlyLargeTensors) {
+  EngineOptions options = WithHostGpus({gpu_});
+  options.device = DeviceChoice::kAuto;
+  options.expected_work = 1000000;
+  Must(Create(options));
+  EXPECT_EQ(gpu_->launches, 0);
+  options.expected_work = uint64_t{1} << 40;
+  const std::unique_ptr<Engine> engine = Must(Create(options));
+  const int after_self_test = gpu_->launches;
+  Must(engine->Generate(tasks_, nullptr, nullptr));
+  EXPECT_EQ(gpu_->launches, after_self_test);
+  Must(engine->Generate(Tasks(Spec("bits", {1 << 22}, Dtype::kU32)), nullptr, nullptr));
+  EXPECT_GT(gpu_->launches, after_self_test);
+}
+
+TEST(FillDevice, WritesTheCallersMemoryWhetherOrNotTheGpuCanGenerateIt) {
+  const std::unique_ptr<Engine> engine =
+      Must(Engine::Create(WithHostGpus({std::make_shared<HostGpu>()})));
+  for (const char* init : {"normal", "orthogonal", "ones"}) {
+    for (const Scaling scaling : {Scaling::kNone, Scaling::kBlock}) {
+      TensorSpec spec = Spec(init, {140, 150}, Dtype::kF8E4m3fn);
+      spec.scaling = scaling;
+      spec.zero_rows = SharedList<uint64_t>({20});
+      for (const Task& task : Tasks(spec, "9:,3:")) {
+        reference::Bytes memory(task.bytes() + 2, 0xA5);
+        ASSERT_EQ(engine->FillDevice(task, 0, &memory[1], nullptr), absl::OkStatus());
+        reference::Bytes expected = reference::BytesOf(task);
+        expected.insert(expected.begin(), 0xA5);
+        expected.push_back(0xA5);
+        EXPECT_TRUE(memory == expected) << init << " " << task.name;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sameseed::test

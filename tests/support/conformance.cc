@@ -1,0 +1,167 @@
+#include "tests/support/conformance.h"
+
+#include <lzma.h>
+
+#include <random>
+
+#include "core/base/status.h"
+#include "core/engine/known_answers.h"
+#include "core/spec/expression.h"
+#include "tests/support/requests.h"
+
+namespace sameseed::test {
+namespace {
+
+absl::Status Wrong(absl::string_view what, const Task& task) {
+  const Plan& plan = *task.plan;
+  return absl::InternalError(absl::StrCat(
+      "wrong ", what, task.part == Part::kScales ? " of the scales" : "", " for ",
+      FormatResolved(plan.init), " ", Info(plan.dtype).name, " ", Name(plan.scaling), " ",
+      FormatShape(plan.shape), "[", FormatSlice(task.slice), "] at offset ", plan.sequence.offset));
+}
+
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : random_(seed) {}
+
+  uint64_t Below(uint64_t bound) { return random_() % bound; }
+
+  template <typename T>
+  T OneOf(std::initializer_list<T> choices) {
+    return choices.begin()[Below(choices.size())];
+  }
+
+  std::shared_ptr<const Plan> AnyPlan() {
+    while (true) {
+      absl::StatusOr<Plan> plan = MakePlan(AnySpec());  // Some combinations are rightly refused.
+      if (plan.ok()) return std::make_shared<Plan>(*std::move(plan));
+    }
+  }
+
+  Slice AnySlice(const Shape& shape) {
+    Slice slice = Whole(shape);
+    for (Range& range : slice) {
+      if (range.end == 0 || Below(3) == 0) continue;
+      range.begin = Below(range.end);
+      range.end -= Below(range.size() + (Below(10) == 0 ? 1 : 0));
+    }
+    return slice;
+  }
+
+  // Cuts at random, again and again, so that the parts need not form a grid.
+  std::vector<Slice> AnyPartition(const Shape& shape) {
+    std::vector<Slice> parts = {Whole(shape)};
+    for (uint64_t cuts = Elements(shape) == 0 || shape.empty() ? 0 : Below(6); cuts > 0; --cuts) {
+      Slice& part = parts[Below(parts.size())];
+      const size_t axis = Below(shape.size());
+      Slice rest = part;
+      part[axis].end = rest[axis].begin = part[axis].begin + Below(part[axis].size() + 1);
+      parts.push_back(rest);
+    }
+    return parts;
+  }
+
+ private:
+  TensorSpec AnySpec() {
+    Shape shape(OneOf({0, 1, 2, 2, 2, 3, 4}));
+    const uint64_t most = OneOf<uint64_t>({6, 40, 300});
+    for (uint64_t& size : shape) size = Below(30) == 0 ? 0 : 1 + Below(most);
+    while (Elements(shape) > 60000) shape[Below(shape.size())] /= 2;
+    if (Below(25) == 0) shape = {3, 90000 + Below(9)};  // More than a chunk.
+    const char* init =
+        OneOf({"bits", "uniform(-2, 5)", "normal", "normal(3, 0.02)", "normal(std=1e-6)",
+               "trunc_normal(std=0.02)", "truncated_normal(0, 1, 4, 9)", "he_normal",
+               "constant(-3)", "literal([7])", "eye", "dirac", "orthogonal(gain=2)"});
+    TensorSpec spec = Spec(init, shape, AllDtypes()[Below(AllDtypes().size())].dtype, random_());
+    if (std::holds_alternative<init::Bits>(spec.init)) spec.dtype = Dtype::kU32;
+    if (std::holds_alternative<init::Orthogonal>(spec.init) && Elements(shape) > 6000)
+      return AnySpec();
+    spec.sequence.stream = random_();
+    spec.sequence.offset = OneOf<uint64_t>({0, 1, 2, 3, (uint64_t{1} << 34) - 99, UINT64_MAX - 50});
+    if (Info(spec.dtype).is_fp8()) spec.scaling = static_cast<Scaling>(Below(4));
+    if (Below(5) == 0) spec.zero_rows = SharedList<uint64_t>({Below(4), Below(4)});
+    if (Below(8) == 0) spec.steps = SharedList<format::Program>({Must(ParseStep("min(x, 1) / 3"))});
+    return spec;
+  }
+
+  std::mt19937_64 random_;
+};
+
+std::vector<Task> AnyTasks(uint64_t seed, int count) {
+  Dice dice(seed);
+  std::vector<Task> tasks;
+  for (int i = 0; i < count; ++i) {
+    const std::shared_ptr<const Plan> plan = dice.AnyPlan();
+    AppendTasks(plan, dice.AnySlice(plan->shape), dice.Below(10) > 0, tasks);
+  }
+  return tasks;
+}
+
+}  // namespace
+
+absl::Status CheckKnownAnswers(Generator& generator) {
+  SAMESEED_ASSIGN_OR_RETURN(const std::vector<KnownAnswer> answers,
+                            ParseKnownAnswers(KnownAnswersText()));
+  for (const KnownAnswer& answer : answers) {
+    SAMESEED_ASSIGN_OR_RETURN(const Made made, Make(generator, answer.tasks));
+    SAMESEED_ASSIGN_OR_RETURN(const auto hashed,
+                              generator.Generate(answer.tasks, nullptr, nullptr));
+    if (made.checksums != answer.checksums || hashed != answer.checksums) {
+      return absl::InternalError("wrong checksums for " + answer.line);
+    }
+    for (size_t i = 0; i < made.bytes.size(); ++i) {
+      if (lzma_crc64(made.bytes[i].data(), made.bytes[i].size(), 0) == answer.checksums[i].crc64)
+        continue;
+      return absl::InternalError("wrong bytes for " + answer.line);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRandomSlices(Generator& generator, uint64_t seed, int count) {
+  const std::vector<Task> tasks = AnyTasks(seed, count);
+  SAMESEED_ASSIGN_OR_RETURN(const Made in_place, Make(generator, tasks));
+  SAMESEED_ASSIGN_OR_RETURN(const Made in_order, Make(generator, tasks, /*ordered=*/true));
+  SAMESEED_ASSIGN_OR_RETURN(const auto hashed, generator.Generate(tasks, nullptr, nullptr));
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const reference::Bytes bytes = reference::BytesOf(tasks[i]);
+    if (in_place.bytes[i] != bytes || in_order.bytes[i] != bytes) return Wrong("bytes", tasks[i]);
+    const Checksum checksum = reference::ChecksumOf(tasks[i].region, bytes);
+    if (in_place.checksums[i] != checksum || in_order.checksums[i] != checksum ||
+        hashed[i] != checksum) {
+      return Wrong("checksum", tasks[i]);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRandomPartitions(Generator& generator, uint64_t seed, int count) {
+  Dice dice(seed);
+  for (int i = 0; i < count; ++i) {
+    const std::shared_ptr<const Plan> plan = dice.AnyPlan();
+    std::vector<Task> tasks;
+    AppendTasks(plan, Whole(plan->shape), true, tasks);
+    const size_t outputs = tasks.size();
+    for (const Slice& part : dice.AnyPartition(plan->shape)) AppendTasks(plan, part, true, tasks);
+    SAMESEED_ASSIGN_OR_RETURN(const auto checksums, generator.Generate(tasks, nullptr, nullptr));
+    for (size_t output = 0; output < outputs; ++output) {
+      uint64_t sum = 0;
+      for (size_t k = outputs + output; k < tasks.size(); k += outputs) sum ^= checksums[k].share;
+      if (sum != checksums[output].crc64) return Wrong("sum of shares", tasks[output]);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckStatistics(Generator& generator, uint64_t seed, int count) {
+  std::vector<Task> tasks = AnyTasks(seed, count);
+  tasks.push_back(Tasks(Spec("normal(1000, 0.001)", {700, 1000}))[0]);
+  SAMESEED_ASSIGN_OR_RETURN(const auto expected, CpuEngine(1)->Measure(tasks, 17, nullptr));
+  SAMESEED_ASSIGN_OR_RETURN(const auto actual, generator.Measure(tasks, 17, nullptr));
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    if (actual[i] != expected[i]) return Wrong("statistics", tasks[i]);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace sameseed::test

@@ -1,0 +1,26 @@
+// A gpu::Device that runs the real kernel bodies on the host, one simulated thread after another.
+#ifndef SAMESEED_TESTS_SUPPORT_HOST_DEVICE_H_
+#define SAMESEED_TESTS_SUPPORT_HOST_DEVICE_H_
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "core/backend/gpu/device.h"
+#include "core/engine/hardware.h"
+
+namespace sameseed::test {
+
+struct HostGpu {
+  gpu::LaunchShape shape = {3, 8};
+  std::atomic<int> launches = 0;
+  std::atomic<int> fail_from_launch = INT32_MAX;  // After scribbling on the output.
+  bool flips_a_bit = false;                       // In what it stores, but not in what it sums.
+};
+
+// Options for an engine that has these GPUs, and gives them all that they can do.
+EngineOptions WithHostGpus(const std::vector<std::shared_ptr<HostGpu>>& gpus, int threads = 2);
+
+}  // namespace sameseed::test
+
+#endif  // SAMESEED_TESTS_SUPPORT_HOST_DEVICE_H_
