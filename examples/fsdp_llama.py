@@ -33,7 +33,11 @@ def sharded_model(tensor_parallel: int) -> LlamaForCausalLM:
         model = LlamaForCausalLM(CONFIG)
     for layer in model.model.layers:
         if tensor_parallel > 1:
-            plan = {"gate_proj": ColwiseParallel(), "up_proj": ColwiseParallel(), "down_proj": RowwiseParallel()}
+            plan = {
+                "gate_proj": ColwiseParallel(),
+                "up_proj": ColwiseParallel(),
+                "down_proj": RowwiseParallel(),
+            }
             parallelize_module(layer.mlp, mesh["tensor"], plan)
         fully_shard(layer, mesh=mesh["data"])
     return fully_shard(model, mesh=mesh["data"])

@@ -1,7 +1,7 @@
 """The Llama of fsdp_llama.py as sharded JAX arrays, with the same digest on any number of devices:
 
-    XLA_FLAGS=--xla_force_host_platform_device_count=8 python examples/jax_llama.py llama.safetensors
-    sameseed verify llama.safetensors --manifest examples/tiny-llama.yaml --seed 42
+XLA_FLAGS=--xla_force_host_platform_device_count=8 python examples/jax_llama.py llama.safetensors
+sameseed verify llama.safetensors --manifest examples/tiny-llama.yaml --seed 42
 """
 
 import sys
@@ -19,7 +19,9 @@ def main() -> None:
     manifest = sameseed.Manifest.load(Path(__file__).with_name("tiny-llama.yaml"))
     mesh = Mesh(np.array(jax.devices()), ["model"])
     last_axis = {
-        name: NamedSharding(mesh, PartitionSpec("model") if "norm" in name else PartitionSpec(None, "model"))
+        name: NamedSharding(
+            mesh, PartitionSpec("model") if "norm" in name else PartitionSpec(None, "model")
+        )
         for name in manifest.names()
     }
     weights = sameseed.jax.load(manifest, seed=42, sharding=last_axis)

@@ -45,8 +45,9 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
     if (std::exchange(self.in_use_, tls) == tls)
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     const grpc_ssl_pem_key_cert_pair pair = {tls->key.c_str(), tls->cert.c_str()};
-    *config = grpc_ssl_server_certificate_config_create(
-        tls->client_ca.empty() ? nullptr : tls->client_ca.c_str(), &pair, 1);
+    // gRPC insists on roots even when it asks clients for no certificate.
+    const std::string& roots = tls->client_ca.empty() ? tls->cert : tls->client_ca;
+    *config = grpc_ssl_server_certificate_config_create(roots.c_str(), &pair, 1);
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }
 

@@ -7,6 +7,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
 
 #include <chrono>
 #include <thread>
@@ -61,7 +62,8 @@ auto Unlocked(Work work) {
   std::exception_ptr interruption;
   auto last_look = Clock::now();
   const Progress progress = [&, caller = std::this_thread::get_id()](uint64_t, uint64_t) {
-    if (std::this_thread::get_id() != caller || Clock::now() - last_look < std::chrono::milliseconds(100)) {
+    if (std::this_thread::get_id() != caller ||
+        Clock::now() - last_look < std::chrono::milliseconds(100)) {
       return absl::OkStatus();
     }
     const nb::gil_scoped_acquire gil;
@@ -79,7 +81,8 @@ auto Unlocked(Work work) {
 }
 
 template <typename T>
-std::optional<T> Parsed(const char* name, const Text& text, absl::StatusOr<T> (*parse)(absl::string_view)) {
+std::optional<T> Parsed(const char* name, const Text& text,
+                        absl::StatusOr<T> (*parse)(absl::string_view)) {
   return text ? std::optional(Check(At(name, parse(*text)))) : std::nullopt;
 }
 
@@ -99,7 +102,8 @@ Plan NewPlan(const std::string& init, const std::string& shape, const std::strin
              const std::string& name, const Text& dtype, const Text& scaling, const Text& stream,
              const std::string& offset, const std::vector<std::string>& then,
              const std::vector<std::string>& zero_rows) {
-  TensorSpec spec = {name, Check(At("shape", ParseShape(shape))), Check(At("init", ParseInitializer(init)))};
+  TensorSpec spec = {name, Check(At("shape", ParseShape(shape))),
+                     Check(At("init", ParseInitializer(init)))};
   const bool bits = std::holds_alternative<init::Bits>(spec.init);
   spec.dtype = Parsed("dtype", dtype, ParseDtype).value_or(bits ? Dtype::kU32 : Dtype::kF32);
   spec.scaling = Parsed("scaling", scaling, ParseScaling).value_or(Scaling::kNone);
@@ -110,7 +114,8 @@ Plan NewPlan(const std::string& init, const std::string& shape, const std::strin
   for (size_t i = 0; i < then.size(); ++i) steps[i] = Check(At("then", ParseStep(then[i])));
   spec.steps = SharedList(std::move(steps));
   Numbers rows(zero_rows.size());
-  for (size_t i = 0; i < rows.size(); ++i) rows[i] = Check(At("zero_rows", ParseUint64(zero_rows[i])));
+  for (size_t i = 0; i < rows.size(); ++i)
+    rows[i] = Check(At("zero_rows", ParseUint64(zero_rows[i])));
   spec.zero_rows = SharedList(std::move(rows));
   return Check(At(Label(name), MakePlan(std::move(spec))));
 }
@@ -124,25 +129,31 @@ void BindPlan(nb::module_& m) {
       .def_prop_ro("dtype", [](const Plan& p) { return std::string(Info(p.dtype).name); })
       .def_prop_ro("scaling", [](const Plan& p) { return static_cast<int>(p.scaling); })
       .def_prop_ro("init", [](const Plan& p) { return FormatResolved(p.init); })
-      .def_prop_ro("zero_rows", [](const Plan& p) { return Numbers(p.zero_rows.begin(), p.zero_rows.end()); })
-      .def_prop_ro("sequence", [](const Plan& p) {
-        return std::tuple(p.sequence.seed, p.sequence.stream, p.sequence.offset);
-      })
-      .def_prop_ro("steps", [](const Plan& p) {
-        std::vector<std::string> steps;
-        for (const format::Program& step : p.steps) steps.push_back(FormatStep(step));
-        return steps;
-      })
-      .def("with_dtype", [](const Plan& p, const std::string& dtype) {
-        TensorSpec spec = p;
-        spec.dtype = Check(At(Label(p.name), ParseDtype(dtype)));
-        if (spec.dtype == p.dtype) return p;
-        if (!Info(spec.dtype).is_fp8()) spec.scaling = Scaling::kNone;
-        return Check(At(Label(p.name), MakePlan(std::move(spec))));
-      })
-      .def("box", [](const Plan& p, const std::string& slice) {
-        return BoxOf(Check(At("slice", Check(At("slice", SlicePattern::Parse(slice))).Of(p.shape))));
-      })
+      .def_prop_ro("zero_rows",
+                   [](const Plan& p) { return Numbers(p.zero_rows.begin(), p.zero_rows.end()); })
+      .def_prop_ro("sequence",
+                   [](const Plan& p) {
+                     return std::tuple(p.sequence.seed, p.sequence.stream, p.sequence.offset);
+                   })
+      .def_prop_ro("steps",
+                   [](const Plan& p) {
+                     std::vector<std::string> steps;
+                     for (const format::Program& step : p.steps) steps.push_back(FormatStep(step));
+                     return steps;
+                   })
+      .def("with_dtype",
+           [](const Plan& p, const std::string& dtype) {
+             TensorSpec spec = p;
+             spec.dtype = Check(At(Label(p.name), ParseDtype(dtype)));
+             if (spec.dtype == p.dtype) return p;
+             if (!Info(spec.dtype).is_fp8()) spec.scaling = Scaling::kNone;
+             return Check(At(Label(p.name), MakePlan(std::move(spec))));
+           })
+      .def("box",
+           [](const Plan& p, const std::string& slice) {
+             return BoxOf(
+                 Check(At("slice", Check(At("slice", SlicePattern::Parse(slice))).Of(p.shape))));
+           })
       .def("tasks", [](const Plan& p, const Box& box) {
         Check(At(Label(p.name), CheckSlice(SliceOf(box), p.shape)));
         std::vector<Task> tasks;
@@ -162,26 +173,44 @@ void BindPlan(nb::module_& m) {
 
 void BindManifest(nb::module_& m) {
   nb::class_<Manifest>(m, "Manifest")
-      .def_static("parse", [](const nb::bytes& bytes, const std::string& source) {
-        const absl::string_view view(bytes.c_str(), bytes.size());
-        Manifest manifest = Unlocked([&](const Progress&) { return Manifest::Parse(view, source); });
-        return std::pair(std::move(manifest), Check(DecodeText(view)));
-      })
+      .def_static("parse",
+                  [](const nb::bytes& bytes, const std::string& source) {
+                    const absl::string_view view(bytes.c_str(), bytes.size());
+                    Manifest manifest =
+                        Unlocked([&](const Progress&) { return Manifest::Parse(view, source); });
+                    return std::pair(std::move(manifest), Check(DecodeText(view)));
+                  })
       .def_ro("is_lock", &Manifest::is_lock)
       .def("lock_problem", CheckLockDigest)
-      .def("resolve", [](const Manifest& manifest, const Text& seed, const Text& dtype, const Text& scaling) {
-        const Settings overrides = {Parsed("seed", seed, ParseUint64), Parsed("dtype", dtype, ParseDtype),
-                                    Parsed("scaling", scaling, ParseScaling)};
-        const Model model = Unlocked([&](const Progress&) { return Model::From(manifest, overrides); });
-        std::vector<std::tuple<std::string, Plan, std::optional<uint64_t>, std::optional<uint64_t>>> tensors;
-        tensors.reserve(model.tensors.size());
-        for (const Model::Tensor& t : model.tensors) tensors.emplace_back(t.name, *t.plan, t.crc64, t.scale_crc64);
-        return tensors;
-      }, nb::arg().none(), nb::arg().none(), nb::arg().none());
+      .def(
+          "resolve",
+          [](const Manifest& manifest, const Text& seed, const Text& dtype, const Text& scaling) {
+            const Settings overrides = {Parsed("seed", seed, ParseUint64),
+                                        Parsed("dtype", dtype, ParseDtype),
+                                        Parsed("scaling", scaling, ParseScaling)};
+            const Model model =
+                Unlocked([&](const Progress&) { return Model::From(manifest, overrides); });
+            std::vector<
+                std::tuple<std::string, Plan, std::optional<uint64_t>, std::optional<uint64_t>>>
+                tensors;
+            tensors.reserve(model.tensors.size());
+            for (const Model::Tensor& t : model.tensors)
+              tensors.emplace_back(t.name, *t.plan, t.crc64, t.scale_crc64);
+            return tensors;
+          },
+          nb::arg().none(), nb::arg().none(), nb::arg().none());
 }
 
 // NOLINTNEXTLINE(performance-no-int-to-ptr): frameworks give addresses as integers.
 uint8_t* Pointer(uintptr_t address) { return reinterpret_cast<uint8_t*>(address); }
+
+// Fresh memory otherwise takes longer to fault in than to fill.
+void AskForHugePages(uintptr_t address, uint64_t size) {
+  constexpr uint64_t kHugePage = 2 << 20;
+  const uint64_t begin = CeilDivide(address, kHugePage) * kHugePage;
+  const uint64_t end = (address + size) / kHugePage * kHugePage;
+  if (begin < end) madvise(Pointer(begin), end - begin, MADV_HUGEPAGE);
+}
 
 absl::StatusOr<Pair> HashMemory(ThreadTeam& team, const Task& task, const uint8_t* bytes) {
   constexpr uint64_t kJob = 4 * format::kChunkElements;
@@ -201,26 +230,40 @@ absl::StatusOr<Pair> HashMemory(ThreadTeam& team, const Task& task, const uint8_
 
 void BindEngine(nb::module_& m) {
   nb::class_<Engine>(m, "Engine")
-      .def_static("create", [](int threads) { return Check(Engine::Create({DeviceChoice::kCpu, threads})); })
-      .def("fill", [](Engine& engine, const std::vector<Task>& tasks, const std::vector<uintptr_t>& addresses) {
-        std::vector<uint8_t*> pointers(tasks.size());
-        for (size_t i = 0; i < tasks.size(); ++i) pointers[i] = Pointer(addresses.at(i));
-        MemorySink sink(pointers);
-        Unlocked([&](const Progress& progress) { return engine.Fill(tasks, sink, progress); });
-      })
-      .def("fill_cuda", [](Engine& engine, const Task& task, int ordinal, uintptr_t address, uintptr_t stream) {
-        Unlocked([&](const Progress&) { return engine.FillDevice(task, ordinal, Pointer(address), Pointer(stream)); });
-      })
-      .def("checksums", [](Engine& engine, const std::vector<Task>& tasks) {
-        Box pairs;
-        for (const Checksum& checksum :
-             Unlocked([&](const Progress& progress) { return engine.Generate(tasks, nullptr, progress); })) {
-          pairs.emplace_back(checksum.crc64, checksum.share);
-        }
-        return pairs;
-      })
+      .def_static("create",
+                  [](int threads) {
+                    return Check(Engine::Create({DeviceChoice::kCpu, threads}));
+                  })
+      .def("fill",
+           [](Engine& engine, const std::vector<Task>& tasks,
+              const std::vector<uintptr_t>& addresses) {
+             std::vector<uint8_t*> pointers(tasks.size());
+             for (size_t i = 0; i < tasks.size(); ++i) {
+               pointers[i] = Pointer(addresses.at(i));
+               AskForHugePages(addresses[i], tasks[i].bytes());
+             }
+             MemorySink sink(pointers);
+             Unlocked([&](const Progress& progress) { return engine.Fill(tasks, sink, progress); });
+           })
+      .def("fill_cuda",
+           [](Engine& engine, const Task& task, int ordinal, uintptr_t address, uintptr_t stream) {
+             Unlocked([&](const Progress&) {
+               return engine.FillDevice(task, ordinal, Pointer(address), Pointer(stream));
+             });
+           })
+      .def("checksums",
+           [](Engine& engine, const std::vector<Task>& tasks) {
+             Box pairs;
+             for (const Checksum& checksum : Unlocked([&](const Progress& progress) {
+                    return engine.Generate(tasks, nullptr, progress);
+                  })) {
+               pairs.emplace_back(checksum.crc64, checksum.share);
+             }
+             return pairs;
+           })
       .def("hash_memory", [](Engine& engine, const Task& task, uintptr_t address) {
-        return Unlocked([&](const Progress&) { return HashMemory(engine.team(), task, Pointer(address)); });
+        return Unlocked(
+            [&](const Progress&) { return HashMemory(engine.team(), task, Pointer(address)); });
       });
 }
 
@@ -234,18 +277,21 @@ void BindFunctions(nb::module_& m) {
   });
   m.def("dtypes", [] {
     std::vector<std::tuple<std::string, std::string, int>> all;
-    for (const DtypeInfo& info : AllDtypes()) all.emplace_back(info.name, info.long_name, static_cast<int>(info.dtype));
+    for (const DtypeInfo& info : AllDtypes())
+      all.emplace_back(info.name, info.long_name, static_cast<int>(info.dtype));
     return all;
   });
   m.def("quote", [](const std::string& text) { return Quote(text); });
   m.def("crc64", [](const nb::bytes& bytes) { return Crc64({bytes.c_str(), bytes.size()}); });
-  m.def("write_file", [](const std::string& path, const std::string& text) { Check(WriteFile(path, text)); });
+  m.def("write_file",
+        [](const std::string& path, const std::string& text) { Check(WriteFile(path, text)); });
   m.def("read_token", [](const std::string& path) { return Check(ReadTokens(path))[0]; });
   m.def("parse_address", [](const std::string& text) {
     const HostPort address = Check(HostPort::Parse(text));
     return std::pair(address.host, address.port);
   });
-  m.def("digest", [](const std::vector<std::tuple<std::string, std::string, Numbers, uint64_t>>& tensors) {
+  m.def("digest", [](const std::vector<std::tuple<std::string, std::string, Numbers, uint64_t>>&
+                         tensors) {
     std::vector<DigestEntry> entries;
     entries.reserve(tensors.size());
     for (const auto& [name, dtype, shape, crc64] : tensors) {
@@ -253,19 +299,21 @@ void BindFunctions(nb::module_& m) {
     }
     return Digest(std::move(entries));
   });
-  m.def("assemble", [](const Numbers& shape, const std::vector<std::tuple<std::string, Box, uint64_t>>& held) {
-    std::vector<HeldPart> parts;
-    parts.reserve(held.size());
-    for (const auto& [holder, box, share] : held) parts.push_back({holder, SliceOf(box), share});
-    const Assembly assembly = Assemble(Shape(shape.begin(), shape.end()), std::move(parts));
-    return std::pair(assembly.crc64, assembly.problem);
-  });
+  m.def("assemble",
+        [](const Numbers& shape, const std::vector<std::tuple<std::string, Box, uint64_t>>& held) {
+          std::vector<HeldPart> parts;
+          parts.reserve(held.size());
+          for (const auto& [holder, box, share] : held)
+            parts.push_back({holder, SliceOf(box), share});
+          const Assembly assembly = Assemble(Shape(shape.begin(), shape.end()), std::move(parts));
+          return std::pair(assembly.crc64, assembly.problem);
+        });
 }
 
 }  // namespace
 }  // namespace sameseed
 
-NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
+NB_MODULE(_core, m) {            // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // Frameworks often keep objects alive past the interpreter's end.
   sameseed::BindPlan(m);
   sameseed::BindManifest(m);

@@ -15,5 +15,5 @@ for reader in initializer slice manifest lock safetensors; do
   [[ ! -f tests/fuzz/$reader.txt ]] || split -l 1 "tests/fuzz/$reader.txt" "$corpus/seed-"
   say "Fuzzing the $reader reader, $runs times"
   SAMESEED_FUZZ_TARGET=$reader build/fuzz/bin/fuzz_readers -seed=1 "-runs=$runs" -max_len=4096 \
-    -verbosity=0 -artifact_prefix=build/fuzz/ "$corpus"
+    -verbosity=0 -print_funcs=0 -artifact_prefix=build/fuzz/ "$corpus"
 done

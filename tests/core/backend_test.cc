@@ -73,9 +73,9 @@ class Faults : public testing::Test {
 TEST_F(Faults, ACpuTargetThatFlipsOneBitIsSetAside) {
   CpuKernels faulty = ScalarKernels();
   faulty.target = "faulty";
-  faulty.words = [](const format::Sequence& sequence, uint64_t first, size_t blocks,
-                    uint32_t* out) {
-    ScalarKernels().words(sequence, first, blocks, out);
+  faulty.words = [](const format::Sequence& sequence, uint64_t first, size_t blocks, uint32_t* out,
+                    uintptr_t destination) {
+    ScalarKernels().words(sequence, first, blocks, out, destination);
     out[1] ^= 1;
   };
   EngineOptions options = {.device = DeviceChoice::kCpu};

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+
 from arithmetic import clamp, down, f32, fma32, up
 from functions import cdf
 

@@ -4,8 +4,9 @@ import ast
 import math
 import operator
 
-import functions
 import numpy as np
+
+import functions
 
 EXACT_LIMIT = 1 << 96
 CONSTANTS = {"inf": math.inf, "pi": float.fromhex("0x1.921fb54442d18p+1")}

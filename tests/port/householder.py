@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+
 from arithmetic import clamp, f32, f64, fma32
 
 

@@ -2,8 +2,9 @@
 
 import itertools
 
-import boxes
 import numpy as np
+
+import boxes
 from arithmetic import f32
 
 BLOCK = 128

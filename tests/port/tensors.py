@@ -7,10 +7,11 @@ import functools
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 import boxes
 import checksums
 import dtypes
-import numpy as np
 import scaling
 from values import values
 

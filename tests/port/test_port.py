@@ -4,6 +4,7 @@ import itertools
 from pathlib import Path
 
 import pytest
+
 from tensors import Request, generate
 
 KNOWN_ANSWERS = Path(__file__).resolve().parents[2] / "core" / "format" / "known_answers.txt"

@@ -2,10 +2,11 @@
 
 import math
 
+import numpy as np
+
 import distributions
 import fans
 import householder
-import numpy as np
 import philox
 from dtypes import INTEGER
 from expressions import apply_steps, parse_call

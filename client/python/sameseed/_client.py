@@ -58,7 +58,11 @@ class _Download:
     """One portion's stream, resumed from its byte offset as often as it breaks."""
 
     def __init__(
-        self, tasks: Sequence[_core.Task], addresses: Sequence[int], requests: list[Any], metadata: Any
+        self,
+        tasks: Sequence[_core.Task],
+        addresses: Sequence[int],
+        requests: list[Any],
+        metadata: Any,
     ) -> None:
         self._tasks = tasks
         self._addresses = addresses
@@ -73,7 +77,9 @@ class _Download:
     def attempt(self, channel: grpc.Channel) -> list[tuple[int, int]]:
         first = len(self._checksums)
         request = serialize("GenerateRequest", self._requests[first:], resume_offset=self._offset)
-        call = channel.unary_stream("/sameseed.v1.Sameseed/Generate")(request, metadata=self._metadata)
+        call = channel.unary_stream("/sameseed.v1.Sameseed/Generate")(
+            request, metadata=self._metadata
+        )
         _check_seal(call.initial_metadata(), "request", request)
         for data in call:
             response = _parse("GenerateResponse", data)

@@ -114,7 +114,9 @@ def as_manifest(manifest: ManifestLike) -> Manifest:
 def entries_of(manifest: Manifest, seed: int | None, dtype: Any = None) -> dict[str, Entry]:
     """The model that a manifest describes, with `seed` and `dtype` in place of its defaults."""
     parsed = manifest._parsed
-    tensors = parsed.resolve(None if seed is None else number("seed", seed), dtype_name(dtype), None)
+    tensors = parsed.resolve(
+        None if seed is None else number("seed", seed), dtype_name(dtype), None
+    )
     if problem := parsed.lock_problem():
         raise MismatchError(problem)
     return {name: Entry(plan, values, scales) for name, plan, values, scales in tensors}

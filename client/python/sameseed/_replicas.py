@@ -119,7 +119,11 @@ class Replicas:
                 self._problems[host] = str(error)
                 complete = False
         for host, _ in found:
-            if self.metadata and not self._credentials and not ipaddress.ip_address(host).is_loopback:
+            if (
+                self.metadata
+                and not self._credentials
+                and not ipaddress.ip_address(host).is_loopback
+            ):
                 raise InputError("server: a token is never sent beyond loopback without TLS")
         everyone = [(_join(*key), authority) for key, authority in found.items()]
         self._untried = [replica for replica in everyone if replica[0] not in self._refused]

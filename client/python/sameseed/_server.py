@@ -45,5 +45,7 @@ def source_for(server: ServerLike | None) -> Iterator[Source]:
         from sameseed._client import Client
     except ModuleNotFoundError as error:
         raise ImportError("server= needs gRPC: pip install 'sameseed[grpc]'") from error
-    with contextlib.closing(Client(server if isinstance(server, Server) else Server(server))) as client:
+    with contextlib.closing(
+        Client(server if isinstance(server, Server) else Server(server))
+    ) as client:
         yield client

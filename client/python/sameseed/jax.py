@@ -102,7 +102,8 @@ def load(
         like = {
             name: jax.ShapeDtypeStruct(
                 tuple(entry.plan.shape),
-                "int32" if entry.plan.dtype == "i64" and not jax.config.jax_enable_x64
+                "int32"
+                if entry.plan.dtype == "i64" and not jax.config.jax_enable_x64
                 else numpy_dtype(entry.plan.dtype),
             )
             for name, entry in entries.items()

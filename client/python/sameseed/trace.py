@@ -28,14 +28,18 @@ def _build(config: Any, class_name: str | None, dtype: str | None) -> Any:
     from sameseed._plans import LONG_NAMES, make_plan
 
     if dtype is not None:
-        config.dtype = getattr(torch, LONG_NAMES[make_plan("ones", (), 0, "", dtype, None, {}).dtype])
+        config.dtype = getattr(
+            torch, LONG_NAMES[make_plan("ones", (), 0, "", dtype, None, {}).dtype]
+        )
     class_name = class_name or (config.architectures or [None])[0]
     if class_name is None:
         causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
         auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModel
         return lambda: auto.from_config(config)
     if not hasattr(transformers, class_name):
-        raise sameseed.InputError(f"Transformers has no class {class_name!r}; name one with --class")
+        raise sameseed.InputError(
+            f"Transformers has no class {class_name!r}; name one with --class"
+        )
     return lambda: getattr(transformers, class_name)._from_config(config)
 
 

@@ -47,6 +47,7 @@ class Encoder {
 
   // `out` has room for whole strides.
   absl::Status Next(uint64_t first, size_t count, uint8_t* out) {
+    source_.Expect(out);
     if (piece_.zero) {
       std::memset(out, 0, count * info_.size);
     } else if (piece_.task->part == Part::kScales) {

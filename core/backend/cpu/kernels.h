@@ -36,9 +36,11 @@ struct Reflector {
 struct CpuKernels {
   absl::string_view target;
 
-  // The words of consecutive blocks, whose numbers have one high half. In whole strides.
+  // The words of consecutive blocks, whose numbers have one high half. In whole strides. The
+  // arithmetic leaves the memory bus idle, so it also prefetches as many bytes at `destination`,
+  // where the words' values will go. That address need not be valid.
   void (*words)(const format::Sequence& sequence, uint64_t first_block, size_t blocks,
-                uint32_t* out);
+                uint32_t* out, uintptr_t destination);
 
   // The words of any blocks. In whole strides.
   void (*scattered_words)(const format::Sequence& sequence, const uint64_t* numbers, size_t blocks,

@@ -13,7 +13,8 @@ void StoreBlock(const format::Block& block, uint32_t* out) {
   std::copy(std::begin(block.word), std::end(block.word), out);
 }
 
-void Words(const format::Sequence& sequence, uint64_t first_block, size_t blocks, uint32_t* out) {
+void Words(const format::Sequence& sequence, uint64_t first_block, size_t blocks, uint32_t* out,
+           uintptr_t /*destination*/) {
   for (size_t i = 0; i < blocks; ++i)
     StoreBlock(PhiloxBlock(sequence, first_block + i), out + 4 * i);
 }

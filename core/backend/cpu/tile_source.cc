@@ -60,7 +60,7 @@ void TileSource::NextWords(size_t count, Tile& tile) {
   } else {
     for (size_t done = 0; done < count;) {
       const Range run = walker_.Next(count - done);
-      LongRunWords(run, tile.bits + done);
+      LongRunWords(run, tile.bits + done, destination_ + 4 * done);
       done += run.size();
     }
   }
@@ -69,7 +69,7 @@ void TileSource::NextWords(size_t count, Tile& tile) {
             0x40000000);
 }
 
-void TileSource::LongRunWords(Range run, uint32_t* out) const {
+void TileSource::LongRunWords(Range run, uint32_t* out, uintptr_t destination) const {
   auto [block, lane] = PositionOf(plan_.sequence, run.begin);
   uint64_t left = run.size();
   if (lane != 0) {
@@ -78,7 +78,7 @@ void TileSource::LongRunWords(Range run, uint32_t* out) const {
   }
   for (uint64_t blocks = CeilDivide(left, 4); blocks > 0;) {
     const uint64_t before_carry = std::min(blocks, (uint64_t{1} << 32) - format::Low(block));
-    kernels_.words(plan_.sequence, block, before_carry, out);
+    kernels_.words(plan_.sequence, block, before_carry, out, destination);
     block += before_carry;
     blocks -= before_carry;
     out += 4 * before_carry;

@@ -26,6 +26,9 @@ class TileSource {
   TileSource(const TileSource&) = delete;
   TileSource& operator=(const TileSource&) = delete;
 
+  // Says where the next tile's bytes will be stored, so that the memory can be fetched early.
+  void Expect(const uint8_t* out) { destination_ = reinterpret_cast<uintptr_t>(out); }
+
   // For a random plan.
   void NextWords(size_t count, Tile& tile);
 
@@ -36,7 +39,7 @@ class TileSource {
   void NextIntegers(size_t count, uint8_t* out);
 
  private:
-  void LongRunWords(Range run, uint32_t* out) const;
+  void LongRunWords(Range run, uint32_t* out, uintptr_t destination) const;
   void ShortRunWords(size_t count, uint32_t* out);
   void FixedValues(Range run, uint32_t* out) const;
   absl::Status ApplySteps(size_t count, Tile& tile) const;
@@ -47,6 +50,7 @@ class TileSource {
   const Layout layout_;
   RunWalker walker_;
   uint64_t values_done_ = 0;
+  uintptr_t destination_ = reinterpret_cast<uintptr_t>(this);
 };
 
 }  // namespace sameseed

@@ -75,7 +75,7 @@ class Philox {
 };
 
 inline void Words(const format::Sequence& sequence, uint64_t first_block, size_t blocks,
-                  uint32_t* HWY_RESTRICT out) {
+                  uint32_t* HWY_RESTRICT out, uintptr_t destination) {
   const Philox::D d;
   const Philox philox(sequence);
   HWY_ALIGN uint32_t order[2 * Philox::kBlocks];
@@ -89,6 +89,11 @@ inline void Words(const format::Sequence& sequence, uint64_t first_block, size_t
       low[way] = next;
       high[way] = hn::Set(d, format::High(first_block));
       next = hn::Add(next, hn::Set(d, Philox::kBlocks));
+    }
+    HWY_UNROLL(8)
+    for (size_t line = 0; line < 16 * Philox::kWays * Philox::kBlocks; line += 64) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of any object.
+      __builtin_prefetch(reinterpret_cast<const void*>(destination + 16 * block + line), 1);
     }
     philox.Store(low, high, out + 4 * block);
   }

@@ -27,7 +27,10 @@ def _hollow(module: nn.Module, with_buffers: bool) -> nn.Module:
             key: None if parameter is None else nn.Parameter(stand_in(key, parameter), False)
             for key, parameter in module._parameters.items()
         },
-        _modules={key: None if child is None else _hollow(child, False) for key, child in module._modules.items()},
+        _modules={
+            key: None if child is None else _hollow(child, False)
+            for key, child in module._modules.items()
+        },
         _non_persistent_buffers_set=set(module._non_persistent_buffers_set),
     )
     return hollow
@@ -45,7 +48,9 @@ def _recompute(module: nn.Module, reset: Callable[[nn.Module], None]) -> dict[st
     return {
         key: buffer
         for key, buffer in hollow._buffers.items()
-        if buffer is not None and not buffer.is_meta and (buffer is not before.get(key) or buffer._version)
+        if buffer is not None
+        and not buffer.is_meta
+        and (buffer is not before.get(key) or buffer._version)
     }
 
 

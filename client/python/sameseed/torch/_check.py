@@ -49,7 +49,16 @@ def _report(model: nn.Module, entries: dict[str, Entry], rank: int, remote: bool
     checksums = engine().checksums([held[index][1].task for index in ours])
     expected = {index: share for index, (_, share) in zip(ours, checksums, strict=True)}
     return [
-        _Held(rank, m.name, m.plan.name, m.is_scales, m.plan.dtype, p.task.box, share_of(p), expected.get(i))
+        _Held(
+            rank,
+            m.name,
+            m.plan.name,
+            m.is_scales,
+            m.plan.dtype,
+            p.task.box,
+            share_of(p),
+            expected.get(i),
+        )
         for i, (m, p) in enumerate(held)
     ]
 
@@ -74,7 +83,9 @@ def _expected_crcs(
     if server is not None:
         # Every rank sends the same request, which a server computes once.
         with source_for(server) as source:
-            checksums = source.checksums([_task(entries, parts[0], True) for parts in tensors.values()])
+            checksums = source.checksums(
+                [_task(entries, parts[0], True) for parts in tensors.values()]
+            )
         return {name: crc64 for name, (crc64, _) in zip(tensors, checksums, strict=True)}
     locked: dict[str, int | None] = {}
     for name, (held, *_) in tensors.items():
@@ -98,8 +109,10 @@ def _judge(entries: dict[str, Entry], reports: list[_Held], server: ServerLike |
         first = stored.setdefault(task.name, (task.name, task.dtype, shape, crc64))
         if first[1] != task.dtype or any(held.dtype != parts[0].dtype for held in parts):
             faults.append(f"{name}: the ranks disagree on its dtype")
-        elif problem or expected.get(name, crc64) != crc64 or any(
-            held.expected not in (None, held.share) for held in parts
+        elif (
+            problem
+            or expected.get(name, crc64) != crc64
+            or any(held.expected not in (None, held.share) for held in parts)
         ):
             ranks = _blame(entries, parts) if len(faults) < _MOST_SHOWN else ""
             why = f"wrong values on {ranks}" if ranks else problem or "not the expected checksum"
@@ -113,7 +126,9 @@ def _judge(entries: dict[str, Entry], reports: list[_Held], server: ServerLike |
             stored.setdefault(task.name, (task.name, task.dtype, [end for _, end in task.box], 0))
     if faults:
         more = [f"and {len(faults) - _MOST_SHOWN} more"] if len(faults) > _MOST_SHOWN else []
-        raise MismatchError("\n  ".join(["the weights do not match:", *faults[:_MOST_SHOWN], *more]))
+        raise MismatchError(
+            "\n  ".join(["the weights do not match:", *faults[:_MOST_SHOWN], *more])
+        )
     return _core.digest(list(stored.values()))
 
 
@@ -154,7 +169,10 @@ def check(
             raise
         report = f"rank {rank}: {error}"  # The others are waiting, and must hear of it.
     # Ranks that were each given their own seed would otherwise each find their own part right.
-    plans = [(name, e.plan.shape, e.plan.init, e.plan.steps, e.plan.sequence) for name, e in entries.items()]
+    plans = [
+        (name, e.plan.shape, e.plan.init, e.plan.steps, e.plan.sequence)
+        for name, e in entries.items()
+    ]
     gathered = [(_core.crc64(repr(plans).encode()), report)]
     if distributed:
         gathered *= dist.get_world_size(group)

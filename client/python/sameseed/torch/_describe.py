@@ -24,7 +24,9 @@ def _texts(values: torch.Tensor) -> list[str]:
     """The shortest numbers that give these values back."""
     if not values.dtype.is_floating_point:
         return [str(int(value)) for value in values.flatten().tolist()]
-    return [str(value).removesuffix(".0" if value else "") for value in values.flatten().float().numpy()]
+    return [
+        str(value).removesuffix(".0" if value else "") for value in values.flatten().float().numpy()
+    ]
 
 
 def _constant(value: torch.Tensor) -> Description:
@@ -44,7 +46,11 @@ def _structured(values: torch.Tensor) -> str | None:
     if groups == 0 or values.shape[0] % groups:
         return None
     diagonals = centres.reshape(groups, -1, values.shape[1]).diagonal(dim1=1, dim2=2)
-    return f"dirac(groups={groups})" if ones == diagonals.numel() and bool((diagonals == 1).all()) else None
+    return (
+        f"dirac(groups={groups})"
+        if ones == diagonals.numel() and bool((diagonals == 1).all())
+        else None
+    )
 
 
 def _computed(values: torch.Tensor) -> Description | Unknown:
@@ -89,7 +95,9 @@ def description_of(tensor: torch.Tensor, storages: Storages) -> Description | Un
     if not draws:
         if isinstance(formulas[0], Constant) and len(set(formulas)) == 1:
             return _computed(torch.full((), formulas[0].value, dtype=tensor.dtype))
-        return _computed(tensor) if storages.realize(tensor) else Unknown("it is too large a pattern")
+        return (
+            _computed(tensor) if storages.realize(tensor) else Unknown("it is too large a pattern")
+        )
 
     described = describe(draws[0])
     if isinstance(described, Unknown):

@@ -93,7 +93,9 @@ def fill_(
     """
     if not isinstance(tensor, torch.Tensor) or local_of(tensor).is_meta:
         raise InputError("fill_ needs a tensor that has memory; init_ takes meta-device models")
-    plan = make_plan(init, tensor.shape if shape is None else shape, seed, name, tensor.dtype, None, options)
+    plan = make_plan(
+        init, tensor.shape if shape is None else shape, seed, name, tensor.dtype, None, options
+    )
     box = box_of(plan, slice)
     if sizes_of(box) != tuple(tensor.shape):
         raise InputError(

@@ -12,7 +12,9 @@ Entry = tuple[tuple[str, ...], str]
 def scalar(text: str) -> str:
     """Text as YAML, in quotes only where it needs them."""
     plain = re.fullmatch(r"[A-Za-z0-9_][\w.{}()\[\]=,+*/ -]*", text, re.ASCII)
-    return text if plain and not text.endswith(" ") and text.lower() != "null" else _core.quote(text)
+    return (
+        text if plain and not text.endswith(" ") and text.lower() != "null" else _core.quote(text)
+    )
 
 
 def _fold_at(entries: list[Entry], position: int) -> list[Entry]:
@@ -20,7 +22,9 @@ def _fold_at(entries: list[Entry], position: int) -> list[Entry]:
     groups: dict[object, list[tuple[int, int]]] = defaultdict(list)
     for index, (parts, body) in enumerate(entries):
         if position < len(parts) and re.fullmatch(r"0|[1-9][0-9]{0,8}", parts[position]):
-            groups[parts[:position], parts[position + 1 :], body].append((int(parts[position]), index))
+            groups[parts[:position], parts[position + 1 :], body].append(
+                (int(parts[position]), index)
+            )
     folded: dict[int, Entry] = dict(enumerate(entries))
     for members in groups.values():
         runs: list[list[tuple[int, int]]] = []

@@ -57,7 +57,9 @@ class Match:
 
 
 def _match(name: str, tensor: torch.Tensor, plan: _core.Plan, is_scales: bool) -> Match:
-    match = Match(name, tensor, plan if is_scales else plan.with_dtype(str(tensor.dtype)), is_scales)
+    match = Match(
+        name, tensor, plan if is_scales else plan.with_dtype(str(tensor.dtype)), is_scales
+    )
     shape = [end for _, end in match.whole().box]
     if shape != list(tensor.shape):
         raise InputError(

@@ -16,8 +16,21 @@ from sameseed.torch._formula import UNSET, Constant, Draw, Formula, Unknown
 from sameseed.torch._storage import Segment, Storages, reserve
 
 _EMPTY = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
-_FILLS = {"zeros": 0, "zeros_like": 0, "new_zeros": 0, "zero": 0, "ones": 1, "ones_like": 1, "new_ones": 1}
-_VALUE_FILLS = {"full": "fill_value", "full_like": "fill_value", "new_full": "fill_value", "fill": "value"}
+_FILLS = {
+    "zeros": 0,
+    "zeros_like": 0,
+    "new_zeros": 0,
+    "zero": 0,
+    "ones": 1,
+    "ones_like": 1,
+    "new_ones": 1,
+}
+_VALUE_FILLS = {
+    "full": "fill_value",
+    "full_like": "fill_value",
+    "new_full": "fill_value",
+    "fill": "value",
+}
 _UNIFORM = {"rand", "rand_like", "uniform"}
 _NORMAL = {"randn", "randn_like", "normal"}
 _COPIES = {"clone", "_to_copy", "copy"}
@@ -25,23 +38,32 @@ _ALIASES = {"_unsafe_view", "lift_fresh", "set", "resize"}
 
 
 def _named(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    return {**{a.name: value for a, value in zip(func._schema.arguments, args, strict=False)}, **kwargs}
+    return {
+        **{a.name: value for a, value in zip(func._schema.arguments, args, strict=False)},
+        **kwargs,
+    }
 
 
 def _written(func: Any, named: dict[str, Any]) -> list[torch.Tensor]:
     names = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
-    return [t for t in tree_leaves([named.get(name) for name in names]) if isinstance(t, torch.Tensor)]
+    return [
+        t for t in tree_leaves([named.get(name) for name in names]) if isinstance(t, torch.Tensor)
+    ]
 
 
 def _results(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Tensors of the shapes and dtypes that an operation would return, with no values."""
     if func is torch.ops.aten.empty.memory_format:  # By far the commonest.
         return reserve(args[0], kwargs.get("dtype") or torch.get_default_dtype())
-    args, kwargs = tree_map(lambda a: torch.empty_like(a, device="meta") if torch.is_tensor(a) else a, (args, kwargs))
+    args, kwargs = tree_map(
+        lambda a: torch.empty_like(a, device="meta") if torch.is_tensor(a) else a, (args, kwargs)
+    )
     if any(argument.name == "device" for argument in func._schema.arguments):
         kwargs["device"] = "meta"
     kwargs.pop("pin_memory", None)
-    return tree_map(lambda r: reserve(r.shape, r.dtype) if torch.is_tensor(r) else r, func(*args, **kwargs))
+    return tree_map(
+        lambda r: reserve(r.shape, r.dtype) if torch.is_tensor(r) else r, func(*args, **kwargs)
+    )
 
 
 class Recorder(TorchDispatchMode):
@@ -51,7 +73,11 @@ class Recorder(TorchDispatchMode):
         self._draws = itertools.count()
 
     def __torch_dispatch__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+        self,
+        func: Any,
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = dict(kwargs or {})
         op = func.overloadpacket.__name__.removesuffix("_")
@@ -70,7 +96,11 @@ class Recorder(TorchDispatchMode):
         if fresh is not None:
             real = isinstance(fresh(1), Constant) and written and self.storages.is_real(written[0])
         else:
-            real = not random and not self._is_lazy_copy(op, named) and all(map(self.storages.realize, inputs))
+            real = (
+                not random
+                and not self._is_lazy_copy(op, named)
+                and all(map(self.storages.realize, inputs))
+            )
         if real:
             return func(*args, **kwargs)
 
@@ -124,7 +154,10 @@ class Recorder(TorchDispatchMode):
         if op == "copy" and self.storages.is_real(named["src"]):
             self._copy_real(output, named["src"])
         elif op == "linalg_qr" and (draw := self._standard_normal(named["A"])):
-            stages = [replace(draw, family=f, parameters=(1.0, *named["A"].shape)) for f in ("qr.q", "qr.r")]
+            stages = [
+                replace(draw, family=f, parameters=(1.0, *named["A"].shape))
+                for f in ("qr.q", "qr.r")
+            ]
             for tensor, stage in zip(outputs, stages, strict=True):
                 self.storages.write(tensor, [(0, tensor.numel(), stage)], op)
         elif len(outputs) == 1 and (segments := self._derived(op, named, output)):
@@ -153,16 +186,24 @@ class Recorder(TorchDispatchMode):
 
     def _standard_normal(self, tensor: torch.Tensor) -> Draw | None:
         draw = self._formula(tensor)
-        standard = isinstance(draw, Draw) and (draw.family, draw.parameters, draw.steps) == ("normal", (0, 1), ())
+        standard = isinstance(draw, Draw) and (draw.family, draw.parameters, draw.steps) == (
+            "normal",
+            (0, 1),
+            (),
+        )
         return draw if standard and isinstance(draw, Draw) and tensor.dim() == 2 else None
 
     def _first_unknown(self, named: dict[str, Any]) -> Unknown | None:
         for tensor in tree_leaves(list(named.values())):
-            if isinstance(tensor, torch.Tensor) and isinstance(formula := self._formula(tensor), Unknown):
+            if isinstance(tensor, torch.Tensor) and isinstance(
+                formula := self._formula(tensor), Unknown
+            ):
                 return formula
         return None
 
-    def _derived(self, op: str, named: dict[str, Any], output: torch.Tensor) -> list[Segment] | None:
+    def _derived(
+        self, op: str, named: dict[str, Any], output: torch.Tensor
+    ) -> list[Segment] | None:
         if op in _COPIES:
             source = named.get("src", named["self"]).expand(output.shape)
             segments = self.storages.read(source)
@@ -195,7 +236,13 @@ class Recorder(TorchDispatchMode):
     def _operand(self, value: Any, output: torch.Tensor) -> Any:
         """A draw, a number or None; NotImplemented for anything that a step cannot take."""
         if not isinstance(value, torch.Tensor):
-            return value if value is None else float(value) if isinstance(value, int | float) else NotImplemented
+            return (
+                value
+                if value is None
+                else float(value)
+                if isinstance(value, int | float)
+                else NotImplemented
+            )
         formula = self._formula(value)
         if isinstance(formula, Constant):
             return float(formula.value)
@@ -212,7 +259,11 @@ class Recorder(TorchDispatchMode):
         if draws and draws[0] and len(draws) == 1 and (op, families[0]) in stages:
             return replace(draws[0], family=stages[op, families[0]])
         if op == "mul" and families == ["qr.q", "qr.sign"] and draws[0] and draws[1]:
-            return replace(draws[0], family="orthogonal") if draws[0].number == draws[1].number else None
+            return (
+                replace(draws[0], family="orthogonal")
+                if draws[0].number == draws[1].number
+                else None
+            )
         return None
 
 
@@ -231,11 +282,17 @@ class Guard(TorchFunctionMode):
         self._storages = storages
 
     def __torch_function__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+        self,
+        func: Any,
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
     ) -> Any:
         name = getattr(func, "__name__", "")
         if name == "__deepcopy__":
-            return args[1].setdefault(id(args[0]), args[0].detach().clone().requires_grad_(args[0].requires_grad))
+            return args[1].setdefault(
+                id(args[0]), args[0].detach().clone().requires_grad_(args[0].requires_grad)
+            )
         if name in ("numpy", "tolist", "__array__", "__dlpack__"):
             with _disable_current_modes():
                 if not self._storages.realize(args[0]):

@@ -59,7 +59,9 @@ def _splits(name: str, tensor: Any, coordinate: list[int]) -> list[list[tuple[in
         if not hasattr(placement, "dim"):
             raise InputError(f"{name}: is placed as {placement}; weights are sharded or replicated")
         factor = getattr(placement, "split_factor", 1)
-        splits[placement.dim].append((tensor.device_mesh.size(mesh_dim), coordinate[mesh_dim], factor))
+        splits[placement.dim].append(
+            (tensor.device_mesh.size(mesh_dim), coordinate[mesh_dim], factor)
+        )
     return splits
 
 

@@ -149,7 +149,9 @@ class Storages:
             return False
         flat = _flat(state.storage, state.dtype)
         for begin, end, formula in state.segments:
-            flat[begin:end] = formula.value if isinstance(formula, Constant) else poison(state.dtype)
+            flat[begin:end] = (
+                formula.value if isinstance(formula, Constant) else poison(state.dtype)
+            )
         del self._states[state.storage._cdata]
         return True
 

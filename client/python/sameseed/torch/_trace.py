@@ -76,7 +76,11 @@ def _lines(tensor: torch.Tensor, description: Description, default_dtype: str) -
 
 
 def _entries(
-    model: nn.Module, storages: Storages, overrides: Mapping[str, Override], dtype: str, tainted: bool
+    model: nn.Module,
+    storages: Storages,
+    overrides: Mapping[str, Override],
+    dtype: str,
+    tainted: bool,
 ) -> dict[str, list[str]]:
     entries: dict[str, list[str]] = {}
     failures: dict[str, str] = {}
@@ -86,8 +90,15 @@ def _entries(
     for name, parameter in tensors_of(model):
         tensor = parameter.detach()
         if str(tensor.dtype) not in _DTYPES or re.search(r"\{[\d. -]*\.\.[\d. -]*\}", name):
-            raise TraceError(f"{name}: a manifest cannot hold this name, or the dtype {tensor.dtype}")
-        place = (tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.shape, tensor.stride())
+            raise TraceError(
+                f"{name}: a manifest cannot hold this name, or the dtype {tensor.dtype}"
+            )
+        place = (
+            tensor.untyped_storage()._cdata,
+            tensor.storage_offset(),
+            tensor.shape,
+            tensor.stride(),
+        )
         if (first := first_names.setdefault(place, name)) != name:
             entries[name] = [f"same_as: {scalar(first)}"]
             continue
@@ -95,7 +106,12 @@ def _entries(
         description = given or description_of(tensor, storages)
         if not isinstance(description, Unknown):
             source = copies.source_of(name, tensor.shape, description.draws)
-            if tainted and not given and not description.draws and description.init not in ("zeros", "ones"):
+            if (
+                tainted
+                and not given
+                and not description.draws
+                and description.init not in ("zeros", "ones")
+            ):
                 source = Unknown("its values may come from NumPy's or Python's random generator")
             if not isinstance(source, Unknown):
                 entries[name] = _lines(tensor, description, dtype)
@@ -135,8 +151,12 @@ def trace(
         TraceError: For a tensor that a manifest cannot express. Tracing never guesses.
     """
     if isinstance(build, nn.Module):
-        raise InputError("trace takes a function that builds the model: trace(lambda: Model(config))")
-    header = [f"format: {_core.format}"] + ([] if seed is None else [f"seed: {number('seed', seed)}"])
+        raise InputError(
+            "trace takes a function that builds the model: trace(lambda: Model(config))"
+        )
+    header = [f"format: {_core.format}"] + (
+        [] if seed is None else [f"seed: {number('seed', seed)}"]
+    )
     recorder = Recorder()
     before = _other_generators()
     with torch.device("cpu"):
@@ -149,7 +169,9 @@ def trace(
         buffers = {
             name: buffer.detach()
             for name, buffer in tensors_of(model, persistent=False)
-            if not tainted and not buffer.is_meta and recorder.storages.realize(buffer)
+            if not tainted
+            and not buffer.is_meta
+            and recorder.storages.realize(buffer)
             and not (buffer.is_floating_point() and bool(buffer.isnan().any()))
         }
     title = f"# {scalar(type(model).__name__)}, as its own code initializes it."

@@ -1,0 +1,157 @@
+"""The server on loopback: throughput, memory, latency under load, and the failure trials in full."""
+
+import collections
+import json
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from files import many_tensors
+from measure import ROOT, SAMESEED, command, heading, interleave, judge, peak_mib, ratio, timed
+
+# isort: split
+import trials
+from faults import connect
+from programs import Server, one, peak_memory, start, stubs
+
+MIB = 1 << 20
+
+
+def iperf3(size: int) -> float:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    serve = ["iperf3", "-s", "-1", "-B", "127.0.0.1", "-p", port, "--forceflush"]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE) as server:
+        assert server.stdout is not None
+        server.stdout.readline()
+        output = subprocess.check_output(
+            ["iperf3", "-c", "127.0.0.1", "-p", port, "-n", str(size), "-J"]
+        )
+        server.communicate()
+    return 8 * size / float(json.loads(output)["end"]["sum_received"]["bits_per_second"])
+
+
+def throughput(folder: Path) -> None:
+    with Server() as server:
+        remote = ["--server", server.address]
+        size = 2 << 30
+        stream = command(SAMESEED, "gen", *one("normal", [size // 4]), *remote, "-o", "/dev/null")
+        samples = interleave({"ours": stream, "iperf3": lambda: iperf3(size)}, 5)
+        judge("streaming normal f32", [size / s / 1e9 for s in samples["ours"]], "GB/s")
+        judge("that, against iperf3", ratio(samples, "iperf3", "ours"), "x", 0.8)
+
+        (folder / "null.safetensors").symlink_to("/dev/null")
+        small = [
+            SAMESEED,
+            "gen",
+            many_tensors(folder / "m.yaml", 10_000, 1000),
+            "-o",
+            folder / "null.safetensors",
+        ]
+        samples = interleave({"local": command(*small), "remote": command(*small, *remote)}, 7)
+        judge(
+            "10,000 tensors of 1,000 elements",
+            ratio(samples, "remote", "local"),
+            "x local time",
+            most=2,
+        )
+
+        llama = [
+            SAMESEED,
+            "gen",
+            ROOT / "examples/llama3-8b.yaml",
+            "-o",
+            folder / "null.safetensors",
+        ]
+        judge("Llama 3 8B (16 GB), client", [peak_mib(*llama, *remote)], "MiB", most=256)
+        judge("Llama 3 8B, server", [peak_memory(server.process.pid) / MIB], "MiB", most=256)
+
+
+def latency() -> None:
+    messages, services = stubs()
+    request = messages.GenerateRequest(**trials.tensor(1000))
+    with Server() as server, connect(server.address) as channel:
+        stub = services.SameseedStub(channel)
+
+        def p99() -> float:
+            call = timed(lambda: list(stub.Generate(request)))
+            return sorted(call() for _ in range(1000))[989]
+
+        def beside_a_huge_one() -> float:
+            huge = start("hash", *one("normal", [1 << 40]), "--server", server.address)
+            trials.wait_until(lambda: server.metric("active_requests") > 0)
+            seconds = p99()
+            huge.kill()
+            huge.communicate()
+            trials.wait_until(lambda: server.metric("active_requests") == 0)
+            return seconds
+
+        samples = interleave({"idle": p99, "busy": beside_a_huge_one}, 3, warm_up=False)
+        judge(
+            "a small request's p99 beside a saturating one",
+            [1e3 * s for s in samples["busy"]],
+            "ms",
+        )
+        judge("that, against its idle p99", ratio(samples, "busy", "idle"), "x", most=10)
+
+
+def load() -> None:
+    with Server() as server:
+        trials.concurrent_streams(server, 1000, 1 << 20)
+        judge(
+            "1,000 streams of 4 MiB at once, all correct",
+            [peak_memory(server.process.pid) / MIB],
+            "MiB",
+            most=512,
+        )
+    with Server("--drain-timeout", 0) as server, trials.stalled_readers(server, 200):
+        trials.concurrent_streams(server, 10, 1 << 22)
+        judge(
+            "200 stalled readers, with others served",
+            [peak_memory(server.process.pid) / MIB],
+            "MiB",
+            most=512,
+        )
+    with Server("--max-work", 100_000) as server:
+        trials.malformed_requests(server, 10_000, seed=0)
+        before = peak_memory(server.process.pid)
+        statuses = dict(trials.malformed_requests(server, 100_000))
+        growth = (peak_memory(server.process.pid) - before) / MIB
+        judge(f"100,000 malformed requests: {statuses}", [growth], "MiB of growth", most=16)
+
+
+def failures(folder: Path) -> None:
+    struck = 0
+    while struck < 50:
+        struck += trials.interrupted_download(folder, lambda first, _: first.kill())
+    judge(
+        "the same file after SIGKILL of one of two replicas in mid-stream",
+        [struck],
+        "times of 50",
+        50,
+    )
+    with Server() as server:
+        statuses = collections.Counter(
+            trials.damaged_download(server, folder, fault, at)
+            for fault in ("flip", "drop", "repeat")
+            for at in range(1000, 1_200_000, 60_001)
+        )
+    judge(
+        f"a damaging proxy: {statuses[0]} right files, {statuses[3]} clean failures",
+        [0],
+        "wrong files",
+    )
+
+
+def main() -> None:
+    heading("Service")
+    with tempfile.TemporaryDirectory() as folder:
+        throughput(Path(folder))
+        latency()
+        load()
+        failures(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

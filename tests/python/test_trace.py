@@ -1,0 +1,178 @@
+"""Traced manifests against what the models' own init code really gives."""
+
+import math
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from architectures import ARCHITECTURES
+from torch import nn
+
+import sameseed
+from programs import EXAMPLES, run
+
+
+def assert_alike(name, ours, theirs):
+    """A two-sample Kolmogorov-Smirnov test, and moments and range within their sampling errors."""
+    ours, theirs = (tensor.flatten().double().sort().values for tensor in (ours, theirs))
+    count, std = len(ours), theirs.std(correction=0).item()
+    gap = (
+        (
+            torch.searchsorted(ours, theirs, right=True)
+            - torch.searchsorted(theirs, theirs, right=True)
+        )
+        .abs()
+        .max()
+    )
+    assert gap / count < 3.5 * math.sqrt(1 / count), name
+    if count >= 200:
+        assert abs(ours.mean() - theirs.mean()) < 8 * std / math.sqrt(count), name
+        assert ours.std().item() == pytest.approx(std, rel=8 / math.sqrt(count)), name
+        for end, inward in ((0, 20), (-1, -21)):
+            spread = (theirs[end] - theirs[inward]).abs() + (ours[end] - ours[inward]).abs()
+            assert (ours[end] - theirs[end]).abs() <= 2 * spread, name
+
+
+def assert_traces(build):
+    state = torch.get_rng_state()
+    manifest = sameseed.torch.trace(build)
+    assert torch.equal(state, torch.get_rng_state())
+    assert sameseed.torch.trace(build).text == manifest.text
+    torch.manual_seed(1)
+    real, again = build(), build().state_dict()
+    assert set(manifest.names()) == again.keys()
+    model = build()
+    with torch.no_grad():
+        for tensor in (*model.parameters(), *model.buffers()):
+            tensor.fill_(1 if tensor.dtype == torch.bool else 77)
+    ours = sameseed.torch.init_(model, manifest, seed=42).state_dict()
+    for name, theirs in real.state_dict().items():
+        fixed = theirs == again[name]
+        if fixed.all():
+            assert torch.equal(ours[name], theirs), name
+        else:
+            rows = fixed.reshape(len(fixed), -1).all(dim=1) if fixed.dim() > 1 else slice(0)
+            assert torch.equal(ours[name][rows], theirs[rows]), name
+            assert_alike(name, ours[name], theirs)
+    for name, buffer in real.named_buffers():
+        assert name in ours or torch.equal(model.get_buffer(name), buffer), name
+    return manifest
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_architectures(name):
+    assert_traces(ARCHITECTURES[name])
+
+
+def holding(**makers):
+    """A builder of a module whose parameters these functions make."""
+    return lambda: nn.ParameterDict({name: nn.Parameter(make()) for name, make in makers.items()})
+
+
+def altered(change, make=torch.empty):
+    def build():
+        tensor = make(40, 30)
+        change(tensor)
+        return tensor
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: 0.5 - torch.randn(50, 20) / 4, "normal(mean=0.5, std=0.25)"),
+        (
+            lambda: nn.init.trunc_normal_(torch.zeros(999), std=0.02),
+            "truncated_normal(std=0.02, low=-2, high=2)",
+        ),
+        (lambda: nn.init.orthogonal_(torch.empty(20, 6, 5), 2), "orthogonal(gain=2)"),
+        (lambda: nn.init.orthogonal_(torch.empty(40, 30)), "orthogonal(gain=1)"),
+        (lambda: nn.init.eye_(torch.empty(4, 6)), "init: eye"),
+        (lambda: nn.init.dirac_(torch.empty(6, 3, 3), 2), "dirac(groups=2)"),
+        (lambda: torch.arange(3.0).repeat(5, 1), "literal([0.0, 1, 2])"),
+        (lambda: torch.rand(999).add(1).log(), 'then: ["log(x)"]'),
+        (lambda: torch.randn(30, 40).t().contiguous(), "normal(std=1)"),
+        (lambda: torch.cat([torch.rand(9, 50), torch.rand(3, 50)]), "uniform(low=0, high=1)"),
+        (altered(lambda t: [part.normal_(0, 3) for part in t.data.chunk(4)]), "normal(std=3)"),
+        (altered(lambda t: t[-2:].zero_(), torch.randn), "zero_rows: [38, 39]"),
+        (altered(lambda t: t[:, 3].fill_(2), torch.zeros), "literal([0.0, 0.0, 0.0, 2,"),
+    ],
+)
+def test_what_init_code_does_by_hand(make, expected):
+    assert expected in assert_traces(holding(w=make)).text
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda: torch.randn(9, 9).softmax(0), "softmax"),
+        (lambda: torch.empty(9).exponential_(), "exponential"),
+        (lambda: torch.randint(9, (9,)).float(), "randint"),
+        (lambda: torch.randn(9) * torch.randn(9), "mul"),
+        (lambda: torch.randn(9) + torch.arange(9), "add"),
+        (lambda: torch.randn(9).repeat(2, 1), "repeat"),
+        (lambda: torch.empty(9), "nothing initializes it"),
+        (lambda: torch.from_numpy(np.random.rand(9)), "NumPy"),
+        (altered(lambda t: t[:5].normal_()), "never initialized"),
+        (altered(lambda t: t[:5].zero_()), "never initialized"),
+        (altered(lambda t: t[:5].mul_(2), torch.randn), "different distributions"),
+        (altered(lambda t: t[:, 0].zero_(), torch.randn), "strided"),
+        (altered(lambda t: t[0].fill_(1), torch.randn), "constant"),
+        (altered(lambda t: nn.init.sparse_(t, 0.5)), "index_put"),
+    ],
+)
+def test_it_never_guesses(make, reason):
+    with pytest.raises(sameseed.TraceError, match=rf"(?s)odd: .*{reason}.*overrides=") as raised:
+        sameseed.torch.trace(holding(fine=lambda: torch.randn(3), odd=make))
+    assert "fine" not in str(raised.value)
+    assert "init: eye" not in sameseed.torch.trace(holding(odd=make), overrides={"o*": "ones"}).text
+
+
+@pytest.mark.parametrize(
+    "read", [lambda t: t.sum().item(), lambda t: t.tolist()[0], lambda t: t.numpy()[0]]
+)
+def test_reading_random_values_back_is_refused(read):
+    with pytest.raises(sameseed.TraceError, match="reads random"):
+        sameseed.torch.trace(holding(w=lambda: torch.full((2,), float(read(torch.randn(3))))))
+
+
+def test_copies_keep_equal_values_and_layers_fold():
+    manifest = sameseed.torch.trace(ARCHITECTURES["nn.Transformer"], seed=1)
+    arrays = manifest.arrays()
+    np.testing.assert_array_equal(
+        arrays["encoder.layers.0.linear1.bias"], arrays["encoder.layers.1.linear1.bias"]
+    )
+    assert "encoder.layers.{0..1}.linear1.weight:" in manifest.text
+
+
+def test_llama_3_8b_is_traced_without_memory_into_the_example():
+    config = transformers.LlamaConfig(
+        vocab_size=128256, intermediate_size=14336, num_key_value_heads=8, dtype="bfloat16"
+    )
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    sameseed.torch.trace(
+        lambda: transformers.AutoModelForCausalLM.from_config(config), seed=42
+    ).save("m.yaml")
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 500_000
+    run("diff", "m.yaml", EXAMPLES / "llama3-8b.yaml", "--only", "model.layers.31.*")
+
+
+def test_gpt2_from_its_config_loads_with_from_pretrained():
+    transformers.GPT2Config(architectures=["GPT2LMHeadModel"]).save_pretrained("gpt2")
+    subprocess.run(
+        [sys.executable, "-m", "sameseed.trace", "gpt2/config.json", "-o", "m.yaml"], check=True
+    )
+    run("gen", EXAMPLES / "gpt2.yaml", "--max-file-size", "200MB", "-o", "gpt2")
+    assert len(list(Path("gpt2").glob("model-*-of-*.safetensors"))) > 1
+    model, found = transformers.GPT2LMHeadModel.from_pretrained("gpt2", output_loading_info=True)
+    assert not any(found.values())
+    assert (
+        sameseed.torch.check(model, "m.yaml", seed=42)
+        == sameseed.Manifest.load(EXAMPLES / "gpt2.yaml").digest()
+    )
