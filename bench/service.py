@@ -1,4 +1,4 @@
-"""The server on loopback: throughput, memory, latency under load, and the failure trials in full."""
+"""The server on loopback: throughput, memory, latency under load, and the failure trials."""
 
 import collections
 import json
@@ -137,11 +137,8 @@ def failures(folder: Path) -> None:
             for fault in ("flip", "drop", "repeat")
             for at in range(1000, 1_200_000, 60_001)
         )
-    judge(
-        f"a damaging proxy: {statuses[0]} right files, {statuses[3]} clean failures",
-        [0],
-        "wrong files",
-    )
+    # The trial itself fails on a wrong file.
+    judge(f"a damaging proxy: {statuses[3]} clean failures, and", [statuses[0]], "right files")
 
 
 def main() -> None:

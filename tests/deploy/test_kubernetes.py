@@ -1,4 +1,4 @@
-"""The chart and the Job against a real kube-apiserver on loopback. No pod runs: there is no kubelet."""
+"""The chart and the Job against a real kube-apiserver on loopback. With no kubelet, no pod runs."""
 
 import json
 import shutil
@@ -16,7 +16,10 @@ pytestmark = pytest.mark.skipif(
 )
 CHART = ROOT / "deploy/helm/sameseed"
 JOB = ROOT / "deploy/shards-job.yaml"
-EVERYTHING = "autoscaling.enabled=true,gpus=2,tls.secretName=t,tls.requireClientCertificates=true,tokenSecretName=k"
+EVERYTHING = (
+    "autoscaling.enabled=true,gpus=2,tokenSecretName=k,"
+    "tls.secretName=t,tls.requireClientCertificates=true"
+)
 
 
 def free_port():

@@ -1,4 +1,4 @@
-"""Writes the manifest of a Transformers model: python -m sameseed.trace config.json -o model.yaml"""
+"""Writes a Transformers model's manifest: python -m sameseed.trace config.json -o model.yaml"""
 
 import argparse
 import json

@@ -39,7 +39,7 @@ def _hollow(module: nn.Module, with_buffers: bool) -> nn.Module:
 def _recompute(module: nn.Module, reset: Callable[[nn.Module], None]) -> dict[str, torch.Tensor]:
     """The buffers that the model's own code writes, provided that it draws no random numbers."""
     hollow = _hollow(module, True)
-    before = dict(hollow._buffers)
+    before = {id(buffer): buffer for buffer in hollow._buffers.values()}
     with torch.no_grad(), torch.device("cpu"), torch.random.fork_rng(devices=[]):
         state = torch.get_rng_state()
         reset(hollow)
@@ -50,7 +50,7 @@ def _recompute(module: nn.Module, reset: Callable[[nn.Module], None]) -> dict[st
         for key, buffer in hollow._buffers.items()
         if buffer is not None
         and not buffer.is_meta
-        and (buffer is not before.get(key) or buffer._version)
+        and (id(buffer) not in before or buffer._version)
     }
 
 

@@ -101,7 +101,7 @@ def _judge(entries: dict[str, Entry], reports: list[_Held], server: ServerLike |
         tensors[held.name].append(held)
     expected = _expected_crcs(entries, tensors, server)
     faults: list[str] = []
-    stored = {}
+    stored: dict[str, tuple[str, str, list[int], int]] = {}
     for name, parts in tensors.items():
         task = _task(entries, parts[0], True)
         shape = [end for _, end in task.box]

@@ -118,11 +118,11 @@ class Recorder(TorchDispatchMode):
         return result
 
     def _fresh(self, op: str, named: dict[str, Any]) -> Callable[[int], Formula] | None:
-        """For an operation whose result owes nothing to any tensor's values, its formula by size."""
+        """For an operation whose result owes nothing to any tensor, its formula by size."""
         if op in _EMPTY:
             return lambda _: UNSET
         if op in _FILLS or op in _VALUE_FILLS:
-            value = _FILLS[op] if op in _FILLS else named[_VALUE_FILLS[op]]
+            value: Any = _FILLS[op] if op in _FILLS else named[_VALUE_FILLS[op]]
             if torch.is_tensor(value) and not self.storages.realize(value):
                 return None
             return lambda _: Constant(value.item() if torch.is_tensor(value) else value)
@@ -145,7 +145,7 @@ class Recorder(TorchDispatchMode):
 
     def _is_lazy_copy(self, op: str, named: dict[str, Any]) -> bool:
         """Whether this copies a large constant, which there is then no need to compute."""
-        source = named.get("src", named.get("self"))
+        source: Any = named.get("src", named.get("self"))
         return op in _COPIES and source.numel() > 1 << 16 and not self.storages.is_real(source)
 
     def _follow(self, op: str, named: dict[str, Any], outputs: list[torch.Tensor]) -> None:

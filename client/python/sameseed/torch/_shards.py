@@ -77,7 +77,7 @@ def local_parts(name: str, tensor: torch.Tensor) -> Iterator[tuple[Box, torch.Te
     splits = _splits(name, tensor, coordinate)
     axes = [_held_ranges(size, split) for size, split in zip(tensor.shape, splits, strict=True)]
     shape = [sum(sizes_of(ranges)) for ranges in axes]
-    if shape != list(local.shape) and (math.prod(shape) or local.numel()):
+    if shape != list(local.shape) and (0 not in shape or local.numel()):
         raise InputError(
             f"{name}: this rank holds {list(local.shape)}, but the placements {tensor.placements} "
             f"give it {shape}; fill it with fill_(shape=, slice=)"
