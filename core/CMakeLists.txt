@@ -37,7 +37,8 @@ add_library(sameseed_backend STATIC
   backend/cpu/scalar_kernels.cc
   backend/cpu/tile_source.cc
   backend/cpu/vector_kernels.cc
-  backend/gpu/gpu_backend.cc)
+  backend/gpu/gpu_backend.cc
+  backend/raw_crc.cc)
 target_link_libraries(sameseed_backend PUBLIC sameseed_spec PRIVATE PkgConfig::SAMESEED_CORE_LIBS)
 if(SAMESEED_CUDA)
   target_sources(sameseed_backend PRIVATE backend/gpu/device.cu)

@@ -1,13 +1,9 @@
 #include "core/backend/checksum.h"
 
-#include <isa-l/crc64.h>
+#include "core/backend/raw_crc.h"
 
 namespace sameseed {
 namespace {
-
-uint64_t RawCrc(uint64_t before, const uint8_t* bytes, uint64_t size) {
-  return ~crc64_ecma_refl(~before, bytes, size);
-}
 
 uint64_t ShiftBytes(uint64_t crc, uint64_t bytes) {
   return crc == 0 ? 0 : format::CrcShift(CrcPowers(), crc, bytes);
@@ -35,7 +31,7 @@ const format::CrcPowers& CrcPowers() {
 }
 
 uint64_t Crc64(absl::string_view bytes, uint64_t before) {
-  return crc64_ecma_refl(before, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+  return ~RawCrc(~before, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
 }
 
 Checksum FromRawCrcs(const Region& region, Range range, uint64_t local, uint64_t global) {

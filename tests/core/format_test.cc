@@ -156,6 +156,19 @@ TEST(Elementary, NormalCdfIsAccurateFarIntoTheTail) {
   }
 }
 
+TEST(Crc, IsLiblzmasAtEveryLengthAndAlignment) {
+  std::mt19937_64 random(3);
+  std::string bytes(2100, 0);
+  for (char& byte : bytes) byte = static_cast<char>(random());
+  for (size_t size = 0; size < 2048; ++size) {
+    const char* start = &bytes[random() % 33];
+    const uint64_t before = random();
+    ASSERT_EQ(Crc64({start, size}, before),
+              lzma_crc64(reinterpret_cast<const uint8_t*>(start), size, before))
+        << size;
+  }
+}
+
 TEST(Crc, SharesFollowTheirDefinition) {
   const std::vector<Task> tasks = Tasks(Spec("normal", {9, 11}, Dtype::kF16), "2:7,3:5");
   const reference::Bytes whole = reference::BytesOf(Tasks(Spec("normal", {9, 11}, Dtype::kF16))[0]);

@@ -98,7 +98,7 @@ def test_a_proxy_that_damages_bytes_never_yields_a_wrong_file(server, tmp_path):
     cases = [
         (fault, at, False) for fault in ("flip", "drop", "repeat", "cut") for at in (20, 700_000)
     ]
-    cases += [("flip", at, True) for at in range(400, 520, 15)]  # In and around the request.
+    cases += [("flip", at, True) for at in range(0, 30, 3)]  # From the name onwards.
     with ThreadPoolExecutor(len(cases)) as pool:
         statuses = pool.map(lambda case: trials.damaged_download(server, tmp_path, *case), cases)
     outcome = dict(zip(cases, statuses, strict=True))

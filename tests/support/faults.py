@@ -17,9 +17,10 @@ def connect(address, *options):
 
 
 @contextlib.contextmanager
-def proxy(address, fault, at, upstream=False):
-    """Once, at byte `at` of a connection, does `fault`: flip, drop, repeat or cut.
+def proxy(address, fault, at, in_request=None):
+    """Once, at byte `at` of a server's answers, does `fault`: flip, drop, repeat or cut.
 
+    With `in_request`, it strikes what a client sends instead, counting from those bytes.
     Yields the proxy's address, and an event that is set when it has struck.
     """
     host, port = address.split(":")
@@ -30,6 +31,8 @@ def proxy(address, fault, at, upstream=False):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 index = at - position
+                if in_request:
+                    index = data.find(in_request) + at if in_request in data else -1
                 position += len(data)
                 if faulty and 0 <= index < len(data) and not struck.is_set():
                     struck.set()
@@ -45,9 +48,9 @@ def proxy(address, fault, at, upstream=False):
 
     def relay(client):
         with client, socket.create_connection((host, int(port))) as server:
-            up = threading.Thread(target=pump, args=(client, server, upstream), daemon=True)
+            up = threading.Thread(target=pump, args=(client, server, in_request), daemon=True)
             up.start()
-            pump(server, client, not upstream)
+            pump(server, client, not in_request)
             up.join()
 
     def accept():

@@ -80,9 +80,9 @@ def interrupted_download(folder, interrupt, flags=(), elements=40_000_000):
 
 def damaged_download(server, folder, fault, at, upstream=False):
     """Returns the exit status: 0 with the right file, or else there must be no file."""
-    request = one("normal", [300_000])
+    request = one("normal", [300_000], "--name", "weight")
     path = folder / f"{fault}-{at}-{upstream}.bin"
-    with proxy(server.address, fault, at, upstream) as (address, struck):
+    with proxy(server.address, fault, at, upstream and b"weight") as (address, struck):
         result = run("gen", *request, "--server", address, "-o", path, status=None)
     assert struck.is_set()
     if result.returncode == 0:

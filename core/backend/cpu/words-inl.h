@@ -62,10 +62,21 @@ class Philox {
   HWY_INLINE void Round(int round, V (&c)[4]) const {
     const V p0 = hn::BitCast(D(), hn::MulEven(c[0], hn::Set(D(), format::kPhiloxMultiplier0)));
     const V p1 = hn::BitCast(D(), hn::MulEven(c[2], hn::Set(D(), format::kPhiloxMultiplier1)));
-    c[0] = hn::Xor3(hn::Shuffle2301(p1), c[1], key0_[round]);
-    c[2] = hn::Xor3(hn::Shuffle2301(p0), c[3], key1_[round]);
+    c[0] = Mix(hn::Shuffle2301(p1), c[1], key0_[round]);
+    c[2] = Mix(hn::Shuffle2301(p0), c[3], key1_[round]);
     c[1] = p1;
     c[3] = p0;
+  }
+
+  static HWY_INLINE V Mix(V product, V word, V key) {
+#if HWY_TARGET == HWY_AVX2
+    // Left to itself, the compiler makes both XORs wait for the product.
+    V early = hn::Xor(word, key);
+    asm("" : "+x"(early.raw));
+    return hn::Xor(product, early);
+#else
+    return hn::Xor3(product, word, key);
+#endif
   }
 
   V stream_low_;
