@@ -13,6 +13,7 @@ add_library(sameseed_spec STATIC
   spec/expression.cc
   spec/initializer.cc
   spec/initializer_text.cc
+  spec/json_as_yaml.cc
   spec/layout.cc
   spec/manifest.cc
   spec/model.cc

@@ -5,6 +5,8 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 VENV=${SAMESEED_VENV:-$ROOT/build/venv}
 TOOLS=${SAMESEED_TOOLS:-$ROOT/build/tools}
+# Packages are installed uncompiled, so without this every process would compile PyTorch again.
+unset PYTHONDONTWRITEBYTECODE
 
 say() { printf '==> %s\n' "$*" >&2; }
 

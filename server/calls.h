@@ -32,7 +32,7 @@ class CallRecord {
 
   // The status to finish with.
   grpc::Status Conclude(const Outcome& outcome, bool shared) {
-    outcome_ = {outcome.status, false, "", outcome.outputs, outcome.work, outcome.first_name};
+    outcome_ = {outcome.status, false, nullptr, outcome.outputs, outcome.work, outcome.first_name};
     if (absl::IsCancelled(outcome.status) &&
         context_.deadline() <= std::chrono::system_clock::now()) {
       outcome_.status = absl::DeadlineExceededError("");
@@ -112,13 +112,24 @@ class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
 
   void End(const Outcome& outcome, bool shared = false) {
     if (outcome.status.ok()) {
-      context_.AddTrailingMetadata(wire::kResponseCrcKey, FormatCrc(Crc64(outcome.response)));
-      response_ = wire::ToByteBuffer(outcome.response);
+      std::string& bytes = *outcome.response;  // One copy serves every call that shared the job.
+      context_.AddTrailingMetadata(wire::kResponseCrcKey, FormatCrc(Crc64(bytes)));
+      response_ = wire::ToByteBuffer(
+          "", {outcome.response, reinterpret_cast<uint8_t*>(bytes.data())}, bytes.size());
+      const std::lock_guard lock(mutex_);
+      ticket_ = outcome.ticket;
+      unread_since_ = Clock::now();
     }
     Finish(record_.Conclude(outcome, shared));
   }
 
-  bool DropIfStalled(Clock::time_point /*cutoff*/) override { return false; }
+  bool DropIfStalled(Clock::time_point cutoff) override {
+    const std::lock_guard lock(mutex_);
+    if (!unread_since_ || *unread_since_ >= cutoff) return false;
+    unread_since_.reset();
+    context_.TryCancel();
+    return true;
+  }
 
  private:
   // gRPC calls neither of these until the handler, and so Run, has returned.
@@ -127,6 +138,10 @@ class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
   }
 
   void OnDone() override {
+    {
+      const std::lock_guard lock(mutex_);
+      unread_since_.reset();  // The context is about to go.
+    }
     record_.Report();
     std::exchange(on_done_, nullptr)(this);
   }
@@ -136,6 +151,10 @@ class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
   grpc::ByteBuffer& response_;
   OnCallDone on_done_;
   std::function<void()> leave_;
+
+  std::mutex mutex_;
+  std::shared_ptr<Admission::Ticket> ticket_;
+  std::optional<Clock::time_point> unread_since_;
 };
 
 // The job calls in under its own lock, so this never calls the job under `mutex_`.

@@ -142,11 +142,16 @@ void Job::OnPassEnd(const absl::Status& status) {
     return context_.workshop.turns.PushNext([self = shared_from_this()] { self->RunPass(); });
   }
   if (status.ok() && statistics_) {
-    outcome_.response = wire::SerializeStatistics(request_.tasks, statistics_->Take());
+    Answer(wire::SerializeStatistics(request_.tasks, statistics_->Take()));
   } else if (status.ok() && method_ == Method::kChecksum) {
-    outcome_.response = wire::SerializeChecksums(request_.tasks, checksums_);
+    Answer(wire::SerializeChecksums(request_.tasks, checksums_));
   }
   End(status);
+}
+
+void Job::Answer(std::string response) {
+  outcome_.response = std::make_shared<std::string>(std::move(response));
+  outcome_.ticket = ticket_;
 }
 
 void Job::End(const absl::Status& status, bool retry_later) {

@@ -26,12 +26,15 @@ struct Message {
 struct Outcome {
   absl::Status status;
   bool retry_later = false;
-  std::string response;  // Of a unary method.
+  std::shared_ptr<std::string> response;  // Of a unary method.
 
   // For the log and the metrics.
   uint64_t outputs = 0;
   uint64_t work = 0;
   std::string first_name;
+
+  // Whoever holds the response until it is read holds this too, so that its memory still counts.
+  std::shared_ptr<Admission::Ticket> ticket;
 };
 
 // Thread-safe. Its admission lasts as long as it does.
@@ -64,6 +67,7 @@ class Job : public std::enable_shared_from_this<Job> {
   void RunPass();
   bool OnBatch(const Batch& batch, std::shared_ptr<uint8_t> bytes);
   void OnPassEnd(const absl::Status& status);
+  void Answer(std::string response);
   void End(const absl::Status& status, bool retry_later = false);
 
   const Context context_;

@@ -91,7 +91,7 @@ void AddFlags(Flags& flags, ServerOptions& o) {
   flags.Add("max-message-size", "SIZE", Within(2 << 20, 1 << 30, ParseByteSize), o.max_message_size,
             "Size of one request (default 4MiB)");
   flags.Add("stall-timeout", "SECONDS", ParseSeconds, o.stall_timeout,
-            "Drop a stream that is not read for this long (default 60)");
+            "Drop a response that is not read for this long (default 60)");
   flags.Add("drain-timeout", "SECONDS", ParseSeconds, o.drain_timeout,
             "How long requests may go on after SIGTERM (default 25)");
 }

@@ -8,6 +8,7 @@
 #include <future>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "core/base/file.h"
 #include "core/base/status.h"
 #include "server/reloading_credentials.h"
@@ -180,6 +181,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
 
 void CaptureGrpcLog() {
   gpr_set_log_function([](gpr_log_func_args* entry) {
+    // There is one certificate, so the name that a client asks for does not matter.
+    if (absl::StartsWith(entry->message, "No match found for server name")) return;
     LogLine("warning", "grpc").Text("message", entry->message).Write();
   });
   google::protobuf::SetLogHandler(nullptr);  // A bad request already has its own line.

@@ -48,9 +48,16 @@ class Service final : public RawService {
   using Context = grpc::CallbackServerContext;
   using Bytes = grpc::ByteBuffer;
 
-  grpc::ServerWriteReactor<Bytes>* Generate(Context* context, const Bytes* buffer) override {
+  // gRPC would otherwise keep its copy, outside the memory budget, until the call ends.
+  static std::string Take(const Bytes& buffer) {
     std::string request;
-    wire::Flatten(*buffer, request);
+    wire::Flatten(buffer, request);
+    const_cast<Bytes&>(buffer).Clear();
+    return request;
+  }
+
+  grpc::ServerWriteReactor<Bytes>* Generate(Context* context, const Bytes* buffer) override {
+    std::string request = Take(*buffer);
     const auto call = std::make_shared<StreamCall>(
         *context, CallRecord(*context, wire::Method::kGenerate, request, metrics_), Forgetter());
     if (const absl::Status status = Enter(*context, call); !status.ok()) {
@@ -76,8 +83,7 @@ class Service final : public RawService {
 
   grpc::ServerUnaryReactor* Unary(wire::Method method, Context& context, const Bytes& buffer,
                                   Bytes& response) {
-    std::string request;
-    wire::Flatten(buffer, request);
+    std::string request = Take(buffer);
     const auto call = std::make_shared<UnaryCall>(
         context, CallRecord(context, method, request, metrics_), response, Forgetter());
     if (const absl::Status status = Enter(context, call); !status.ok()) {
@@ -85,7 +91,8 @@ class Service final : public RawService {
     } else if (method == wire::Method::kGetCapabilities) {
       Capabilities capabilities = jobs_.workshop.engine.capabilities();
       capabilities.max_work = jobs_.max_work;
-      call->End({.response = wire::SerializeCapabilities(capabilities)});
+      call->End(
+          {.response = std::make_shared<std::string>(wire::SerializeCapabilities(capabilities))});
     } else {
       call->Run(shared_, method, std::move(request));
     }

@@ -62,6 +62,7 @@ absl::Status CheckAgainstLock(const Subject& subject, std::vector<Checksum> made
   }
   if (unchecked > 0)
     std::fputs("sameseed: note: the lock's checksums are for another seed\n", stderr);
+  if (!faults.empty()) faults.emplace_back("if the lock was edited, lock the manifest again");
   if (faults.empty() && !subject.lock_problem.empty()) faults.push_back(subject.lock_problem);
   return faults.empty() ? absl::OkStatus() : Mismatch(absl::StrJoin(faults, "\n"));
 }
@@ -149,9 +150,10 @@ absl::Status Gen(const Flags& flags) {
   if (flags.json) return Print(FormatChecksums(selection, checksums, true));
   if (output == "-" || output == "/dev/stdout") return absl::OkStatus();
   const std::optional<std::string> digest = Digest(selection, checksums);
+  const bool raw = !max_file_size && writer.size() == BytesOf(selection.tasks);
   return Print(absl::StrFormat(
-      "wrote %s: %s, %s in %.2f s\n%s%s", Printable(output), Count(checksums.size(), "tensor"),
-      FormatBytes(static_cast<double>(writer.size())), clock.seconds(),
+      "wrote %s: %s, %s%s in %.2f s\n%s%s", Printable(output), Count(checksums.size(), "tensor"),
+      FormatBytes(static_cast<double>(writer.size())), raw ? " of raw bytes" : "", clock.seconds(),
       checksums.size() == 1 ? "crc64 " + FormatCrc(checksums[0].crc64) + "\n" : "",
       digest ? "digest " + *digest + "\n" : ""));
 }

@@ -1,5 +1,5 @@
 // verify and diff.
-#include "absl/container/flat_hash_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/strip.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/report.h"
@@ -43,6 +43,43 @@ void AdoptName(Side& side, const Side& other) {
   side.files.tensors.insert(std::move(node));
 }
 
+// Files may store a chosen tensor under a tied name that --only leaves out.
+void AdoptTies(Side& side, const Side& other, const NameFilter& only) {
+  if (side.subject != nullptr || other.subject == nullptr) return;
+  std::map<std::string, StoredTensor>& stored = side.files.tensors;
+  absl::flat_hash_map<const Plan*, const std::string*> left_out;
+  for (const Model::Tensor& tensor : other.subject->model.tensors) {
+    if (!only.Matches(tensor.name) && stored.contains(tensor.name)) {
+      left_out.emplace(tensor.plan.get(), &tensor.name);
+    }
+  }
+  const Selection& selection = other.subject->selection;
+  for (size_t i = 0; i < selection.tasks.size(); ++i) {
+    const Task& task = selection.tasks[i];
+    const auto tied = left_out.find(selection.sources[i].tensor->plan.get());
+    if (tied == left_out.end()) continue;
+    const auto found = stored.find(
+        task.part == Part::kScales ? ScalesName(*tied->second, task.plan->scaling) : *tied->second);
+    if (found != stored.end()) stored.emplace(task.name, found->second);
+  }
+}
+
+// Two files that hold the same part of a tensor, as those of one rank do, are compared on that
+// part.
+void AdoptParts(WeightFiles& first, WeightFiles& second) {
+  for (auto& [name, tensor] : first.tensors) {
+    const auto other = second.tensors.find(name);
+    if (other == second.tensors.end() || tensor.parts.size() != 1 ||
+        other->second.parts.size() != 1) {
+      continue;
+    }
+    Region& a = tensor.parts[0].region;
+    Region& b = other->second.parts[0].region;
+    if (a.shape != b.shape || a.slice != b.slice) continue;
+    for (Region* region : {&a, &b}) *region = Region::All(region->dtype, LocalShape(region->slice));
+  }
+}
+
 // Scales go with their tensors.
 void KeepChosen(Side& side, const NameFilter& only) {
   std::erase_if(side.files.tensors, [&](const auto& entry) {
@@ -66,11 +103,18 @@ absl::Status CompareSides(const Flags& flags, Side& expected, Side& actual) {
   SAMESEED_ASSIGN_OR_RETURN(const Choice choice, ChoiceOf(flags));
   AdoptName(actual, expected);
   AdoptName(expected, actual);
+  AdoptTies(actual, expected, choice.only);
+  AdoptTies(expected, actual, choice.only);
+  AdoptParts(expected.files, actual.files);
   std::vector<absl::string_view> names = expected.Names();
   for (const absl::string_view name : actual.Names()) names.push_back(name);
   SAMESEED_RETURN_IF_ERROR(choice.only.CheckEachMatches(names));
 
   Verdict verdict = {expected.label, actual.label};
+  if (const auto name = actual.OnlyName(); flags.init && !flags.name && name && !name->empty()) {
+    verdict.problems.push_back(
+        absl::StrCat("the file's tensor has a name; add --name ", Quote(*name)));
+  }
   uint64_t work = 0;
   for (Side* side : {&expected, &actual}) {
     KeepChosen(*side, choice.only);
@@ -87,6 +131,10 @@ absl::Status CompareSides(const Flags& flags, Side& expected, Side& actual) {
   SAMESEED_ASSIGN_OR_RETURN(verdict.comparison, Compare(before, after, Equality::kBytes, *source,
                                                         ProgressBar("comparing")));
   if (expected.subject != nullptr) verdict.digest = before.Digest();
+  // A tie and a copy hold equal bytes, but count differently in a digest.
+  if (verdict.ok() && actual.subject != nullptr && verdict.digest != after.Digest()) {
+    verdict.digest.reset();
+  }
   return verdict.Report(flags.json);
 }
 

@@ -4,6 +4,7 @@
 
 #include "client/cpp/download.h"
 #include "client/cpp/operation.h"
+#include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/engine/statistics.h"
@@ -114,9 +115,9 @@ class ReplicatedClient final : public Client {
       }
       return absl::OkStatus();
     };
-    SAMESEED_RETURN_IF_ERROR(
-        operation.ForEach(Apportion(tasks, PortionWork(work), kMostTasksInCall, true),
-                          sink != nullptr && sink->ordered() ? 1 : Calls(), handle));
+    const size_t calls = sink != nullptr && sink->ordered() ? 1 : Calls();
+    SAMESEED_RETURN_IF_ERROR(operation.ForEach(
+        Apportion(tasks, PortionWork(work, calls), kMostTasksInCall, true), calls, handle));
     return checksums;
   }
 
@@ -140,7 +141,7 @@ class ReplicatedClient final : public Client {
     };
     const size_t most_tasks = std::min<size_t>(kMostTasksInCall, (1 << 18) / bins);
     SAMESEED_RETURN_IF_ERROR(operation.ForEach(
-        Apportion(tasks, PortionWork(work) / 8, most_tasks, false), Calls(), handle));
+        Apportion(tasks, PortionWork(work, 8 * Calls()), most_tasks, false), Calls(), handle));
     return all;
   }
 
@@ -157,9 +158,13 @@ class ReplicatedClient final : public Client {
   size_t Calls() { return std::min(kMostCalls, kCallsForEachReplica * replicas_.size()); }
 
   // Several portions for each call at once, so that replicas finish together; small enough that a
-  // lost one is soon redone; and few enough to list.
-  uint64_t PortionWork(uint64_t total) {
-    return std::max(std::clamp<uint64_t>(total / (4 * Calls()), 1 << 22, 1 << 30), total >> 14);
+  // lost one is soon redone; and few enough to list. A lone server is given all but the largest
+  // requests at once, since when it drains it finishes only the calls that it has.
+  uint64_t PortionWork(uint64_t total, size_t calls) {
+    const bool lone = replicas_.size() == 1;
+    const uint64_t share = CeilDivide(total, (lone ? 1 : 4) * calls);
+    const uint64_t most = uint64_t{1} << (lone ? 34 : 30);
+    return std::max(std::clamp<uint64_t>(share, 1 << 22, most), total >> 14);
   }
 
   absl::Status Confirm(Operation& operation, const Portion& portion, const Answer& answer) const {

@@ -57,7 +57,8 @@ class Exchange {
   }
 
   CallResult Run() {
-    if (Send()) Receive();
+    result_.acknowledged = Send();
+    if (result_.acknowledged) Receive();
     grpc::Status status;
     stream_->Finish(&status, this);
     Await(5s);

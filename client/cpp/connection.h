@@ -33,6 +33,7 @@ struct CallResult {
   absl::Status status;
   bool from_receiver = false;  // Whether the status is the one that `receive` returned.
   std::optional<std::chrono::milliseconds> retry_after;
+  bool acknowledged = false;  // Whether the server took the request in.
 };
 
 // Thread-safe. Pings while calls are open, so a frozen server ends them as UNAVAILABLE.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "core/base/status.h"
 
 namespace sameseed::client {
@@ -13,6 +14,15 @@ using namespace std::chrono_literals;
 
 // A server that says it is full is alive, and worth waiting longer for.
 constexpr auto kExtraPatienceWhenFull = 12s;
+
+// Time that a replica spent working before it failed is not time spent failing, this many times.
+constexpr int kMostExcusedAttempts = 16;
+
+absl::Status WithAdvice(const absl::Status& status) {
+  if (!absl::StrContains(status.message(), "larger than max")) return status;
+  return {status.code(), absl::StrCat(status.message(), "; a long literal needs a server with a ",
+                                      "larger --max-message-size")};
+}
 
 bool WorthRetrying(const CallResult& result) {
   if (result.from_receiver || absl::IsInvalidArgument(result.status)) return false;
@@ -32,12 +42,14 @@ Operation::Operation(Replicas& replicas, std::chrono::milliseconds patience, uin
 absl::StatusOr<Replicas::Lease> Operation::Run(const Errand& errand) {
   std::optional<Clock::time_point> failing_since;
   Clock::duration patience = patience_;
+  int excused = 0;
   while (true) {
     SAMESEED_ASSIGN_OR_RETURN(
         Replicas::Lease lease,
         replicas_.Acquire(errand.excluded, failing_since.value_or(Clock::now()) + patience,
                           cancelled_));
     const uint64_t before = errand.headway ? errand.headway() : 0;
+    const Clock::time_point started = Clock::now();
     CallResult result = {CheckWork(work_, lease.max_work)};
     if (result.status.ok()) {
       result =
@@ -48,10 +60,13 @@ absl::StatusOr<Replicas::Lease> Operation::Run(const Errand& errand) {
     if (result.status.ok()) return lease;
     if (!retry) {
       const bool ours = result.from_receiver && !absl::IsDataLoss(result.status);
-      return ours ? result.status : At(lease.label, result.status);
+      return ours ? result.status : At(lease.label, WithAdvice(result.status));
     }
-    if (!failing_since || (errand.headway && errand.headway() != before))
+    if (!failing_since || (errand.headway && errand.headway() != before)) {
       failing_since = Clock::now();
+    } else if (result.acknowledged && !result.retry_after && excused++ < kMostExcusedAttempts) {
+      *failing_since += Clock::now() - started;
+    }
     patience = patience_ + (result.retry_after ? kExtraPatienceWhenFull : 0s);
   }
 }

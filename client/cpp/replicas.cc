@@ -27,6 +27,8 @@ struct Replicas::Replica {
 
 namespace {
 
+constexpr auto kGraceForUntried = 8s;
+
 // A name with one address of each family, such as localhost, is one machine. Otherwise each
 // address of the first family is a replica.
 std::vector<Endpoint> EndpointsOf(const HostPort& name, const std::vector<HostPort>& addresses) {
@@ -52,13 +54,14 @@ std::string Reason(const absl::Status& status, bool tls) {
   std::string reason(status.message());
   if (!absl::StartsWith(reason, "failed to connect")) return reason;
   reason.erase(0, reason.rfind(": ") + 2);
-  if (absl::StrContains(reason, "handshake") || absl::StrContains(reason, "Peer name")) {
+  if (absl::StrContains(reason, "handshake") || absl::StrContains(reason, "Peer name") ||
+      absl::StrContains(reason, "SSL routines")) {
     return reason + " (check --tls-ca, the server's name, and that it uses TLS)";
   }
   if (!absl::StrContains(reason, "Socket closed") && !absl::StrContains(reason, "reset"))
     return reason;
-  return reason +
-         (tls ? " (it may want a client certificate)" : " (it may want TLS: see --tls-ca)");
+  return reason + (tls ? " (it may want a client certificate, or another one)"
+                       : " (it may want TLS: see --tls-ca)");
 }
 
 }  // namespace
@@ -105,16 +108,17 @@ size_t Replicas::size() {
                                         [](const Replica& r) { return r.listed && !r.refused; }));
 }
 
-Replicas::Replica* Replicas::Choose(const Replica* excluded) {
+Replicas::Replica* Replicas::Choose(const Replica* excluded, bool prefer_connected) {
   Replica* best = nullptr;
-  std::tuple<int, bool, uint32_t> best_rank;
+  std::tuple<bool, int, bool, uint32_t> best_rank;
   for (Replica& replica : replicas_) {
     if (&replica == excluded || !replica.listed || replica.refused || replica.probing ||
         replica.rests_until > Clock::now()) {
       continue;
     }
     // Ties are broken at random, or a thousand ranks would all start on the first replica.
-    const std::tuple<int, bool, uint32_t> rank = {replica.leases, replica.failures > 0, random_()};
+    const decltype(best_rank) rank = {prefer_connected && replica.connection == nullptr,
+                                      replica.leases, replica.failures > 0, random_()};
     if (best != nullptr && rank >= best_rank) continue;
     best = &replica;
     best_rank = rank;
@@ -192,10 +196,16 @@ absl::StatusOr<Replicas::Lease> Replicas::Acquire(const Replica* excluded,
                                                   const std::atomic<bool>& cancelled) {
   std::unique_lock lock(mutex_);
   Replica* probed = nullptr;
+  bool disappointed = false;  // After one failed probe, a busy replica is better than an idle one.
   while (!cancelled) {
-    Replica* replica =
-        probed != nullptr && probed->connection != nullptr ? probed : Choose(excluded);
-    if (replica != probed && Clock::now() >= give_up) return Explain(excluded);
+    Replica* replica = probed != nullptr && probed->connection != nullptr
+                           ? probed
+                           : Choose(excluded, disappointed);
+    const bool untried =
+        replica != nullptr && replica->connection == nullptr && replica->failures == 0;
+    if (replica != probed && Clock::now() >= give_up + (untried ? kGraceForUntried : 0s)) {
+      return Explain(excluded);
+    }
     probed = nullptr;
     if (replica != nullptr && replica->connection != nullptr) {
       ++replica->leases;
@@ -204,7 +214,12 @@ absl::StatusOr<Replicas::Lease> Replicas::Acquire(const Replica* excluded,
     }
     if (replica != nullptr) {
       Probe(*replica, &cancelled, lock);
-      if (replica->connection != nullptr) probed = replica;
+      if (replica->connection != nullptr) {
+        probed = replica;
+      } else {
+        disappointed = true;
+        Resolve(lock);
+      }
       continue;
     }
     Resolve(lock);

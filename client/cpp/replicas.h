@@ -38,7 +38,7 @@ class Replicas {
   size_t size();
 
   // The least busy replica that works, other than `excluded`. Waits until `give_up` for one, unless
-  // waiting cannot help.
+  // waiting cannot help, and a little longer while some have not been tried.
   absl::StatusOr<Lease> Acquire(const Replica* excluded, Clock::time_point give_up,
                                 const std::atomic<bool>& cancelled);
 
@@ -50,7 +50,7 @@ class Replicas {
 
  private:
   void Resolve(std::unique_lock<std::mutex>& lock);
-  Replica* Choose(const Replica* excluded);
+  Replica* Choose(const Replica* excluded, bool prefer_connected);
   void Probe(Replica& replica, const std::atomic<bool>* cancelled,
              std::unique_lock<std::mutex>& lock);
   void Rest(Replica& replica, const absl::Status& why, std::chrono::milliseconds least);

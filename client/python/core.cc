@@ -245,6 +245,10 @@ void BindEngine(nb::module_& m) {
              MemorySink sink(pointers);
              Unlocked([&](const Progress& progress) { return engine.Fill(tasks, sink, progress); });
            })
+      .def("check_cuda",
+           [](Engine& engine, int ordinal) {
+             Unlocked([&](const Progress&) { return engine.CheckDevice(ordinal); });
+           })
       .def("fill_cuda",
            [](Engine& engine, const Task& task, int ordinal, uintptr_t address, uintptr_t stream) {
              Unlocked([&](const Progress&) {

@@ -18,6 +18,10 @@ namespace sameseed {
 absl::StatusOr<HostPort> HostPort::Parse(absl::string_view text) {
   absl::string_view host = absl::StripAsciiWhitespace(text);
   for (const char* scheme : {"grpc://", "http://", "dns:///"}) absl::ConsumePrefix(&host, scheme);
+  if (absl::StartsWith(host, "https://") || absl::StartsWith(host, "grpcs://")) {
+    return BadInput(Excerpt(text),
+                    " is not an address; write HOST:PORT, and add --tls or --tls-ca");
+  }
   absl::ConsumeSuffix(&host, "/");
   uint32_t port = kDefaultPort;
   bool valid = !host.empty();

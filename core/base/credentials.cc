@@ -8,6 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "core/base/document_text.h"
 #include "core/base/file.h"
@@ -70,6 +71,7 @@ absl::StatusOr<std::vector<std::string>> ReadTokens(const std::string& path) {
   std::vector<std::string> tokens;
   for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
     const absl::string_view token = absl::StripAsciiWhitespace(line);
+    if (absl::StartsWith(token, "#")) continue;
     if (token.size() > 4096 || !std::all_of(token.begin(), token.end(), absl::ascii_isprint)) {
       return BadInput(Printable(path), ": a token must be printable ASCII, of at most 4096 bytes");
     }

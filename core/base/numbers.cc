@@ -40,7 +40,7 @@ std::string WithoutDigitSeparators(absl::string_view text) {
 
 std::optional<__int128> Number::Whole() const {
   if (integer) return integer;
-  if (std::abs(real) <= 0x1p53 && real == std::trunc(real)) return static_cast<int64_t>(real);
+  if (std::abs(real) < 0x1p53 && real == std::trunc(real)) return static_cast<int64_t>(real);
   return std::nullopt;
 }
 
@@ -69,7 +69,7 @@ absl::StatusOr<uint64_t> ParseUint64(absl::string_view text) {
   if (!negative) absl::ConsumePrefix(&digits, "+");
   SAMESEED_ASSIGN_OR_RETURN(const Number number, ParseNumber(digits));
   const std::optional<__int128> whole = number.Whole();
-  if (!whole && !negative && number.real > 0x1p53 && number.real <= 0x1p64) {
+  if (!whole && !negative && number.real >= 0x1p53 && number.real <= 0x1p64) {
     return BadInput(Excerpt(text), " may have been rounded on its way here; write every digit");
   }
   if (negative || !whole || *whole > UINT64_MAX) {

@@ -15,7 +15,7 @@ struct Number {
   static Number Real(double value) { return {value, std::nullopt}; }
   static Number Integer(__int128 value) { return {static_cast<double>(value), value}; }
 
-  // The exact integer, which a real has too if it is whole and no greater than 2^53.
+  // The exact integer, which a real has too if it is whole and under 2^53.
   std::optional<__int128> Whole() const;
 
   double real = 0;

@@ -78,13 +78,14 @@ Capabilities Engine::capabilities() const {
 
 absl::StatusOr<std::shared_ptr<GpuBackend>> Engine::GpuAt(int ordinal) {
   const std::lock_guard lock(mutex_);
-  auto found = callers_gpus_.find(ordinal);
-  if (found == callers_gpus_.end()) {
-    found =
-        callers_gpus_.emplace(ordinal, trusted_.OpenTestedGpu(options_.hardware, ordinal)).first;
+  std::shared_ptr<GpuBackend>& gpu = callers_gpus_[ordinal];
+  if (gpu == nullptr) {  // A failure is not kept: the GPU may only have been short of memory.
+    SAMESEED_ASSIGN_OR_RETURN(gpu, trusted_.OpenTestedGpu(options_.hardware, ordinal));
   }
-  return found->second;
+  return gpu;
 }
+
+absl::Status Engine::CheckDevice(int ordinal) { return GpuAt(ordinal).status(); }
 
 absl::Status Engine::FillDevice(const Task& task, int ordinal, void* out, gpu::Stream stream) {
   SAMESEED_ASSIGN_OR_RETURN(const std::shared_ptr<GpuBackend> gpu, GpuAt(ordinal));
@@ -92,7 +93,8 @@ absl::Status Engine::FillDevice(const Task& task, int ordinal, void* out, gpu::S
   // The GPU is used from this thread alone: its current device is the one that the caller chose.
   Dispatcher dispatcher(*trusted_.kernels, {gpu}, {}, options_.warn);
   ThreadTeam alone(1);
-  Cursor cursor({&task, 1}, dispatcher, supported ? alone : team_,
+  const bool amax_on_gpu = task.plan->random && task.plan->steps.empty();
+  Cursor cursor({&task, 1}, dispatcher, amax_on_gpu ? alone : team_,
                 {.with_bytes = !supported,
                  .max_bytes = kUploadBytes,
                  .skipped_elements = 0,

@@ -37,6 +37,9 @@ class Engine final : public Generator {
   // contents are undefined.
   absl::Status FillDevice(const Task& task, int ordinal, void* out, gpu::Stream stream);
 
+  // Whether FillDevice can use that GPU: it opens, and passes its self-test.
+  absl::Status CheckDevice(int ordinal);
+
   // For schedulers other than this one: see cursor.h.
   Dispatcher& dispatcher() { return dispatcher_; }
   ThreadTeam& team() { return team_; }
@@ -51,7 +54,7 @@ class Engine final : public Generator {
   Dispatcher dispatcher_;
   ThreadTeam team_;
   std::mutex mutex_;
-  std::map<int, absl::StatusOr<std::shared_ptr<GpuBackend>>> callers_gpus_;
+  std::map<int, std::shared_ptr<GpuBackend>> callers_gpus_;
 };
 
 }  // namespace sameseed

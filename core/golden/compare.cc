@@ -44,7 +44,7 @@ void AddSpecChanges(const std::string& name, const Entry& expected, const Entry&
 std::vector<FieldChange> ChangedFields(const std::string& name, const Entry& expected,
                                        const Entry& actual, Equality equality) {
   std::vector<FieldChange> changes;
-  if (expected.shape != actual.shape) {
+  if (expected.shape != actual.shape && !expected.foreign() && !actual.foreign()) {
     changes.push_back({"shape", FormatShape(expected.shape), FormatShape(actual.shape)});
   }
   if (expected.TypeName() != actual.TypeName()) {
@@ -57,6 +57,21 @@ std::vector<FieldChange> ChangedFields(const std::string& name, const Entry& exp
   }
   if (other_bytes) changes.push_back({"crc64", FormatCrc(expected.crc64), FormatCrc(actual.crc64)});
   return changes;
+}
+
+// Equal checksums from locks prove nothing if a spec has been edited since. Where the specs differ,
+// the values decide.
+absl::Status FindStaleChecksum(const Entry& expected, const Entry& actual, Generator& generator,
+                               Difference& difference) {
+  std::vector<FieldChange> changes;
+  AddSpecChanges(difference.name, expected, actual, changes);
+  if (changes.empty()) return absl::OkStatus();
+  SAMESEED_ASSIGN_OR_RETURN(const std::vector<Checksum> real,
+                            generator.Generate({*expected.task, *actual.task}, nullptr, nullptr));
+  if (real[0].crc64 == real[1].crc64) return absl::OkStatus();
+  difference.fields = std::move(changes);
+  difference.cause = "a lock was edited, and its checksum is out of date";
+  return absl::OkStatus();
 }
 
 // The names in `model` that `files` lacks with no tied name to stand in for them.
@@ -97,8 +112,11 @@ void FindRenames(const Inventory& expected, const Inventory& actual,
       same.back()->cause = "renamed from " + Quote(difference.name);
       same.pop_back();
     } else if (difference.cause.empty()) {
-      const auto found = random_tensors.find(Contents(actual.entries.at(difference.name)));
-      if (found == random_tensors.end() || *found->second == difference.name) continue;
+      const Key now = Contents(actual.entries.at(difference.name));
+      const auto found = random_tensors.find(now);
+      const auto before = expected.entries.find(difference.name);
+      const bool own = before != expected.entries.end() && Contents(before->second) == now;
+      if (found == random_tensors.end() || own) continue;
       difference.cause = "it holds the values of " + Quote(*found->second);
     }
   }
@@ -117,6 +135,8 @@ absl::StatusOr<Comparison> Compare(const Inventory& expected, const Inventory& a
   for (const std::string* name : Absent(actual, expected)) {
     differences.push_back({*name, Difference::kExtra});
   }
+  const bool doubtful = equality == Equality::kBytes && !expected.from_files &&
+                        !actual.from_files && (expected.on_trust || actual.on_trust);
   uint64_t to_explain = 0;
   for (const auto& [name, entry] : expected.entries) {
     const auto other = actual.entries.find(name);
@@ -125,6 +145,9 @@ absl::StatusOr<Comparison> Compare(const Inventory& expected, const Inventory& a
     difference.cause = entry.problem.empty() ? other->second.problem : entry.problem;
     if (difference.cause.empty()) {
       difference.fields = ChangedFields(name, entry, other->second, equality);
+    }
+    if (doubtful && difference.fields.empty()) {
+      SAMESEED_RETURN_IF_ERROR(FindStaleChecksum(entry, other->second, generator, difference));
     }
     if (difference.cause.empty() && difference.fields.empty()) {
       ++comparison.matching;

@@ -182,11 +182,8 @@ absl::StatusOr<bool> IsModelInOtherDtype(const Entry& model, const Entry& stored
 
 absl::Status Explain(const Entry& expected, const Entry& actual, Generator& generator,
                      Difference& difference) {
-  const auto foreign = [](const Entry& entry) {
-    return entry.TypeName() != Info(entry.dtype).name;
-  };
-  if ((expected.stored == nullptr && actual.stored == nullptr) || foreign(expected) ||
-      foreign(actual) || Elements(expected.shape) != Elements(actual.shape)) {
+  if ((expected.stored == nullptr && actual.stored == nullptr) || expected.foreign() ||
+      actual.foreign() || Elements(expected.shape) != Elements(actual.shape)) {
     return absl::OkStatus();
   }
   const bool given_expected = actual.stored != nullptr;

@@ -77,8 +77,7 @@ absl::StatusOr<std::vector<Checksum>> HashParts(const WeightFiles& files, Thread
 }  // namespace
 
 std::string Inventory::Entry::TypeName() const {
-  const bool foreign = stored != nullptr && !stored->parts[0].foreign_type.empty();
-  return foreign ? stored->parts[0].foreign_type : std::string(Info(dtype).name);
+  return foreign() ? stored->parts[0].foreign_type : std::string(Info(dtype).name);
 }
 
 absl::StatusOr<Inventory> Inventory::Of(const Selection& selection, Generator& generator,
@@ -92,6 +91,7 @@ absl::StatusOr<Inventory> Inventory::Of(const Selection& selection, Generator& g
     SAMESEED_ASSIGN_OR_RETURN(checksums, generator.Generate(tasks, nullptr, progress));
   }
   Inventory inventory;
+  inventory.on_trust = recorded;
   for (size_t i = 0; i < tasks.size(); ++i) {
     Entry& entry = inventory.entries[tasks[i].name];
     entry.dtype = tasks[i].region.dtype;

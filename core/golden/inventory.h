@@ -18,6 +18,8 @@ namespace sameseed {
 
 struct Inventory {
   struct Entry {
+    // Whether its dtype is one that sameseed does not make. Its shape is then part of TypeName.
+    bool foreign() const { return stored != nullptr && !stored->parts[0].foreign_type.empty(); }
     std::string TypeName() const;
 
     Dtype dtype = Dtype::kF32;
@@ -47,6 +49,7 @@ struct Inventory {
 
   std::map<std::string, Entry> entries;
   bool from_files = false;
+  bool on_trust = false;  // Whether the checksums are those that a lock recorded.
 };
 
 // Why the digest that a lock records is not that of its own entries, or else empty.

@@ -148,7 +148,9 @@ class Reader {
       return At(key, Read(value, parse, manifest_.digest));
     }
     if (const auto status = ReadSetting(key, value, manifest_.defaults)) return At(key, *status);
-    return BadInput(UnknownName("key", key, {"format", "seed", "dtype", "scaling", "tensors"}));
+    return BadInput(
+        UnknownName("key", key, {"format", "seed", "dtype", "scaling", "tensors"}),
+        value.kind == Node::kMap ? " (an anchor goes on the first tensor to use it)" : "");
   }
 
   absl::StatusOr<NamePattern> ParseName(absl::string_view text) const {
@@ -178,8 +180,16 @@ class Reader {
     return CheckFields(entry);
   }
 
-  // Inside { }, YAML splits normal(mean=0, std=1) at its comma.
+  // Inside { } or [ ], YAML splits normal(mean=0, std=1) at its comma.
   static absl::Status WithCommaAdvice(const absl::Status& error, const Node& map, size_t key) {
+    const auto unbalanced = [](const Node* item) {
+      return item->plain && std::count(item->text.begin(), item->text.end(), '(') >
+                                std::count(item->text.begin(), item->text.end(), ')');
+    };
+    const std::vector<const Node*>& items = map.children[key + 1]->children;
+    if (items.size() > 1 && std::any_of(items.begin(), items.end() - 1, unbalanced)) {
+      return BadInput("inside [ ], a value with a comma needs quotes round it");
+    }
     const std::string& text = map.children[key + 1]->text;
     const bool split = key + 2 < map.children.size() && map.children[key + 3]->text.empty() &&
                        map.children[key + 3]->kind == Node::kNull && absl::StrContains(text, '(');

@@ -1,6 +1,10 @@
 #include "core/spec/name_pattern.h"
 
+#include <algorithm>
+
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "core/base/arithmetic.h"
 #include "core/base/numbers.h"
 #include "core/base/status.h"
@@ -8,6 +12,22 @@
 #include "core/spec/plan.h"
 
 namespace sameseed {
+namespace {
+
+// Whether text that is no range starts like an attempt at one: {0..n}, {0..2, {0-2} or {0:2}.
+bool IsMistypedRange(absl::string_view text) {
+  const auto skip_number = [&] {
+    const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+    text.remove_prefix(digits);
+    return digits > 0;
+  };
+  if (!absl::ConsumePrefix(&text, "{") || !skip_number()) return false;
+  if (absl::StartsWith(text, "..") || absl::StartsWith(text, "\u2026")) return true;
+  return (absl::ConsumePrefix(&text, "-") || absl::ConsumePrefix(&text, ":")) && skip_number() &&
+         absl::StartsWith(text, "}");
+}
+
+}  // namespace
 
 absl::StatusOr<NamePattern> NamePattern::Parse(absl::string_view text) {
   SAMESEED_RETURN_IF_ERROR(CheckName(text));
@@ -20,6 +40,9 @@ absl::StatusOr<NamePattern> NamePattern::Parse(absl::string_view text) {
       ends = absl::StrSplit(text.substr(i + 1, close - i - 1), "..");
     }
     if (ends.size() < 2) {
+      if (IsMistypedRange(text.substr(i))) {
+        return BadInput("the range in ", Excerpt(text), " is not of the form {FIRST..LAST}");
+      }
       pattern.texts_.back() += text[i];
       continue;
     }

@@ -81,6 +81,7 @@ absl::Status CheckReach(const Plan& plan, double value) {
   const auto rounded = static_cast<float>(value);
   const Dtype dtype = plan.steps.empty() && std::isfinite(rounded) ? plan.dtype : Dtype::kF32;
   if (!Overflows(dtype, rounded)) return absl::OkStatus();
+  if (std::isinf(value)) return BadInput("values can be too large for f32");
   return BadInput("values can reach ", absl::SixDigits(value), ", which is too large for ",
                   Info(dtype).name);
 }
@@ -90,6 +91,11 @@ absl::Status CheckValue(const Plan& plan, const Number& value) {
   if (!info.is_integer()) return CheckReach(plan, value.real);
   const std::optional<__int128> whole = value.Whole();
   if (whole && *whole >= info.least && *whole <= info.most) return absl::OkStatus();
+  if (!whole && plan.dtype == Dtype::kI64 && std::abs(value.real) >= 0x1p53 &&
+      std::abs(value.real) <= 0x1p63) {
+    return BadInput(FormatNumber(value),
+                    " may have been rounded on its way here; write every digit");
+  }
   return BadInput(info.name, " holds whole numbers from ", info.least, " to ", info.most, ", not ",
                   FormatNumber(value));
 }

@@ -55,7 +55,8 @@ absl::Status CheckShape(const Shape& shape) {
 absl::Status CheckSlice(const Slice& slice, const Shape& shape) {
   if (slice.size() != shape.size()) {
     return BadInput("the slice has ", slice.size(), " axes, but the shape ", FormatShape(shape),
-                    " has ", shape.size());
+                    " has ", shape.size(),
+                    slice.size() > shape.size() ? "; leave out trailing axes" : "");
   }
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const auto [begin, end] = slice[axis];
@@ -111,13 +112,17 @@ Shape Coordinates(const Shape& shape, uint64_t index) {
 
 absl::StatusOr<Shape> ParseShape(absl::string_view text) {
   std::string list(Unbracket(text));
+  if (absl::StrContains(list, '*')) {
+    return BadInput(Excerpt(text),
+                    " could be a product or two sizes; multiply it out, or use commas");
+  }
   // Without commas an x separates, so 0x4 is the empty shape [0, 4]; "0x4," is hexadecimal.
   if (!absl::StrContains(list, ',')) {
     if (absl::StartsWithIgnoreCase(list, "0x") && list.size() > 3 &&
         list.find_first_of("xX", 2) == std::string::npos) {
       return BadInput(Excerpt(text), " could be hexadecimal or two sizes; use commas");
     }
-    list = absl::StrReplaceAll(list, {{"x", ","}, {"X", ","}, {"\u00d7", ","}, {"*", ","}});
+    list = absl::StrReplaceAll(list, {{"x", ","}, {"X", ","}, {"\u00d7", ","}});
     if (absl::EndsWith(list, ",")) list += ',';  // "4x" lacks a size; "4," does not.
   }
   Shape shape;

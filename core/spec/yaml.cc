@@ -3,16 +3,14 @@
 #include <yaml.h>
 
 #include <algorithm>
-#include <optional>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_format.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/spec/json_as_yaml.h"
 
 namespace sameseed::yaml {
 namespace {
@@ -27,31 +25,6 @@ absl::string_view View(const yaml_char_t* text, size_t size) {
 
 std::string Anchor(const yaml_char_t* anchor) {
   return anchor == nullptr ? "" : reinterpret_cast<const char*>(anchor);
-}
-
-// JSON writes characters past U+FFFF as two \u escapes, and YAML as one \U escape.
-std::string JoinSurrogates(absl::string_view json) {
-  const auto escape = [&](size_t at, uint32_t top_bits) -> std::optional<uint32_t> {
-    uint32_t unit = 0;
-    if (at + 6 <= json.size() && json.substr(at, 2) == "\\u" &&
-        absl::SimpleHexAtoi(json.substr(at + 2, 4), &unit) && unit >> 10 == top_bits) {
-      return unit & 0x3FF;
-    }
-    return std::nullopt;
-  };
-  std::string joined;
-  for (size_t i = 0; i < json.size();) {
-    const std::optional<uint32_t> high = json[i] == '\\' ? escape(i, 0x36) : std::nullopt;
-    if (const std::optional<uint32_t> low = high ? escape(i + 6, 0x37) : std::nullopt) {
-      absl::StrAppendFormat(&joined, "\\U%08x", 0x10000 + (*high << 10) + *low);
-      i += 12;
-    } else {
-      const absl::string_view taken = json.substr(i, json[i] == '\\' ? 2 : 1);
-      joined.append(taken.data(), taken.size());
-      i += taken.size();
-    }
-  }
-  return joined;
 }
 
 absl::Status SyntaxError(const yaml_parser_t& parser, absl::string_view text) {
@@ -72,6 +45,11 @@ absl::Status SyntaxError(const yaml_parser_t& parser, absl::string_view text) {
     advice = "; the file holds an unresolved merge conflict";
   } else if (absl::StrContains(line, "\u00a0")) {
     advice = "; the line holds a no-break space (U+00A0)";
+  } else if (absl::StartsWith(content, "```")) {
+    advice = "; remove the Markdown fence";
+  } else if (absl::StartsWith(text, "//") || absl::StrContains(text, " // ") ||
+             absl::StrContains(text, "\n//")) {
+    advice = "; comments start with #, not //";
   } else if (absl::StrContains(content, "..") || absl::StrContains(content, "([")) {
     advice = "; put quotes round text that holds {ranges} or [lists]";
   } else if (parser.context != nullptr) {
@@ -222,8 +200,8 @@ class Builder {
 
 absl::StatusOr<Document> Document::Parse(const std::string& text) {
   const bool json = absl::StartsWith(absl::StripLeadingAsciiWhitespace(text), "{");
-  const std::string joined = json ? JoinSurrogates(text) : "";
-  const std::string& input = json ? joined : text;
+  const std::string respelt = json ? JsonAsYaml(text) : "";
+  const std::string& input = json ? respelt : text;
 
   yaml_parser_t parser;
   if (yaml_parser_initialize(&parser) == 0) return absl::ResourceExhaustedError("out of memory");

@@ -1,9 +1,11 @@
 """Whatever happens to replicas or to the network, the file is right or there is none."""
 
+import contextlib
 import os
 import re
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -38,6 +40,42 @@ def restart_in_turn(*servers):
 def test_losing_a_replica_in_mid_stream_changes_nothing(tmp_path, interrupt):
     slow = ["--cpu-target", "scalar", "--threads", 1, "--drain-timeout", 0]
     assert trials.interrupted_download(tmp_path, interrupt, slow, 20_000_000)
+
+
+def test_frozen_replicas_do_not_keep_a_healthy_one_from_being_used():
+    with contextlib.ExitStack() as stack:
+        healthy, *frozen = (stack.enter_context(Server()) for _ in range(6))
+        for server in frozen:
+            server.process.send_signal(signal.SIGSTOP)
+        addresses = ",".join(server.address for server in (*frozen, healthy))
+        assert report("hash", *REQUEST, "--server", addresses) == report("hash", *REQUEST)
+
+
+def test_time_spent_working_does_not_use_up_the_clients_patience():
+    with contextlib.ExitStack() as stack:
+        alive = [stack.enter_context(Server("--threads", 1)) for _ in range(3)]
+        # One scale for the whole tensor, so that the request is one call.
+        endless = one("normal", [1 << 39], "--dtype", "f8_e5m2", "--scaling", "dynamic")
+        client = start("hash", *endless, "--server", ",".join(s.address for s in alive))
+        try:
+            for seconds in (0, 17, 0):
+                trials.wait_until(lambda: any(s.metric("active_requests") for s in alive))
+                (busy,) = (s for s in alive if s.metric("active_requests"))
+                time.sleep(seconds)
+                busy.kill()
+                alive.remove(busy)
+        finally:
+            client.kill()
+            client.communicate()
+
+
+def test_a_lone_server_that_drains_finishes_the_command():
+    request = one("normal", [40_000_000])
+    with Server("--cpu-target", "scalar", "--threads", 1) as server:
+        client = start("hash", *request, "--server", server.address)
+        trials.wait_until(lambda: server.metric("active_requests") == 2)
+        server.stop()
+        assert client.communicate(timeout=30)[0].decode() == run("hash", *request).stdout
 
 
 def test_one_request_is_spread_over_all_replicas():

@@ -112,6 +112,40 @@ def test_check_says_what_changed_and_names_the_fix(weights):
     assert "seed: 42 -> 43" in run("lock", "m.yaml", "--check", "--seed", 43, status=1).stdout
 
 
+def test_the_fix_for_part_of_a_lock_keeps_the_rest(weights):
+    Path("m.yaml").write_text(MANIFEST.replace("zeros", "ones"))
+    run(*shlex.split(report("lock", "m.yaml", "--check", "--only", "bias", status=1)["fix"])[1:])
+    run("lock", "m.yaml", "--check")
+
+
+def test_an_edited_lock_is_not_taken_on_trust(weights):
+    Path("edited.lock").write_text(Path("m.lock").read_text().replace("std=0.01", "std=0.02"))
+    for other in ("m.lock", "m.yaml"):
+        assert "init" in differences("diff", "edited.lock", other)["embed"]["fields"]
+    assert "did not fit" in run("lock", "edited.lock").stderr
+    assert not run("lock", "m.lock").stderr
+
+
+@pytest.mark.parametrize("victim", ["other.yaml", "m.safetensors"])
+def test_a_lock_replaces_nothing_but_a_lock(weights, victim):
+    Path("other.yaml").write_text(MANIFEST)
+    assert "not a lock" in run("lock", "m.yaml", "-o", victim, status=2).stderr
+
+
+def test_only_finds_a_tie_under_its_other_name(weights):
+    run("verify", "m.safetensors", "--lock", "m.lock", "--only", "head")
+    run("diff", "m.safetensors", "m.yaml", "--only", "head")
+    assert "head" in differences("diff", "m.safetensors", "m.yaml", "--only", "head", "--seed", 1)
+
+
+def test_two_files_of_one_rank_are_compared_on_their_part(weights):
+    for seed in (1, 2):
+        run("gen", "m.yaml", "--shard", "1/2", "--seed", seed, "-o", f"{seed}.safetensors")
+    run("diff", "1.safetensors", "1.safetensors")
+    changed = differences("diff", "1.safetensors", "2.safetensors")
+    assert "bias" not in changed and changed["embed"]["elements"]["differing"] == 15
+
+
 def test_verify_ignores_order_metadata_and_how_ties_are_stored(weights):
     twice = {**weights, "head": weights["embed"].copy()}
     other_name = {name: array for name, array in twice.items() if name != "embed"}
@@ -228,19 +262,21 @@ def test_what_is_not_a_whole_weight_file_is_named(weights, damage, complaint):
     assert complaint in run("verify", "x.safetensors", "--lock", "m.lock", status=2).stderr
 
 
-def test_awkward_names_stay_text_everywhere(server):
+@pytest.mark.parametrize("ascii_only", [True, False])
+def test_awkward_names_stay_text_everywhere(server, ascii_only):
     names = [
         'q"uo\\te',
         "new\nline\x1b[2J\x00",
         "../../up",
-        "\U0001f600\u2028\u00e9",
+        "\U0001f600\u2028\u00e9\x7f\x85\uffff",
+        "{q,k} {a..b}",
         "<<",
         "null",
         "x" * 3000,
     ]
     tensors = {name: {"shape": [2], "init": "normal"} for name in names}
-    text = json.dumps({"seed": 1, "tensors": tensors}).replace('"xxx', '? "xxx')
-    Path("m.json").write_text(text)
+    text = json.dumps({"seed": 1, "tensors": tensors}, ensure_ascii=ascii_only)
+    Path("m.json").write_bytes(text.encode())
     run("lock", "m.json", "-o", "m.lock")
     assert yaml.safe_load(Path("m.lock").read_text())["tensors"].keys() == tensors.keys()
     run("gen", "m.lock", "--server", server.address, "--max-file-size", "1GB", "-o", "out")

@@ -163,6 +163,22 @@ def test_stalled_readers_hold_up_nobody_and_are_dropped():
         wait_until(lambda: server.metric("reserved_memory_bytes") == 0)
 
 
+def test_an_unread_answer_keeps_its_place_until_it_is_dropped():
+    tensors = [tensor(1, name=f"{i:0900}")["tensors"][0] for i in range(1000)]
+    request = messages.ChecksumRequest(format=1, tensors=tensors).SerializeToString()
+    with (
+        Server("--stall-timeout", 1) as server,
+        connect(server.address, *trials.SMALL_WINDOW) as channel,
+    ):
+        call = channel.unary_stream("/sameseed.v1.Sameseed/Checksum")(request)
+        wait_until(lambda: server.metric("work_total") > 0)
+        held = server.metric("reserved_memory_bytes")
+        assert held > len(request) or server.metric("stalled_streams_total") == 1
+        wait_until(lambda: server.metric("stalled_streams_total") == 1)
+        wait_until(lambda: server.metric("reserved_memory_bytes") == 0)
+        call.cancel()
+
+
 def test_more_streams_than_run_at_once_are_all_correct():
     with Server("--max-active", 16) as server:
         trials.concurrent_streams(server, 100, 300_000)

@@ -74,9 +74,9 @@ def test_certificates_reload_and_a_broken_rotation_is_ridden_out(tmp_path):
 
 
 def test_tokens_are_required_and_never_logged(tmp_path):
-    (tmp_path / "tokens").write_bytes(b"\xef\xbb\xbffirst-secret\r\n\r\nsecond-secret\r\n")
-    (tmp_path / "right").write_text("second-secret\n")
-    (tmp_path / "wrong").write_text("second-secre")
+    (tmp_path / "tokens").write_bytes(b"\xef\xbb\xbffirst-secret\r\n\r\n# b\r\nsecond-secret\r\n")
+    (tmp_path / "right").write_text("# Ours.\nsecond-secret\n")
+    (tmp_path / "wrong").write_text("# b\nsecond-secre")
     with Server("--token-file", "tokens") as server:
         run(*HASH, "--server", server.address, "--token-file", "right")
         for flags in ([], ["--token-file", "wrong"]):

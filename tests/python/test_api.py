@@ -67,6 +67,7 @@ def test_manifests_load_save_and_pickle(server):
 
 def test_the_gil_is_released_and_ctrl_c_is_heard():
     endless = sameseed.Manifest("seed: 1\ntensors: {w: {shape: 1000000x100000000, init: normal}}")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()  # Needs the GIL to fire.
     with pytest.raises(KeyboardInterrupt):
         endless.digest()

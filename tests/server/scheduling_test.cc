@@ -187,7 +187,7 @@ TEST_F(Jobs, EqualChecksumRequestsShareOneJobThatOutlivesTheFirstCaller) {
   for (const size_t i : {1, 2}) {
     const auto [outcome, shared] = answers[i].get_future().get();
     EXPECT_TRUE(shared);
-    EXPECT_EQ(Must(wire::ParseChecksums(outcome.response, 1))[0].crc64, Crc64(Expected(modest_)));
+    EXPECT_EQ(Must(wire::ParseChecksums(*outcome.response, 1))[0].crc64, Crc64(Expected(modest_)));
   }
   turns_.reset();  // The promises must outlive the thread that set them.
 }

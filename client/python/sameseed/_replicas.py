@@ -24,6 +24,9 @@ _HOPELESS = (
     grpc.StatusCode.UNIMPLEMENTED,
 )
 _EXTRA_PATIENCE_WHEN_FULL = 12.0
+_GRACE_FOR_UNTRIED = 8.0
+# Time that a replica spent working before it failed is not time spent failing, this many times.
+_MOST_EXCUSED_ATTEMPTS = 16
 
 
 def _join(host: str, port: int) -> str:
@@ -69,19 +72,26 @@ class Replicas:
     def run(self, attempt: Callable[[grpc.Channel], T], headway: Callable[[], object]) -> T:
         """Retries, with backoff and jitter, until nothing has been gained for a while."""
         failing_since: float | None = None
-        rounds = 0
+        rounds = excused = 0
         while True:
             before = headway()
-            wait = 0.0
+            wait, started = 0.0, None
             try:
                 if self._channel is not None or self._connect():
+                    started = time.monotonic()
                     return attempt(self._channel)
             except grpc.RpcError as error:
                 wait = self._judge(error)
             self.close()
             if failing_since is None or headway() != before:
                 failing_since, rounds = time.monotonic(), 0
-            patience = self._patience + (_EXTRA_PATIENCE_WHEN_FULL if wait else 0)
+            elif started is not None and not wait and excused < _MOST_EXCUSED_ATTEMPTS:
+                failing_since += time.monotonic() - started
+                excused += 1
+            untried = any(address not in self._problems for address, _ in self._untried)
+            patience = self._patience + (
+                _EXTRA_PATIENCE_WHEN_FULL if wait else _GRACE_FOR_UNTRIED if untried else 0
+            )
             if time.monotonic() - failing_since > patience:
                 raise self._failure()
             if not self._untried:

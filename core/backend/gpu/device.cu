@@ -110,8 +110,8 @@ class RealDevice final : public Device {
     if (current == ordinal_) return Check(call());
     if (Error error = Check(GPU(SetDevice)(ordinal_)); !error.empty()) return error;
     const Error error = Check(call());
-    const Error restored = Check(GPU(SetDevice)(current));
-    return error.empty() ? restored : error;
+    Check(GPU(SetDevice)(current));  // That one may be unusable, which is no fault of this one.
+    return error;
   }
 
   const int ordinal_;

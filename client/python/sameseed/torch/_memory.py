@@ -1,5 +1,6 @@
 """Writing and hashing tensors' memory, on any device and with any strides."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import torch
 from sameseed import _core
 from sameseed._engine import Source, engine
 from sameseed._plans import Box, sizes_of, slabs
+from sameseed.errors import DeviceError
 
 # What cannot be reached in place goes through host memory this many elements at a time.
 _SLAB = 1 << 22
@@ -37,6 +39,18 @@ def _index_within(box: Box, whole: Box) -> tuple[slice, ...]:
     return tuple(slice(b - start, e - start) for (b, e), (start, _) in zip(box, whole, strict=True))
 
 
+def _can_generate_on(device: torch.device) -> bool:
+    if device.type != "cuda" or not _core.has_cuda():
+        return False
+    try:
+        with torch.cuda.device(device):
+            engine().check_cuda(device.index)
+    except DeviceError as error:
+        warnings.warn(f"{error}; the weights come from the CPU instead", stacklevel=4)
+        return False
+    return True
+
+
 def _fill_cuda(part: Part) -> None:
     stream = torch.cuda.current_stream(part.view.device).cuda_stream
     with torch.cuda.device(part.view.device):
@@ -46,11 +60,13 @@ def _fill_cuda(part: Part) -> None:
 def fill(parts: Sequence[Part], source: Source) -> None:
     direct = [part for part in parts if part.in_place("cpu")]
     source.fill([part.task for part in direct], [part.view.data_ptr() for part in direct])
+    devices = {part.view.device for part in parts} if source is engine() else set()
+    gpus = set(filter(_can_generate_on, devices))
     for part in parts:
         torch.autograd.graph.increment_version(part.view)
         if part.in_place("cpu"):
             continue
-        on_gpu = part.view.is_cuda and source is engine() and _core.has_cuda()
+        on_gpu = part.view.device in gpus
         if on_gpu and part.in_place("cuda"):
             _fill_cuda(part)
             continue

@@ -194,11 +194,12 @@ class Recorder(TorchDispatchMode):
         return draw if standard and isinstance(draw, Draw) and tensor.dim() == 2 else None
 
     def _first_unknown(self, named: dict[str, Any]) -> Unknown | None:
+        """What an earlier operation made inexpressible, which is then the cause to name."""
         for tensor in tree_leaves(list(named.values())):
-            if isinstance(tensor, torch.Tensor) and isinstance(
-                formula := self._formula(tensor), Unknown
-            ):
-                return formula
+            if isinstance(tensor, torch.Tensor) and tensor.is_contiguous():
+                formula = self._formula(tensor)
+                if isinstance(formula, Unknown) and formula is not UNSET:
+                    return formula
         return None
 
     def _derived(
@@ -236,13 +237,9 @@ class Recorder(TorchDispatchMode):
     def _operand(self, value: Any, output: torch.Tensor) -> Any:
         """A draw, a number or None; NotImplemented for anything that a step cannot take."""
         if not isinstance(value, torch.Tensor):
-            return (
-                value
-                if value is None
-                else float(value)
-                if isinstance(value, int | float)
-                else NotImplemented
-            )
+            if value is None:
+                return None
+            return float(value) if isinstance(value, int | float) else NotImplemented
         formula = self._formula(value)
         if isinstance(formula, Constant):
             return float(formula.value)
