@@ -99,8 +99,8 @@ void Job::RunPass() {
     options.sink = &*statistics_;
   }
   checksums_.resize(request_.tasks.size());
-  options.on_batch = [this](const Batch& batch, std::shared_ptr<uint8_t> bytes) {
-    return OnBatch(batch, std::move(bytes));
+  options.on_batch = [this](const Batch& batch, const std::shared_ptr<uint8_t>& bytes) {
+    return OnBatch(batch, bytes);
   };
   options.on_end = [self = shared_from_this()](const absl::Status& s) { self->OnPassEnd(s); };
   const auto run =
@@ -113,7 +113,7 @@ void Job::RunPass() {
   run->Start();
 }
 
-bool Job::OnBatch(const Batch& batch, std::shared_ptr<uint8_t> bytes) {
+bool Job::OnBatch(const Batch& batch, const std::shared_ptr<uint8_t>& bytes) {
   batch.AddTo(absl::MakeSpan(checksums_));
   if (method_ != Method::kGenerate) return false;
   std::vector<wire::Segment> segments;

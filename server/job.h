@@ -65,7 +65,7 @@ class Job : public std::enable_shared_from_this<Job> {
   absl::Status Parse();
   uint64_t MemoryNeeded() const;
   void RunPass();
-  bool OnBatch(const Batch& batch, std::shared_ptr<uint8_t> bytes);
+  bool OnBatch(const Batch& batch, const std::shared_ptr<uint8_t>& bytes);
   void OnPassEnd(const absl::Status& status);
   void Answer(std::string response);
   void End(const absl::Status& status, bool retry_later = false);

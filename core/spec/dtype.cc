@@ -89,6 +89,7 @@ absl::StatusOr<Dtype> ParseDtype(absl::string_view text) {
     if (name == nickname) return dtype;
   }
   std::vector<absl::string_view> names;
+  names.reserve(kDtypes.size());
   for (const DtypeInfo& info : kDtypes) names.push_back(info.name);
   return BadInput(UnknownName("dtype", text, names));
 }
