@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -35,6 +36,17 @@ def faults(text):
     return {name for name, pattern in FORBIDDEN.items() if re.search(pattern, text)}
 
 
+def embedded_code(program):
+    """The kind and architecture of each entry of its fat binaries. cuobjdump may not be there."""
+    for match in re.finditer(rb"\x50\xed\x55\xba\x01\x00\x10\x00", program):
+        at = match.end() + 8
+        end = at + struct.unpack_from("<Q", program, match.end())[0]
+        while at < end <= len(program):
+            kind, header, payload, architecture = struct.unpack_from("<H2xIQ12xI", program, at)
+            yield {1: "ptx", 2: "binary"}[kind], architecture
+            at += header + payload
+
+
 @needs_nvcc
 def test_the_ptx_holds_only_exact_arithmetic_and_wide_stores():
     text = ptx(SOURCE, *FLAGS)
@@ -59,12 +71,9 @@ def test_the_check_fails_under_fast_math():
 @needs_nvcc
 def test_the_release_build_covers_the_architectures_and_starts_without_a_driver():
     program = ROOT / "build/cuda/bin/sameseed"
-    listing = subprocess.check_output(
-        [Path(NVCC).with_name("cuobjdump"), "-lelf", "-lptx", program], text=True
-    )
-    assert {"75", "80", "86", "89", "90"} <= set(
-        re.findall(r"sm_(\d+)\.cubin", listing)
-    ) and ".ptx" in listing
+    found = set(embedded_code(program.read_bytes()))
+    assert {("binary", sm) for sm in (75, 80, 86, 89, 90)} <= found
+    assert ("ptx", max(sm for _, sm in found)) in found
     environment = {**ENVIRONMENT, "CUDA_VISIBLE_DEVICES": ""}
     result = subprocess.run([program, "info"], capture_output=True, text=True, env=environment)
     assert result.returncode == 0 and "cuda, not in use" in result.stdout
