@@ -1,4 +1,6 @@
 // sameseed: flags and help.
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 
 #include "absl/strings/match.h"
@@ -240,6 +242,9 @@ class Program {
 
 int main(int argc, char** argv) {
   return sameseed::RunMain("sameseed", [&] {
+    // Or gRPC's read buffers go back to the system, and are faulted in again, for every message.
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
     sameseed::cli::HandleStopSignals();
     return sameseed::cli::Program().Run(argc, argv);
   });

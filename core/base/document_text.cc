@@ -38,7 +38,9 @@ std::string Tidy(absl::string_view text) {
   };
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] != '\n' && text[i] != '\r') {
-      tidy += text[i];
+      const size_t first = i;
+      while (i + 1 < text.size() && text[i + 1] != '\n' && text[i + 1] != '\r') ++i;
+      tidy.append(&text[first], i + 1 - first);
     } else if (text[i] == '\n' || i + 1 == text.size() || text[i + 1] != '\n') {
       end_line();
     }

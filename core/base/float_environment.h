@@ -11,14 +11,27 @@ namespace sameseed {
 class DefaultFloatEnvironment {
  public:
   DefaultFloatEnvironment() {
+    if (!changes_) return;
     std::fegetenv(&saved_);
     std::fesetenv(FE_DFL_ENV);
   }
-  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
+  ~DefaultFloatEnvironment() {
+    if (changes_) std::fesetenv(&saved_);
+  }
   DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
   DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
 
  private:
+  // On x86-64 the library's calls are slow, since they also load the x87 unit, which is not used.
+  static bool IsKnownToBeDefault() {
+#if defined(__x86_64__)
+    return (__builtin_ia32_stmxcsr() & 0xFFC0) == 0x1F80;
+#else
+    return false;
+#endif
+  }
+
+  const bool changes_ = !IsKnownToBeDefault();
   std::fenv_t saved_ = {};
 };
 

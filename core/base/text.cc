@@ -82,6 +82,8 @@ void AppendUtf8(uint32_t code_point, std::string& text) {
 }
 
 std::string Quote(absl::string_view text) {
+  const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::all_of(text.begin(), text.end(), plain)) return absl::StrCat("\"", text, "\"");
   std::string quoted = "\"";
   while (!text.empty()) {
     const uint32_t code = TakeCodePoint(text);

@@ -8,8 +8,8 @@
 namespace sameseed {
 
 std::string Digest(std::vector<DigestEntry> entries) {
-  std::sort(entries.begin(), entries.end(),
-            [](const DigestEntry& a, const DigestEntry& b) { return a.name < b.name; });
+  std::stable_sort(entries.begin(), entries.end(),
+                   [](const DigestEntry& a, const DigestEntry& b) { return a.name < b.name; });
   std::string message = "sameseed-digest-1\n";
   const auto number = [&](uint64_t value) {
     message.append(reinterpret_cast<const char*>(&value), sizeof(value));

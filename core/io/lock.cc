@@ -67,7 +67,9 @@ std::string FormatLock(std::optional<uint64_t> seed, const Selection& selection,
   for (const auto& [name, target] : selection.ties) {
     entries.emplace_back(name, "same_as: " + Quote(target));
   }
-  std::sort(entries.begin(), entries.end());
+  // Names come nearly in order, where merging beats quicksort.
+  std::stable_sort(entries.begin(), entries.end(),
+                   [](const auto& a, const auto& b) { return a.first < b.first; });
 
   std::string text =
       absl::StrCat("# Written by `sameseed lock`. To change it, change the manifest ",

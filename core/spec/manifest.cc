@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -159,7 +160,7 @@ class Reader {
     return NamePattern::Exactly(text);
   }
 
-  absl::Status ReadEntry(const Node& node, ManifestEntry& entry) const {
+  absl::Status ReadEntry(const Node& node, ManifestEntry& entry) {
     SAMESEED_ASSIGN_OR_RETURN(entry.names, ParseName(entry.key));
     if (node.kind != Node::kMap) {
       return BadInput("needs \"shape\" and \"init\", or \"same_as\", indented under it");
@@ -196,10 +197,22 @@ class Reader {
     return split ? BadInput("inside { }, a value with a comma needs quotes round it") : error;
   }
 
-  absl::Status ReadField(absl::string_view key, const Node& value, ManifestEntry& entry) const {
+  // A model has many tensors but few initializers, so each is parsed once.
+  absl::Status ReadInitializer(const Node& node, Initializer& init) {
+    SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, Text(node));
+    if (const auto seen = initializers_.find(text); seen != initializers_.end()) {
+      init = *seen->second;
+      return absl::OkStatus();
+    }
+    SAMESEED_ASSIGN_OR_RETURN(init, ParseInitializer(text));
+    initializers_.emplace(text, &init);
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadField(absl::string_view key, const Node& value, ManifestEntry& entry) {
     const auto name = [this](absl::string_view text) { return ParseName(text); };
     if (key == "shape") return ReadShape(value, entry.spec.shape);
-    if (key == "init") return Read(value, ParseInitializer, entry.spec.init);
+    if (key == "init") return ReadInitializer(value, entry.spec.init);
     if (key == "offset") return Read(value, ParseUint64, entry.spec.sequence.offset);
     if (key == "stream") return Read(value, ParseUint64, entry.stream);
     if (key == "stream_name") return Read(value, name, entry.stream_name);
@@ -240,6 +253,8 @@ class Reader {
   }
 
   Manifest manifest_;
+  // These point into the document, and into entries that have had their room reserved.
+  absl::flat_hash_map<absl::string_view, const Initializer*> initializers_;
 };
 
 }  // namespace

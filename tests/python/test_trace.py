@@ -1,5 +1,6 @@
 """Traced manifests against what the models' own init code really gives."""
 
+import functools
 import math
 import resource
 import subprocess
@@ -140,6 +141,12 @@ def test_it_never_guesses(make, reason):
 def test_reading_random_values_back_is_refused(read):
     with pytest.raises(sameseed.TraceError, match="reads random"):
         sameseed.torch.trace(holding(w=lambda: torch.full((2,), float(read(torch.randn(3))))))
+
+
+def test_constants_that_init_code_caches_are_real_afterwards():
+    cached = functools.cache(lambda: torch.full((100,), 7.5))
+    sameseed.torch.trace(holding(w=lambda: (cached(), torch.randn(3))[1]))
+    assert cached().tolist() == [7.5] * 100
 
 
 def test_copies_keep_equal_values_and_layers_fold():

@@ -5,13 +5,12 @@
 #include <cfenv>
 #include <cstdint>
 
-#include "core/base/float_environment.h"
-
 namespace sameseed::test {
 
 class HostileEnvironment {
  public:
   HostileEnvironment(int rounding, bool flush) {
+    std::fegetenv(&saved_);
     std::fesetround(rounding);
     if (!flush) return;
 #if defined(__x86_64__)
@@ -23,6 +22,10 @@ class HostileEnvironment {
 #endif
   }
 
+  HostileEnvironment(const HostileEnvironment&) = delete;
+  HostileEnvironment& operator=(const HostileEnvironment&) = delete;
+  ~HostileEnvironment() { std::fesetenv(&saved_); }
+
   static bool Flushes() {
     volatile float tiny = 1e-38F;
     tiny = tiny / 16;
@@ -30,7 +33,7 @@ class HostileEnvironment {
   }
 
  private:
-  DefaultFloatEnvironment restore_;
+  std::fenv_t saved_ = {};
 };
 
 }  // namespace sameseed::test

@@ -15,6 +15,7 @@ from sameseed.torch._formula import UNSET, Constant, Draw, Formula, Unknown
 # The most elements of a storage that are really computed, when init code is deterministic.
 MOST_COMPUTED = 1 << 24
 
+_LEAST_RESERVED = 1 << 16  # Bytes.
 _MAP_NORESERVE = 0x4000
 
 Segment = tuple[int, int, Formula]  # A range of a storage's elements, and what they hold.
@@ -26,7 +27,7 @@ def reserve(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     On the meta device, Transformers and others would skip their init code.
     """
     count = math.prod(shape)
-    if count * dtype.itemsize < 1 << 16:
+    if count * dtype.itemsize < _LEAST_RESERVED:
         return torch.empty(shape, dtype=dtype, device="cpu")
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
     flat = torch.frombuffer(mmap.mmap(-1, count * dtype.itemsize, flags), dtype=dtype)
@@ -154,6 +155,12 @@ class Storages:
             )
         del self._states[state.storage._cdata]
         return True
+
+    def settle(self) -> None:
+        """Computes small constants, since init code may have left them in a module's cache."""
+        for state in list(self._states.values()):
+            if state.storage.nbytes() < _LEAST_RESERVED:
+                self.realize(_flat(state.storage, state.dtype))
 
 
 def poison(dtype: torch.dtype) -> float:

@@ -174,6 +174,7 @@ def trace(
             and recorder.storages.realize(buffer)
             and not (buffer.is_floating_point() and bool(buffer.isnan().any()))
         }
+        recorder.storages.settle()
     title = f"# {scalar(type(model).__name__)}, as its own code initializes it."
     manifest = Manifest(manifest_text([title, *header, f"dtype: {dtype}"], entries), "<trace>")
     manifest.names()  # Plans every tensor, so that a bad override is refused now.

@@ -155,7 +155,7 @@ def main() -> None:
         print(f"| {name} | {spread([SIDE**2 / s / 1e9 for s in seconds])} |")
 
     intel = "Intel" in processor()
-    heading("Kernels")
+    heading("Engine")
     for what, peer, least in [
         ("normal", "PyTorch", 6 if intel else 9),
         ("normal bf16", "PyTorch", 30),
