@@ -14,6 +14,7 @@ from pathlib import Path
 
 from measure import ROOT, Samples, heading, interleave, judge, processor, ratio, spread, timed
 
+MACHINE = processor()
 PROCESSORS = os.sched_getaffinity(0)
 os.sched_setaffinity(0, {max(PROCESSORS)})  # JAX has no other way to be held to one thread.
 
@@ -89,6 +90,10 @@ def peers() -> Trials:
     }
 
 
+def instructions() -> str:
+    return str(torch.backends.cpu.get_cpu_capability())
+
+
 def chart(samples: Samples, path: str) -> None:
     import matplotlib.pyplot as plt
 
@@ -103,7 +108,9 @@ def chart(samples: Samples, path: str) -> None:
         axes.barh(list(rates), list(rates.values()), color=colours), fmt="%.2f", padding=3
     )
     axes.set_title(
-        "normal f32 on one thread, in billions of elements a second", fontsize=10, loc="left"
+        f"normal f32 on one {instructions()} thread, in billions of elements a second",
+        fontsize=10,
+        loc="left",
     )
     axes.spines[["top", "right", "bottom"]].set_visible(False)
     axes.set_xticks([])
@@ -149,13 +156,14 @@ def main() -> None:
         },
     }
     samples = interleave(trials | peers(), 11)
-    print(f"One thread, {SIDE} x {SIDE}: {processor()}; PyTorch {torch.__version__}\n")
+    print(f"One thread, {SIDE} x {SIDE}: {MACHINE}")
+    print(f"PyTorch {torch.__version__}, with {instructions()}\n")
     print("| f32 unless stated | G elements/s: median (range) |\n|---|---|")
     for name, seconds in samples.items():
         print(f"| {name} | {spread([SIDE**2 / s / 1e9 for s in seconds])} |")
 
-    intel = "Intel" in processor()
-    heading("Engine")
+    intel = "Intel" in MACHINE
+    heading("Engine (the targets against peers are for AVX-512, unless stated)")
     for what, peer, least in [
         ("normal", "PyTorch", 6 if intel else 9),
         ("normal bf16", "PyTorch", 30),

@@ -1,5 +1,7 @@
 """The Python package beside a model's own init code, on one thread each."""
 
+import ctypes
+import gc
 import re
 from pathlib import Path
 
@@ -24,11 +26,13 @@ def gpt2(dtype: torch.dtype, least: float) -> None:
         return sameseed.torch.init_(model, manifest, seed=42)
 
     manifest = sameseed.torch.trace(build)
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory that was freed would hide what is used.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = memory_mib("VmRSS")
     parameters = sum(parameter.nbytes for parameter in with_sameseed().parameters()) / 2**20
     extra = memory_mib("VmHWM") - before - parameters
-    samples = interleave({"ours": timed(with_sameseed), "theirs": timed(build)}, 3, warm_up=False)
+    samples = interleave({"ours": timed(with_sameseed), "theirs": timed(build)}, 5, warm_up=False)
     judge(
         f"GPT-2 built on meta and `init_`, {dtype}",
         ratio(samples, "theirs", "ours"),
@@ -48,7 +52,7 @@ def llama() -> None:
             transformers.LlamaForCausalLM(config)
 
     trace = timed(lambda: sameseed.torch.trace(lambda: transformers.LlamaForCausalLM(config)))
-    samples = interleave({"trace": trace, "meta": timed(on_meta)}, 7)
+    samples = interleave({"trace": trace, "meta": timed(on_meta)}, 15)
     judge("`trace` of Llama 3 8B", samples["trace"], "s")
     judge("that, against building it on meta", ratio(samples, "trace", "meta"), "x", most=3)
 

@@ -125,7 +125,7 @@ def test_what_init_code_does_by_hand(make, expected):
         (altered(lambda t: t[:5].mul_(2), torch.randn), "different distributions"),
         (altered(lambda t: t[:, 0].zero_(), torch.randn), "strided"),
         (altered(lambda t: t[0].fill_(1), torch.randn), "constant"),
-        (altered(lambda t: nn.init.sparse_(t, 0.5)), "index_put"),
+        (altered(lambda t: nn.init.sparse_(t, 0.5)), "randperm"),
     ],
 )
 def test_it_never_guesses(make, reason):
@@ -141,6 +141,13 @@ def test_it_never_guesses(make, reason):
 def test_reading_random_values_back_is_refused(read):
     with pytest.raises(sameseed.TraceError, match="reads random"):
         sameseed.torch.trace(holding(w=lambda: torch.full((2,), float(read(torch.randn(3))))))
+
+
+def test_the_callers_default_device_makes_no_difference():
+    build = ARCHITECTURES["LlamaForCausalLM"]
+    with torch.device("meta"):
+        inside = sameseed.torch.trace(build)
+    assert inside.text == sameseed.torch.trace(build).text
 
 
 def test_constants_that_init_code_caches_are_real_afterwards():

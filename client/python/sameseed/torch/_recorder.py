@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_map
 
 from sameseed.errors import TraceError
 from sameseed.torch import _elementwise
@@ -35,6 +35,11 @@ _UNIFORM = {"rand", "rand_like", "uniform"}
 _NORMAL = {"randn", "randn_like", "normal"}
 _COPIES = {"clone", "_to_copy", "copy"}
 _ALIASES = {"_unsafe_view", "lift_fresh", "set", "resize"}
+_FROM_A_SIZE = {
+    torch.ops.aten.empty.memory_format,
+    torch.ops.aten.zeros.default,
+    torch.ops.aten.ones.default,
+}
 
 
 def _named(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -44,16 +49,21 @@ def _named(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str
     }
 
 
+def _tensors(values: Any) -> list[torch.Tensor]:
+    """Those in an operator's arguments or results. Much faster than walking a pytree."""
+    if isinstance(values, list | tuple):
+        return [tensor for value in values for tensor in _tensors(value)]
+    return [values] if isinstance(values, torch.Tensor) else []
+
+
 def _written(func: Any, named: dict[str, Any]) -> list[torch.Tensor]:
     names = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
-    return [
-        t for t in tree_leaves([named.get(name) for name in names]) if isinstance(t, torch.Tensor)
-    ]
+    return _tensors([named.get(name) for name in names])
 
 
 def _results(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Tensors of the shapes and dtypes that an operation would return, with no values."""
-    if func is torch.ops.aten.empty.memory_format:  # By far the commonest.
+    if func in _FROM_A_SIZE:  # By far the commonest.
         return reserve(args[0], kwargs.get("dtype") or torch.get_default_dtype())
     args, kwargs = tree_map(
         lambda a: torch.empty_like(a, device="meta") if torch.is_tensor(a) else a, (args, kwargs)
@@ -87,7 +97,7 @@ class Recorder(TorchDispatchMode):
             kwargs["device"] = torch.device("cpu")
         named = _named(func, args, kwargs)
         written = _written(func, named)
-        inputs = [a for a in tree_leaves(list(named.values())) if isinstance(a, torch.Tensor)]
+        inputs = _tensors(list(named.values()))
         if any(tensor.is_meta or tensor.layout != torch.strided for tensor in inputs):
             return func(*args, **kwargs)
 
@@ -108,7 +118,7 @@ class Recorder(TorchDispatchMode):
             result = written[0] if len(written) == 1 else _results(func, args, kwargs)
         except (RuntimeError, NotImplementedError):
             raise TraceError(_reads_random(op)) from None
-        outputs = [r for r in tree_leaves(result) if isinstance(r, torch.Tensor)]
+        outputs = _tensors(result)
         if not outputs and not written:
             raise TraceError(_reads_random(op))
         if fresh is not None:
@@ -195,8 +205,8 @@ class Recorder(TorchDispatchMode):
 
     def _first_unknown(self, named: dict[str, Any]) -> Unknown | None:
         """What an earlier operation made inexpressible, which is then the cause to name."""
-        for tensor in tree_leaves(list(named.values())):
-            if isinstance(tensor, torch.Tensor) and tensor.is_contiguous():
+        for tensor in _tensors(list(named.values())):
+            if tensor.is_contiguous():
                 formula = self._formula(tensor)
                 if isinstance(formula, Unknown) and formula is not UNSET:
                     return formula

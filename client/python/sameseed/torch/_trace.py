@@ -1,5 +1,6 @@
 """trace: a model's own init code as a manifest."""
 
+import contextlib
 import fnmatch
 import random
 import re
@@ -159,7 +160,9 @@ def trace(
     )
     recorder = Recorder()
     before = _other_generators()
-    with torch.device("cpu"):
+    # Choosing a device slows every call to PyTorch, so it is done only if need be.
+    on_cpu = torch.empty(0).is_cpu
+    with contextlib.nullcontext() if on_cpu else torch.device("cpu"):
         with Guard(recorder.storages), recorder:
             model = build()
         tainted = _other_generators() != before
