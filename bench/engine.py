@@ -163,6 +163,7 @@ def main() -> None:
         print(f"| {name} | {spread([SIDE**2 / s / 1e9 for s in seconds])} |")
 
     intel = "Intel" in MACHINE
+    os.sched_setaffinity(0, PROCESSORS)
     heading("Engine (the targets against peers are for AVX-512, unless stated)")
     for what, peer, least in [
         ("normal", "PyTorch", 6 if intel else 9),
@@ -192,7 +193,6 @@ def main() -> None:
     }
     times = ratio(interleave(orthogonal, 3), "ours", "theirs")
     judge("orthogonal 2048 x 2048", times, "x PyTorch's time", most=3)
-    os.sched_setaffinity(0, PROCESSORS)
     # PyTorch picks its instruction set, and oneTBB counts processors, once in a process.
     for part in (
         ("avx2", "threads") if "avx2" in Path("/proc/cpuinfo").read_text() else ("threads",)

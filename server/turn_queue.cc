@@ -35,6 +35,8 @@ void TurnQueue::Work() {
     line.pop_front();
     lock.unlock();
     turn();
+    // With every core busy, gRPC's threads would otherwise wait out whole time slices.
+    std::this_thread::yield();
   }
 }
 
