@@ -77,6 +77,13 @@ for way in ("FSDP2, with uneven and empty shards", "hybrid sharding"):
             sameseed.torch.check(model, source, server=server)
         bits[1, 1] ^= RANK == 2
 
+# A forward pass leaves gathered copies in place of the shards.
+model = sameseed.torch.init_(fully_shard(new(), mesh=LINE), MANIFEST, seed=1)
+with torch.no_grad():
+    model(sample)
+    sameseed.torch.init_(model, MANIFEST).reshard()
+    torch.testing.assert_close(model(sample), reference)
+
 model = sameseed.torch.init_(fully_shard(new(), mesh=LINE), MANIFEST, seed=RANK)
 with pytest.raises(sameseed.MismatchError, match="another manifest or seed"):
     sameseed.torch.check(model, MANIFEST, seed=RANK)

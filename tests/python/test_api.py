@@ -43,6 +43,9 @@ def test_arguments_may_be_spelt_as_numpy_spells_them():
         ({"seed": None}, "seed: must be an integer"),
         ({"seed": 1, "dtype": "complex64"}, "unknown dtype"),
         ({"seed": 1, "slice": np.s_[::2]}, "step"),
+        ({"seed": 1, "zero_rows": "12"}, "list of indices"),
+        ({"seed": 1, "zero_rows": [True, False]}, "list of indices"),
+        ({"seed": 1, "then": [3]}, "must be text"),
         ({"seed": 1, "then": "log(x)", "name": "w"}, "w: then: at element"),
     ],
 )

@@ -59,5 +59,7 @@ def test_a_flax_model_gets_the_weights_of_its_pytorch_twin():
     np.testing.assert_allclose(outputs, expected.detach(), atol=1e-6)
     with pytest.raises(ValueError, match="give an axis order"):
         sameseed.jax.load(manifest, like, names={**names, "params.layers_*.kernel": "*.weight"})
+    with pytest.raises(ValueError, match="give an axis order"):
+        sameseed.jax.load(manifest, {"0.weight": jax.ShapeDtypeStruct((5, 7, 1), "float32")})
     with pytest.raises(ValueError, match="jax_enable_x64"):
         sameseed.jax.tensor("normal", 3, seed=1, dtype="f64")

@@ -10,6 +10,7 @@ import pytest
 import torch
 from architectures import ARCHITECTURES
 from torch import nn
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
 import sameseed
@@ -92,6 +93,72 @@ def test_no_buffer_is_left_uninitialized_in_silence():
     assert (
         sameseed.torch.init_(on_meta(Masked), sameseed.torch.trace(Masked), seed=1).mask.sum() == 6
     )
+
+
+class PartlyReset(Masked):
+    def reset_parameters(self):
+        super().reset_parameters()
+        if hasattr(self, "mask"):
+            self.mask[0] = 0
+
+
+def test_a_buffer_that_init_code_writes_only_in_part_is_not_trusted():
+    with pytest.raises(ValueError, match=r"buffers \['mask'\]"):
+        sameseed.torch.init_(on_meta(PartlyReset), saved(PartlyReset))
+
+
+def test_buffers_from_a_trace_of_another_configuration_are_refused():
+    build = ARCHITECTURES["LlamaForCausalLM"]
+    manifest, model = sameseed.torch.trace(build, seed=1), on_meta(build)
+    sameseed.torch.init_(on_meta(build).to(torch.bfloat16), manifest)
+    model.config.rope_parameters["rope_theta"] = 5e5
+    with pytest.raises(ValueError, match=r"inv_freq: .*other values than the trace"):
+        sameseed.torch.init_(model, manifest)
+    with pytest.raises(ValueError, match="no non-persistent buffer 'typo'"):
+        sameseed.torch.init_(model, manifest, buffers={"typo": torch.ones(1)})
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+@pytest.mark.parametrize(
+    "build", [lambda: nn.LSTM(4, 4, 2), lambda: nn.utils.weight_norm(nn.Linear(4, 4))]
+)
+def test_modules_that_keep_references_to_their_parameters_leave_the_meta_device(build):
+    overrides = {} if isinstance(build(), nn.LSTM) else {"weight_g": "ones"}
+    manifest = sameseed.torch.trace(build, seed=1, overrides=overrides)
+    ours, plain = (sameseed.torch.init_(model, manifest) for model in (on_meta(build), build()))
+    torch.testing.assert_close(ours(torch.ones(2, 4)), plain(torch.ones(2, 4)), rtol=0, atol=0)
+
+
+def test_parameters_keep_their_class_hooks_and_shared_memory():
+    class Tagged(nn.Parameter):
+        pass
+
+    def build():
+        model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+        model[1].weight = Tagged(model[0].weight.detach())
+        return model
+
+    manifest, model, calls = saved(build), on_meta(build), []
+    model[0].bias.register_hook(calls.append)
+    model[0].bias.register_post_accumulate_grad_hook(calls.append)
+    with torch.inference_mode():
+        sameseed.torch.init_(model, manifest)
+    model(torch.ones(3)).sum().backward()
+    assert len(calls) == 2 and type(model[1].weight) is Tagged
+    assert model[1].weight.data_ptr() == model[0].weight.data_ptr()
+
+
+def test_memory_that_is_not_there_or_overlaps_is_refused():
+    manifest, model = saved(lambda: nn.Linear(3, 4)), nn.Linear(3, 4)
+    model.weight.untyped_storage().resize_(0)
+    for use in (sameseed.torch.init_, sameseed.torch.check):
+        with pytest.raises(ValueError, match="weight: has no memory"):
+            use(model, manifest)
+    with FakeTensorMode(), pytest.raises(ValueError, match="has no memory"):
+        sameseed.torch.fill_(torch.empty(9), "ones", seed=1)
+    with pytest.raises(ValueError, match="overlap"):
+        sameseed.torch.fill_(torch.zeros(6).unfold(0, 3, 1), "normal", seed=1)
+    assert sameseed.torch.fill_(torch.zeros(3)._neg_view(), "ones", seed=1).sum() == 3
 
 
 def test_a_model_that_does_not_fit_its_manifest_is_refused():

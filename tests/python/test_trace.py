@@ -2,6 +2,7 @@
 
 import functools
 import math
+import pickle
 import resource
 import subprocess
 import sys
@@ -100,6 +101,14 @@ def altered(change, make=torch.empty):
         (lambda: torch.rand(999).add(1).log(), 'then: ["log(x)"]'),
         (lambda: torch.randn(30, 40).t().contiguous(), "normal(std=1)"),
         (lambda: torch.cat([torch.rand(9, 50), torch.rand(3, 50)]), "uniform(low=0, high=1)"),
+        (lambda: torch.cat([torch.rand(9, 50), torch.zeros(1, 50)]), "zero_rows: [9]"),
+        (lambda: torch.randn(999) * torch.full((999,), 3.0), "normal(std=3)"),
+        (lambda: torch.full((300, 300), 2.7).int().float(), "constant(2)"),
+        (lambda: torch.full((300, 300), 0.1).bfloat16().float(), "constant(0.100097656)"),
+        (lambda: torch.tensor([*torch.full((200, 200), 2.0)[0, :2]]), "constant(2)"),
+        (lambda: pickle.loads(pickle.dumps(torch.ones(5))), "init: ones"),
+        (lambda: torch.eye(3).to_sparse() @ torch.full((3, 9000), 2.0), "constant(2)"),
+        (lambda: torch.zeros(20_000).apply_(lambda _: 3), "constant(3)"),
         (altered(lambda t: [part.normal_(0, 3) for part in t.data.chunk(4)]), "normal(std=3)"),
         (altered(lambda t: t[-2:].zero_(), torch.randn), "zero_rows: [38, 39]"),
         (altered(lambda t: t[:, 3].fill_(2), torch.zeros), "literal([0.0, 0.0, 0.0, 2,"),
@@ -120,6 +129,13 @@ def test_what_init_code_does_by_hand(make, expected):
         (lambda: torch.randn(9).repeat(2, 1), "repeat"),
         (lambda: torch.empty(9), "nothing initializes it"),
         (lambda: torch.from_numpy(np.random.rand(9)), "NumPy"),
+        (lambda: torch.from_numpy(np.random.default_rng().normal(size=5)), "run to run"),
+        (lambda: torch.randn(9) * np.random.rand(), "run to run"),
+        (lambda: torch.Tensor([torch.rand(1), torch.rand(1)]), "read back"),
+        (lambda: (w := torch.randn(9)) - w.bfloat16().float(), "sub"),
+        (lambda: torch.randn(9).to(torch.float8_e4m3fn).float(), "_to_copy"),
+        (lambda: nn.init.orthogonal_(torch.empty(20, 30)).view(30, 20), "other axes"),
+        (altered(lambda t: torch._foreach_mul_([t], 2), torch.randn), "foreach"),
         (altered(lambda t: t[:5].normal_()), "never initialized"),
         (altered(lambda t: t[:5].zero_()), "never initialized"),
         (altered(lambda t: t[:5].mul_(2), torch.randn), "different distributions"),
@@ -150,10 +166,30 @@ def test_the_callers_default_device_makes_no_difference():
     assert inside.text == sameseed.torch.trace(build).text
 
 
-def test_constants_that_init_code_caches_are_real_afterwards():
-    cached = functools.cache(lambda: torch.full((100,), 7.5))
+@pytest.mark.parametrize("size", [100, 100_000])
+def test_constants_that_init_code_caches_are_real_afterwards(size):
+    cached = functools.cache(lambda: torch.full((size,), 7.5))
     sameseed.torch.trace(holding(w=lambda: (cached(), torch.randn(3))[1]))
-    assert cached().tolist() == [7.5] * 100
+    assert cached().tolist() == [7.5] * size
+
+
+def test_a_negated_copy_and_statistics_of_random_values_are_refused():
+    def mirrored():
+        return nn.ParameterList([w := torch.randn(9), -w])
+
+    def warmed_up():
+        (norm := nn.BatchNorm1d(4))(torch.randn(8, 4))
+        return norm
+
+    for build, complaint in ((mirrored, "1: .*negates"), (warmed_up, "running_mean: .*batch_norm")):
+        with pytest.raises(sameseed.TraceError, match=complaint):
+            sameseed.torch.trace(build)
+
+
+def test_init_code_that_seeds_the_generator_leaves_the_callers_alone():
+    state = torch.get_rng_state()
+    sameseed.torch.trace(lambda: (torch.manual_seed(99), nn.Linear(2, 2))[1])
+    assert torch.equal(state, torch.get_rng_state())
 
 
 def test_copies_keep_equal_values_and_layers_fold():

@@ -26,9 +26,9 @@ def set_threads(threads: int | None) -> None:
     started on this machine.
     """
     global _threads
-    if threads is not None and not 1 <= threads <= 1024:
-        raise InputError(f"threads: {threads} is outside the limits of 1 to 1024")
-    _threads = threads
+    if threads is not None and threads not in range(1, 1025):
+        raise InputError(f"threads: {threads!r} is not a whole number from 1 to 1024")
+    _threads = threads and int(threads)
     _engine_of.cache_clear()
 
 

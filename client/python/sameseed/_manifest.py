@@ -34,6 +34,8 @@ class Manifest:
     """
 
     def __init__(self, text: str | bytes, source: str = "<manifest>") -> None:
+        if not isinstance(text, str | bytes):
+            raise InputError(f"a manifest is text, not {text!r}; Manifest.load reads a file")
         data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
         self._source = source.encode(errors="replace").decode()
         self._parsed, self.text = _core.Manifest.parse(data, self._source)

@@ -63,6 +63,16 @@ def make_plan(
         sizes = shape if isinstance(shape, Iterable) else [shape]
         shape = "".join(number("shape", size) + "," for size in sizes)
     then = options.get("then", ())
+    steps = list(then) if isinstance(then, Iterable) and not isinstance(then, str) else [then]
+    if not all(isinstance(text, str) for text in (*steps, scaling or "")):
+        raise InputError("then and scaling must be text, such as 'exp(x)' and 'dynamic'")
+    rows = options.get("zero_rows", ())
+    if (
+        isinstance(rows, str)
+        or not isinstance(rows, Iterable)
+        or bool in map(type, rows := [*rows])
+    ):
+        raise InputError(f"zero_rows: must be a list of indices, not {rows!r}")
     stream = options.get("stream")
     return _core.Plan.create(
         init,
@@ -73,8 +83,8 @@ def make_plan(
         scaling,
         None if stream is None else number("stream", stream),
         number("offset", options.get("offset", 0)),
-        [then] if isinstance(then, str) else list(then),
-        [number("zero_rows", row) for row in options.get("zero_rows", ())],
+        steps,
+        [number("zero_rows", row) for row in rows],
     )
 
 

@@ -29,7 +29,7 @@ def _array(
     if plan.scaling:
         raise InputError(f"{plan.name}: scaled fp8 is a pair of arrays; use sameseed.tensor")
     if jax.dtypes.canonicalize_dtype(numpy_dtype(plan.dtype)) != numpy_dtype(plan.dtype):
-        raise InputError(f"{plan.name}: JAX holds {plan.dtype} only with jax_enable_x64")
+        raise InputError(f"{plan.name or 'dtype'}: JAX holds {plan.dtype} only with jax_enable_x64")
     reshaped = list(shape) != [plan.shape[axis] for axis in axes]
     made: dict[Box, NDArray[Any]] = {}  # Replicas ask for the same slice.
 
@@ -92,8 +92,8 @@ def load(
         names: From a leaf's path, its keys joined by dots, to the manifest's name, or to that and
             an axis order. Each * matches any text and is carried over, as in
             {"params.Dense_*.kernel": ("layers.*.weight", (1, 0))}. The first match counts; a leaf
-            without one is looked up by its path. A leaf whose shape then differs but whose size
-            agrees is a reshape, and costs the whole tensor on each host.
+            without one is looked up by its path. Given an axis order, a leaf of another rank but
+            the same size is a reshape, and costs the whole tensor on each host.
         sharding: One Sharding, or a pytree of them. By default, each leaf's own.
         server: Where to generate, if not in this process.
     """
@@ -110,9 +110,11 @@ def load(
         }
     leaves, structure = jax.tree_util.tree_flatten_with_path(like)
     if sharding is None or isinstance(sharding, jax.sharding.Sharding):
-        shardings = [sharding or getattr(leaf, "sharding", None) for _, leaf in leaves]
+        given = [sharding] * len(leaves)
     else:
-        shardings = structure.flatten_up_to(sharding)
+        given = structure.flatten_up_to(sharding)
+    own = [getattr(leaf, "sharding", None) for _, leaf in leaves]
+    shardings = [chosen or its_own for chosen, its_own in zip(given, own, strict=True)]
 
     wanted = []
     for keys, leaf in leaves:
@@ -123,13 +125,14 @@ def load(
             advice = f"did you mean {near[0]!r}?" if near else "map it with names="
             raise InputError(f"{path}: the manifest has no {name!r}; {advice}")
         plan = entries[name].plan.with_dtype(dtype_name(leaf.dtype) or "")
+        ordered = axes is not None or len(plan.shape) < 2
         axes = range(len(plan.shape)) if axes is None else axes
         if sorted(axes) != list(range(len(plan.shape))):
             raise InputError(f"{path}: {axes} is not an order of the axes of {plan.shape}")
         shape = [plan.shape[axis] for axis in axes]
-        # With equal ranks, a different shape is far likelier a forgotten transpose than a reshape.
+        # With equal ranks or no axis order, a different shape may hide a forgotten transpose.
         reshape = len(shape) != len(leaf.shape) and math.prod(shape) == math.prod(leaf.shape)
-        if shape != list(leaf.shape) and not reshape:
+        if shape != list(leaf.shape) and not (reshape and ordered):
             raise InputError(
                 f"{path} has shape {list(leaf.shape)}, but {name} has {shape}; "
                 f"give an axis order in names=, such as ({name!r}, (1, 0))"

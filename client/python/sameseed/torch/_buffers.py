@@ -9,17 +9,22 @@ from torch import nn
 
 from sameseed.errors import InputError
 from sameseed.torch._model import modules_of, tensors_of
+from sameseed.torch._shards import local_parts
 
 
-def _hollow(module: nn.Module, with_buffers: bool) -> nn.Module:
-    """A copy on which init code costs nothing and harms nothing."""
+def _hollow(module: nn.Module, filling: int | None) -> nn.Module:
+    """A copy on which init code costs nothing and harms nothing.
+
+    Given a `filling`, its own non-persistent buffers are real, and start with that value.
+    """
     hollow = copy.copy(module)
 
     def stand_in(key: str, tensor: torch.Tensor | None) -> torch.Tensor | None:
         if tensor is None:
             return None
-        real = with_buffers and key in module._non_persistent_buffers_set
-        return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu" if real else "meta")
+        if filling is not None and key in module._non_persistent_buffers_set:
+            return torch.full(tensor.shape, filling, dtype=tensor.dtype, device="cpu")
+        return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
 
     hollow.__dict__.update(
         _buffers={key: stand_in(key, buffer) for key, buffer in module._buffers.items()},
@@ -28,7 +33,7 @@ def _hollow(module: nn.Module, with_buffers: bool) -> nn.Module:
             for key, parameter in module._parameters.items()
         },
         _modules={
-            key: None if child is None else _hollow(child, False)
+            key: None if child is None else _hollow(child, None)
             for key, child in module._modules.items()
         },
         _non_persistent_buffers_set=set(module._non_persistent_buffers_set),
@@ -37,20 +42,18 @@ def _hollow(module: nn.Module, with_buffers: bool) -> nn.Module:
 
 
 def _recompute(module: nn.Module, reset: Callable[[nn.Module], None]) -> dict[str, torch.Tensor]:
-    """The buffers that the model's own code writes, provided that it draws no random numbers."""
-    hollow = _hollow(module, True)
-    before = {id(buffer): buffer for buffer in hollow._buffers.values()}
+    """The buffers that the model's own code writes whole, if it draws no random numbers."""
+    first, second = _hollow(module, 0), _hollow(module, 1)
     with torch.no_grad(), torch.device("cpu"), torch.random.fork_rng(devices=[]):
         state = torch.get_rng_state()
-        reset(hollow)
+        reset(first)
+        reset(second)
         if not torch.equal(state, torch.get_rng_state()):
             return {}
     return {
         key: buffer
-        for key, buffer in hollow._buffers.items()
-        if buffer is not None
-        and not buffer.is_meta
-        and (id(buffer) not in before or buffer._version)
+        for key, buffer in first._buffers.items()
+        if buffer is not None and not buffer.is_meta and torch.equal(buffer, second._buffers[key])
     }
 
 
@@ -71,15 +74,38 @@ def _from_own_code(model: nn.Module, wanted: set[str]) -> dict[str, torch.Tensor
     return found
 
 
+def _check_agreement(model: nn.Module, traced: Mapping[str, torch.Tensor]) -> None:
+    """Configurations with equal weights, and so one manifest, may still differ in their buffers."""
+    try:
+        own = _from_own_code(model, set(traced))
+    except Exception:  # It is only a second opinion.
+        return
+    for name in sorted(own.keys() & traced.keys()):
+        ours, theirs = own[name], traced[name]
+        floats = [t.dtype for t in (ours, theirs) if t.is_floating_point()]
+        slack = max((8 * torch.finfo(dtype).eps for dtype in floats), default=0)
+        floor = max((torch.finfo(dtype).tiny for dtype in floats), default=0)
+        if ours.shape != theirs.shape or not torch.allclose(
+            ours.to(torch.complex128), theirs.to(torch.complex128), slack, floor
+        ):
+            raise InputError(
+                f"{name}: the model's own init code gives it other values than the trace did; "
+                f"trace this configuration, or give buffers={{{name!r}: value}}"
+            )
+
+
 def buffer_values(
     model: nn.Module, given: Mapping[str, torch.Tensor], traced: Mapping[str, torch.Tensor]
-) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    """Each buffer and its value: the caller's, the trace's, or from the model's own init code.
+) -> dict[str, torch.Tensor]:
+    """Each buffer's value, by name: the caller's, the trace's, or from the model's own init code.
 
     Buffers that have memory are rewritten too, since to_empty leaves rubbish in them.
     """
     buffers = dict(tensors_of(model, persistent=False))
-    values = {**traced, **given}
+    if strangers := given.keys() - buffers.keys():
+        raise InputError(f"buffers: the model has no non-persistent buffer {min(strangers)!r}")
+    _check_agreement(model, {k: v for k, v in traced.items() if k in buffers and k not in given})
+    values = {**traced, **{name: torch.as_tensor(value) for name, value in given.items()}}
     values = {**_from_own_code(model, buffers.keys() - values.keys()), **values}
     unknown = [name for name, buffer in buffers.items() if name not in values and buffer.numel()]
     advice = f"give buffers={{{unknown[0]!r}: value}}, or use trace's own result" if unknown else ""
@@ -97,4 +123,12 @@ def buffer_values(
                 f"{name} has shape {list(buffers[name].shape)}, but its value has "
                 f"{list(values[name].shape)}"
             )
-    return [(buffer, values[name]) for name, buffer in buffers.items() if name in values]
+    return {name: values[name] for name in buffers if name in values}
+
+
+def write_buffers(model: nn.Module, values: Mapping[str, torch.Tensor]) -> None:
+    for name, buffer in tensors_of(model, persistent=False):
+        for box, view in local_parts(name, buffer) if name in values else ():
+            # An expanded buffer has memory for only the first index of some axes.
+            kept = tuple(slice(None if stride else 1) for stride in view.stride())
+            view[kept].copy_(values[name][tuple(slice(*ends) for ends in box)][kept])

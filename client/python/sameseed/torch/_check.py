@@ -14,7 +14,7 @@ from sameseed._plans import Box
 from sameseed._server import ServerLike, source_for
 from sameseed.errors import InputError, MismatchError
 from sameseed.torch._memory import share_of
-from sameseed.torch._model import match_model
+from sameseed.torch._model import match_model, reshard
 
 _MOST_SHOWN = 8
 
@@ -37,6 +37,7 @@ def _is_locked(entry: Entry, dtype: str) -> bool:
 
 
 def _report(model: nn.Module, entries: dict[str, Entry], rank: int, remote: bool) -> list[_Held]:
+    reshard(model)
     held = [(match, part) for match in match_model(model, entries) for part in match.parts()]
     for match, part in held:
         if part.view.is_meta:
@@ -159,6 +160,8 @@ def check(
     """
     distributed = dist.is_available() and dist.is_initialized()
     rank = dist.get_rank() if distributed else int(os.environ.get("RANK", "0"))
+    if distributed and dist.get_rank(group) < 0:
+        raise InputError(f"group: rank {rank} is not in it, and so must not call check")
     entries: dict[str, Entry] = {}
     report: list[_Held] | str
     try:
@@ -170,8 +173,8 @@ def check(
         report = f"rank {rank}: {error}"  # The others are waiting, and must hear of it.
     # Ranks that were each given their own seed would otherwise each find their own part right.
     plans = [
-        (name, e.plan.shape, e.plan.init, e.plan.steps, e.plan.sequence)
-        for name, e in entries.items()
+        (name, p.name, p.shape, p.init, p.steps, p.zero_rows, p.scaling, p.sequence)
+        for name, p in ((name, entry.plan) for name, entry in entries.items())
     ]
     gathered = [(_core.crc64(repr(plans).encode()), report)]
     if distributed:

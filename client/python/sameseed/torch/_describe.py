@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from sameseed.torch._formula import UNSET, Constant, Draw, Unknown, describe
-from sameseed.torch._storage import Storages, poison
+from sameseed.torch._storage import Storages, is_poisoned
 
 _MOST_LITERAL = 1 << 21
 
@@ -56,8 +56,10 @@ def _structured(values: torch.Tensor) -> str | None:
 def _computed(values: torch.Tensor) -> Description | Unknown:
     if values.dtype.is_floating_point:
         if not bool(values.float().isfinite().all()):
-            return Unknown("it holds inf or NaN, or part of it is never initialized")
-    elif values.dtype.is_signed and bool((values == poison(values.dtype)).any()):
+            return Unknown(
+                "it holds inf or NaN, random values read back, or a part never initialized"
+            )
+    elif is_poisoned(values):
         return Unknown("part of it is never initialized")
     whole = values
     while values.dim() and bool((values == values[0]).all()):
@@ -73,9 +75,10 @@ def _computed(values: torch.Tensor) -> Description | Unknown:
 
 def _is_orthogonal_shape(draw: Draw, shape: torch.Size) -> bool:
     """Whether the QR was of this tensor as a matrix, and its result at most transposed since."""
-    matrix = sorted((shape[0], math.prod(shape[1:]))) if len(shape) > 1 else []
-    sizes = [entry for entry in draw.layout if isinstance(entry, torch.Size)]
-    return matrix == sorted(draw.parameters[1:]) and all(sorted(size) == matrix for size in sizes)
+    matrix = (shape[0], math.prod(shape[1:])) if len(shape) > 1 else ()
+    sizes = [draw.parameters[1:], *(size for size in draw.layout if isinstance(size, torch.Size))]
+    last = "into" in draw.layout or tuple(sizes[-1]) == matrix
+    return last and all(sorted(size) == sorted(matrix) for size in sizes)
 
 
 def description_of(tensor: torch.Tensor, storages: Storages) -> Description | Unknown:

@@ -97,17 +97,29 @@ def number_text(value: float) -> str:
     return "0" if value == 0 else f"{value:.12g}"
 
 
+def _folded(draw: Draw) -> tuple[str, tuple[float, ...], tuple[Step, ...]]:
+    """The distribution after as many steps as keep it one of ours, and the steps that are left."""
+    family, parameters = draw.family, draw.parameters
+    for done, step in enumerate(draw.steps):
+        folded_family, folded = _fold(family, parameters, step)
+        if folded is None:
+            return family, parameters, draw.steps[done:]
+        family, parameters = folded_family, folded
+    return family, parameters, ()
+
+
+def is_mirrored(draw: Draw) -> bool:
+    """Whether its description loses a change of sign, which matters only beside a copy of it."""
+    folded = draw.steps[: len(draw.steps) - len(_folded(draw)[2])]
+    flips = sum(step.op == "mul" and step.operand < 0 for step in folded)
+    return draw.family != "orthogonal" and flips % 2 == 1
+
+
 def describe(draw: Draw) -> tuple[str, list[str]] | Unknown:
     """The initializer and the `then` steps for a draw."""
-    family, parameters, steps = draw.family, draw.parameters, list(draw.steps)
-    if family.startswith("qr"):
+    if draw.family.startswith("qr"):
         return Unknown("it comes from linalg.qr, but not as nn.init.orthogonal_ does")
-    while steps:
-        folded_family, folded = _fold(family, parameters, steps[0])
-        if folded is None:
-            break
-        family, parameters = folded_family, folded
-        del steps[0]
+    family, parameters, steps = _folded(draw)
     if any(step.op == "erfinv" for step in steps):
         return Unknown("it comes from erfinv of something other than a uniform")
     names = {

@@ -1,7 +1,8 @@
 """init_ and fill_."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar, Unpack
+from dataclasses import replace
+from typing import TypeVar, Unpack
 
 import torch
 from torch import nn
@@ -9,26 +10,15 @@ from torch import nn
 from sameseed._manifest import ManifestLike, as_manifest, entries_of
 from sameseed._plans import Options, Shape, Slice, box_of, make_plan, sizes_of
 from sameseed._server import ServerLike, source_for
-from sameseed.errors import InputError
-from sameseed.torch._buffers import buffer_values
+from sameseed.errors import InputError, TraceError
+from sameseed.torch._buffers import buffer_values, write_buffers
+from sameseed.torch._materialize import materialize
 from sameseed.torch._memory import Part, fill
-from sameseed.torch._model import Match, match_model, modules_of, tensors_of
+from sameseed.torch._model import Match, match_model, reshard, tensors_of
+from sameseed.torch._recorder import is_tracing
 from sameseed.torch._shards import is_dtensor, local_of
 
 Module = TypeVar("Module", bound=nn.Module)
-
-
-def _materialize(tensor: Any, device: torch.device | str | None) -> None:
-    """Gives a meta tensor memory. It stays the same object, so ties and references to it hold."""
-    if device is None and is_dtensor(tensor):
-        device = tensor.device_mesh.device_type
-    elif device is None:
-        device = "cpu" if torch.get_default_device().type == "meta" else torch.get_default_device()
-    real = torch.empty_like(tensor.detach(), device=device)
-    if isinstance(tensor, nn.Parameter):
-        real = nn.Parameter(real, tensor.requires_grad)
-    real.__dict__.update(tensor.__dict__)
-    torch.utils.swap_tensors(tensor, real)
 
 
 def init_(
@@ -54,23 +44,20 @@ def init_(
         server: Where to generate, if not in this process.
     """
     manifest = as_manifest(manifest)
-    matches = match_model(model, entries_of(manifest, seed))
+    entries = entries_of(manifest, seed)
+    reshard(model)
+    matches = match_model(model, entries)
     for match in matches:
         match.parts()  # Refuses placements that it cannot follow.
-    computed = buffer_values(model, buffers or {}, manifest.buffers)
+    with torch.inference_mode(False):  # Or the new tensors could never be trained.
+        computed = buffer_values(model, buffers or {}, manifest.buffers)
+        materialize(model, device)
 
-    everything = (*tensors_of(model), *tensors_of(model, persistent=False))
-    on_meta = {id(tensor): tensor for _, tensor in everything if local_of(tensor).is_meta}
-    for tensor in on_meta.values():
-        _materialize(tensor, device)
-    for _, module in modules_of(model):
-        if on_meta and hasattr(type(module), "_get_fsdp_state"):
-            module._apply(lambda tensor: tensor, recurse=False)  # FSDP2 then adopts the new memory.
-
+    tensors = dict(tensors_of(model))
+    parts = [p for match in matches for p in replace(match, tensor=tensors[match.name]).parts()]
     with torch.no_grad(), source_for(server) as source:
-        fill([part for match in matches for part in match.parts()], source)
-        for buffer, value in computed:
-            buffer.copy_(value)
+        fill(parts, source)
+        write_buffers(model, computed)
     return model
 
 
@@ -93,6 +80,8 @@ def fill_(
     """
     if not isinstance(tensor, torch.Tensor) or local_of(tensor).is_meta:
         raise InputError("fill_ needs a tensor that has memory; init_ takes meta-device models")
+    if is_tracing():
+        raise TraceError("fill_ cannot be traced; use torch.nn.init there, or overrides=")
     plan = make_plan(
         init, tensor.shape if shape is None else shape, seed, name, tensor.dtype, None, options
     )

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 
 from sameseed import _core
 from sameseed._engine import Source, engine
 from sameseed._plans import Box, sizes_of, slabs
-from sameseed.errors import DeviceError
+from sameseed.errors import DeviceError, InputError
 
 # What cannot be reached in place goes through host memory this many elements at a time.
 _SLAB = 1 << 22
@@ -23,8 +24,23 @@ class Part:
     view: torch.Tensor
 
     def in_place(self, device: str) -> bool:
-        plain = type(self.view) is torch.Tensor
+        plain = type(self.view) is torch.Tensor and not self.view.is_neg()
         return plain and self.view.device.type == device and self.view.is_contiguous()
+
+    def check_memory(self, writing: bool) -> None:
+        """Refuses what would crash the engine, or could not hold the values."""
+        view, label = self.view, self.task.name or "the tensor"
+        plain = type(view) is torch.Tensor and view.device.type in ("cpu", "cuda")
+        if not view.numel() or not (plain or isinstance(view, FakeTensor)):
+            return
+        span = 1
+        for stride, size in sorted(zip(view.stride(), view.shape, strict=True)):
+            if writing and size > 1 and stride < span:
+                raise InputError(f"{label}: its elements overlap in memory; clone it first")
+            span += stride * (size - 1)
+        needed = (view.storage_offset() + span) * view.dtype.itemsize
+        if not plain or view.untyped_storage().nbytes() < needed:
+            raise InputError(f"{label}: has no memory; it is fake, or its storage has been freed")
 
     def slabs(self, divisible: bool = True) -> Iterator["Part"]:
         if self.task.is_scales or not divisible:
@@ -58,6 +74,8 @@ def _fill_cuda(part: Part) -> None:
 
 
 def fill(parts: Sequence[Part], source: Source) -> None:
+    for part in parts:
+        part.check_memory(writing=True)
     direct = [part for part in parts if part.in_place("cpu")]
     source.fill([part.task for part in direct], [part.view.data_ptr() for part in direct])
     devices = {part.view.device for part in parts} if source is engine() else set()
@@ -75,6 +93,7 @@ def fill(parts: Sequence[Part], source: Source) -> None:
         for slab in part.slabs(divisible=not (plan.scaling or plan.init.startswith("orthogonal"))):
             device = part.view.device if on_gpu else "cpu"
             staged = torch.empty(sizes_of(slab.task.box), dtype=part.view.dtype, device=device)
+            Part(slab.task, staged).check_memory(writing=True)
             if on_gpu:
                 _fill_cuda(Part(slab.task, staged))
             else:
@@ -84,8 +103,9 @@ def fill(parts: Sequence[Part], source: Source) -> None:
 
 def share_of(part: Part) -> int:
     """From the bytes that are really there."""
+    part.check_memory(writing=False)
     share = 0
     for slab in part.slabs(divisible=not part.in_place("cpu")):
-        staged = slab.view.cpu().contiguous()
+        staged = slab.view.cpu().resolve_neg().contiguous()
         share ^= engine().hash_memory(slab.task, staged.data_ptr())[1]
     return share

@@ -37,6 +37,21 @@ def tensors_of(model: nn.Module, persistent: bool = True) -> Iterator[tuple[str,
                 yield prefix + key, tensor
 
 
+def place_of(tensor: torch.Tensor) -> object:
+    """Equal for tied tensors, whether they are one object or two over the same memory."""
+    if is_dtensor(tensor) or not tensor.numel() or type(tensor.detach()) is not torch.Tensor:
+        return id(tensor)
+    storage = tensor.untyped_storage()._cdata
+    return storage, tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
+
+
+def reshard(model: nn.Module) -> None:
+    """After a forward pass, FSDP2 may show gathered copies in place of the real shards."""
+    for _, module in modules_of(model) if isinstance(model, nn.Module) else ():
+        if hasattr(type(module), "_get_fsdp_state"):
+            module.reshard()
+
+
 @dataclass(frozen=True)
 class Match:
     """A tensor of the model, and its plan in the tensor's own dtype."""
@@ -77,9 +92,9 @@ def match_model(model: nn.Module, entries: dict[str, Entry]) -> list[Match]:
         if entry.plan.scaling:
             suffix = entry.plan.tasks(entry.plan.box(""))[1].name.removeprefix(entry.plan.name)
             plans[name + suffix] = (entry.plan, True)
-    groups: dict[int, list[tuple[str, torch.Tensor]]] = {}
+    groups: dict[object, list[tuple[str, torch.Tensor]]] = {}
     for name, tensor in tensors_of(model):
-        groups.setdefault(id(tensor), []).append((name, tensor))
+        groups.setdefault(place_of(tensor), []).append((name, tensor))
 
     matches, missing = [], []
     for group in groups.values():

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 from torch.utils._pytree import tree_map
 
 from sameseed.errors import TraceError
@@ -49,16 +48,16 @@ def _named(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str
     }
 
 
-def _tensors(values: Any) -> list[torch.Tensor]:
+def tensors_in(values: Any) -> list[torch.Tensor]:
     """Those in an operator's arguments or results. Much faster than walking a pytree."""
     if isinstance(values, list | tuple):
-        return [tensor for value in values for tensor in _tensors(value)]
+        return [tensor for value in values for tensor in tensors_in(value)]
     return [values] if isinstance(values, torch.Tensor) else []
 
 
 def _written(func: Any, named: dict[str, Any]) -> list[torch.Tensor]:
     names = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
-    return _tensors([named.get(name) for name in names])
+    return tensors_in([named.get(name) for name in names])
 
 
 def _results(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -74,6 +73,25 @@ def _results(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return tree_map(
         lambda r: reserve(r.shape, r.dtype) if torch.is_tensor(r) else r, func(*args, **kwargs)
     )
+
+
+def _cast(
+    segments: list[Segment], source: torch.dtype, target: torch.dtype
+) -> list[Segment] | None:
+    widened = source.itemsize < min(target.itemsize, 4)
+    cast = []
+    for begin, end, formula in segments:
+        if isinstance(formula, Draw):
+            if not target.is_floating_point or (widened and source.itemsize == 1):
+                return None
+            if widened:  # The same distribution, near enough, but no longer the same values.
+                formula = replace(formula, layout=(*formula.layout, source))
+        cast.append((begin, end, formula))
+    return cast
+
+
+def is_tracing() -> bool:
+    return any(isinstance(mode, Recorder) for mode in _get_current_dispatch_mode_stack())
 
 
 class Recorder(TorchDispatchMode):
@@ -97,8 +115,12 @@ class Recorder(TorchDispatchMode):
             kwargs["device"] = torch.device("cpu")
         named = _named(func, args, kwargs)
         written = _written(func, named)
-        inputs = _tensors(list(named.values()))
-        if any(tensor.is_meta or tensor.layout != torch.strided for tensor in inputs):
+        inputs = tensors_in(list(named.values()))
+        if any(tensor.is_meta for tensor in inputs):
+            return func(*args, **kwargs)
+        if len(dense := [t for t in inputs if t.layout == torch.strided]) < len(inputs):
+            if not all(map(self.storages.realize, dense)):
+                raise TraceError(reads_random(op))
             return func(*args, **kwargs)
 
         fresh = self._fresh(op, named)
@@ -114,18 +136,24 @@ class Recorder(TorchDispatchMode):
         if real:
             return func(*args, **kwargs)
 
+        if "out" in named and not named["out"].numel():
+            raise TraceError(f"the init code resizes a tensor with {op}(out=); give it its shape")
         try:
             result = written[0] if len(written) == 1 else _results(func, args, kwargs)
         except (RuntimeError, NotImplementedError):
-            raise TraceError(_reads_random(op)) from None
-        outputs = _tensors(result)
+            raise TraceError(reads_random(op)) from None
+        outputs = tensors_in(result)
         if not outputs and not written:
-            raise TraceError(_reads_random(op))
+            raise TraceError(reads_random(op))
         if fresh is not None:
             self._write_fresh(outputs[0], fresh(outputs[0].numel()), op)
         else:
             self._follow(op, named, written if len(written) > 1 else outputs)
-        return result
+        if "batch_norm" in op and named.get("training"):  # Its schema does not own up to these.
+            for statistic in tensors_in([named.get("running_mean"), named.get("running_var")]):
+                unknown = Unknown(f"{op} updates it from random values")
+                self.storages.write(statistic, [(0, statistic.numel(), unknown)], op)
+        return result if func._schema.returns else None
 
     def _fresh(self, op: str, named: dict[str, Any]) -> Callable[[int], Formula] | None:
         """For an operation whose result owes nothing to any tensor, its formula by size."""
@@ -178,9 +206,8 @@ class Recorder(TorchDispatchMode):
                 self.storages.write(tensor, [(0, tensor.numel(), unknown)], op)
 
     def _copy_real(self, target: torch.Tensor, source: torch.Tensor) -> None:
-        first = source.flatten()[0] if source.numel() else None
-        if first is not None and bool((source == first).all()):
-            self.storages.write(target, [(0, target.numel(), Constant(first.item()))], "copy")
+        if (constant := self._formula(source)) is not None:
+            self.storages.write(target, [(0, target.numel(), constant)], "copy")
             return
         # If that covers all that was random, the storage can be real from here on.
         self.storages.write(target, [(0, target.numel(), UNSET)], "copy")
@@ -191,7 +218,7 @@ class Recorder(TorchDispatchMode):
             self.storages.write(target, [(0, target.numel(), unknown)], "copy")
 
     def _formula(self, tensor: torch.Tensor) -> Formula | None:
-        segments = [] if self.storages.is_real(tensor) else self.storages.read(tensor)
+        segments = self.storages.read(tensor)
         return segments[0][2] if len(segments) == 1 else None
 
     def _standard_normal(self, tensor: torch.Tensor) -> Draw | None:
@@ -205,7 +232,7 @@ class Recorder(TorchDispatchMode):
 
     def _first_unknown(self, named: dict[str, Any]) -> Unknown | None:
         """What an earlier operation made inexpressible, which is then the cause to name."""
-        for tensor in _tensors(list(named.values())):
+        for tensor in tensors_in(list(named.values())):
             if tensor.is_contiguous():
                 formula = self._formula(tensor)
                 if isinstance(formula, Unknown) and formula is not UNSET:
@@ -218,8 +245,7 @@ class Recorder(TorchDispatchMode):
         if op in _COPIES:
             source = named.get("src", named["self"]).expand(output.shape)
             segments = self.storages.read(source)
-            random = any(isinstance(formula, Draw) for *_, formula in segments)
-            return None if random and not output.dtype.is_floating_point else segments
+            return _cast(segments, source.dtype, output.dtype)
         if op == "cat" and named.get("dim", 0) == 0:
             return self._concatenated(named["tensors"])
         values = [value for name, value in named.items() if name not in ("alpha", "out")]
@@ -238,10 +264,10 @@ class Recorder(TorchDispatchMode):
     def _concatenated(self, tensors: list[torch.Tensor]) -> list[Segment] | None:
         segments: list[Segment] = []
         for tensor in tensors:
-            if self.storages.is_real(tensor):
+            if not (held := self.storages.read(tensor)):
                 return None
             start = segments[-1][1] if segments else 0
-            segments += [(start + a, start + b, f) for a, b, f in self.storages.read(tensor)]
+            segments += [(start + a, start + b, formula) for a, b, formula in held]
         return segments
 
     def _operand(self, value: Any, output: torch.Tensor) -> Any:
@@ -253,10 +279,8 @@ class Recorder(TorchDispatchMode):
         formula = self._formula(value)
         if isinstance(formula, Constant):
             return float(formula.value)
-        if isinstance(formula, Draw) and value.shape == output.shape:
-            return formula
-        real = self.storages.is_real(value) and value.numel() == 1
-        return float(value.item()) if real else NotImplemented
+        same_shape = isinstance(formula, Draw) and value.shape == output.shape
+        return formula if same_shape else NotImplemented
 
     def _orthogonal_stage(self, op: str, tensors: list[torch.Tensor]) -> Draw | None:
         """Recognizes q * sign(diag(r)), which is how nn.init.orthogonal_ ends."""
@@ -266,43 +290,15 @@ class Recorder(TorchDispatchMode):
         if draws and draws[0] and len(draws) == 1 and (op, families[0]) in stages:
             return replace(draws[0], family=stages[op, families[0]])
         if op == "mul" and families == ["qr.q", "qr.sign"] and draws[0] and draws[1]:
-            return (
-                replace(draws[0], family="orthogonal")
-                if draws[0].number == draws[1].number
-                else None
-            )
+            q, sign = tensors
+            whole = q.is_contiguous() and tuple(q.shape) == draws[0].parameters[1:]
+            if whole and sign.shape == q.shape[1:] and draws[0].number == draws[1].number:
+                return replace(draws[0], family="orthogonal")
         return None
 
 
-def _reads_random(operation: str) -> str:
+def reads_random(operation: str) -> str:
     return (
         f"the init code reads random or uninitialized values back, with {operation}, and tracing "
         "never computes those; write this model's manifest by hand, or skip that code while tracing"
     )
-
-
-class Guard(TorchFunctionMode):
-    """Catches the ways to a tensor's memory that do not pass through the dispatcher."""
-
-    def __init__(self, storages: Storages) -> None:
-        super().__init__()
-        self._storages = storages
-
-    def __torch_function__(
-        self,
-        func: Any,
-        types: Any,
-        args: tuple[Any, ...] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        name = getattr(func, "__name__", "")
-        if name == "__deepcopy__":
-            return args[1].setdefault(
-                id(args[0]), args[0].detach().clone().requires_grad_(args[0].requires_grad)
-            )
-        if name in ("numpy", "tolist", "__array__", "__dlpack__"):
-            with _disable_current_modes():
-                if not self._storages.realize(args[0]):
-                    raise TraceError(_reads_random(name))
-                return func(*args, **(kwargs or {}))
-        return func(*args, **(kwargs or {}))

@@ -5,7 +5,7 @@ Init code writes through views, .data and copies, so it is storages that are fol
 
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -60,6 +60,13 @@ def _cut(segments: list[Segment], begin: int, end: int) -> list[Segment]:
     return parts
 
 
+def _as_held(formula: Formula, dtype: torch.dtype) -> Formula:
+    if not isinstance(formula, Constant) or formula.value in (0, 1):
+        return formula
+    wide = torch.float64 if isinstance(formula.value, float) else None
+    return Constant(torch.tensor(formula.value, dtype=wide, device="cpu").to(dtype).item())
+
+
 @dataclass
 class _State:
     storage: torch.UntypedStorage  # Kept, so that no other storage can take its identity.
@@ -86,9 +93,12 @@ class Storages:
         return formula if isinstance(formula, Draw) else None
 
     def read(self, tensor: torch.Tensor) -> list[Segment]:
-        """What a tensor that is not real holds, by its own elements in row-major order."""
+        """What a tensor holds, by its elements in row-major order; [] for a real pattern."""
         state = self._state(tensor)
-        assert state is not None
+        if state is None:
+            first = tensor.flatten()[:1]
+            uniform = tensor.numel() and bool((tensor == first).all())
+            return [(0, tensor.numel(), Constant(first.item()))] if uniform else []
         begin, end, dense = _extent(tensor)
         segments = [(a - begin, b - begin, f) for a, b, f in _cut(state.segments, begin, end)]
         formula = next((f for *_, f in segments if isinstance(f, Unknown)), segments[0][2])
@@ -123,9 +133,15 @@ class Storages:
             elif isinstance(formula, Draw):
                 formula = replace(formula, layout=(*formula.layout, "into", tensor.stride()))
             segments = [(0, end - begin, formula)]
-        new = [(a + begin, b + begin, formula) for a, b, formula in segments]
+        new = [(a + begin, b + begin, _as_held(f, tensor.dtype)) for a, b, f in segments]
         merged = [*_cut(old, 0, begin), *new, *_cut(old, end, size)]
         self._states[storage._cdata] = _State(storage, tensor.dtype, merged)
+        # Some reads bypass the dispatcher. They then meet true values, or ones that are noticed.
+        if storage.nbytes() < _LEAST_RESERVED:
+            if all(isinstance(formula, Constant) for *_, formula in merged):
+                self.realize(tensor)
+            else:
+                _flat(storage, tensor.dtype).fill_(poison(tensor.dtype))
 
     def _summary(self, tensor: torch.Tensor, operation: str) -> Formula:
         """A formula for real values that are about to be mixed with random ones."""
@@ -156,10 +172,12 @@ class Storages:
         del self._states[state.storage._cdata]
         return True
 
-    def settle(self) -> None:
-        """Computes small constants, since init code may have left them in a module's cache."""
-        for state in list(self._states.values()):
-            if state.storage.nbytes() < _LEAST_RESERVED:
+    def settle(self, unwanted: Iterable[torch.Tensor]) -> None:
+        """Computes the constants that init code has left elsewhere, such as in a cache."""
+        skipped = {tensor.untyped_storage()._cdata for tensor in unwanted}
+        for key, state in list(self._states.items()):
+            constant = all(isinstance(formula, Constant) for *_, formula in state.segments)
+            if constant and key not in skipped and torch._C._storage_Use_Count(key) > 1:
                 self.realize(_flat(state.storage, state.dtype))
 
 
@@ -167,6 +185,12 @@ def poison(dtype: torch.dtype) -> float:
     if dtype.is_floating_point or dtype.is_complex:
         return math.nan
     return 0 if dtype == torch.bool else torch.iinfo(dtype).min + dtype.is_signed
+
+
+def is_poisoned(values: torch.Tensor) -> bool:
+    if values.dtype.is_floating_point or values.dtype.is_complex:
+        return bool(values.isnan().any())
+    return values.dtype.is_signed and bool((values == poison(values.dtype)).any())
 
 
 def _flat(storage: torch.UntypedStorage, dtype: torch.dtype) -> torch.Tensor:

@@ -6,6 +6,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,12 @@ from sameseed._manifest import Manifest
 from sameseed._plans import LONG_NAMES, number
 from sameseed.errors import InputError, TraceError
 from sameseed.torch._describe import Description, description_of
-from sameseed.torch._formula import Draw, Unknown
+from sameseed.torch._formula import Draw, Unknown, is_mirrored
+from sameseed.torch._guard import Guard
 from sameseed.torch._manifest_text import manifest_text, scalar
-from sameseed.torch._model import tensors_of
-from sameseed.torch._recorder import Guard, Recorder
-from sameseed.torch._storage import Storages
+from sameseed.torch._model import place_of, tensors_of
+from sameseed.torch._recorder import Recorder
+from sameseed.torch._storage import Storages, is_poisoned
 
 _DTYPES = {f"torch.{long_name}": name for name, long_name in LONG_NAMES.items()}
 
@@ -54,13 +56,18 @@ class _Copies:
         self._seen: dict[int, list[tuple[str, object, Draw]]] = {}
 
     def source_of(self, name: str, shape: torch.Size, draws: list[Draw]) -> str | Unknown | None:
-        pattern = (shape, [(draw.number, draw.span, draw.layout) for draw in draws])
+        pattern = (
+            shape,
+            [(draw.number, draw.span, draw.layout, is_mirrored(draw)) for draw in draws],
+        )
         for draw in draws:
             for other, other_pattern, seen in self._seen.setdefault(draw.number, []):
                 if other_pattern == pattern and other != name:
                     return other
                 if max(draw.span[0], seen.span[0]) < min(draw.span[1], seen.span[1]):
-                    return Unknown(f"it repeats or rearranges the random values of {other}")
+                    return Unknown(
+                        f"it repeats, negates or rearranges the random values of {other}"
+                    )
             self._seen[draw.number].append((name, pattern, draw))
         return None
 
@@ -94,13 +101,7 @@ def _entries(
             raise TraceError(
                 f"{name}: a manifest cannot hold this name, or the dtype {tensor.dtype}"
             )
-        place = (
-            tensor.untyped_storage()._cdata,
-            tensor.storage_offset(),
-            tensor.shape,
-            tensor.stride(),
-        )
-        if (first := first_names.setdefault(place, name)) != name:
+        if (first := first_names.setdefault(place_of(parameter), name)) != name:
             entries[name] = [f"same_as: {scalar(first)}"]
             continue
         given = _overridden(name, overrides, used)
@@ -121,17 +122,61 @@ def _entries(
             description = source
         failures[name] = description.reason
     if unused := overrides.keys() - used:
-        raise InputError(f"overrides: no tensor matches {min(unused)!r}")
-    if failures:
-        shown = [f"  {name}: {reason}" for name, reason in list(failures.items())[:8]]
-        shown += [f"  and {len(failures) - 8} more"] if len(failures) > 8 else []
-        glob = re.sub(r"(?<=\.)\d+(?=\.)", "*", next(iter(failures)))
-        raise TraceError(
-            "\n".join(["these tensors cannot be expressed in a manifest:", *shown])
-            + f"\nChoose their initializers with overrides={{{glob!r}: 'normal(std=0.02)'}}, "
-            f"or --override '{glob}=normal(std=0.02)'."
+        raise InputError(
+            f"overrides: no tensor matches {min(unused)!r}; a tie goes by its first name"
         )
+    _refuse(failures)
     return entries
+
+
+def _refuse(failures: Mapping[str, str]) -> None:
+    if not failures:
+        return
+    shown = [f"  {name}: {reason}" for name, reason in list(failures.items())[:8]]
+    shown += [f"  and {len(failures) - 8} more"] if len(failures) > 8 else []
+    glob = re.sub(r"(?<=\.)\d+(?=\.)", "*", next(iter(failures)))
+    raise TraceError(
+        "\n".join(["these tensors cannot be expressed in a manifest:", *shown])
+        + f"\nChoose their initializers, as in overrides={{{glob!r}: 'normal(std=0.02)'}}, "
+        f"or --override '{glob}=normal(std=0.02)'."
+    )
+
+
+@dataclass
+class _Run:
+    """What one run of the init code gave."""
+
+    title: str
+    dtype: str
+    entries: dict[str, list[str]]
+    buffers: dict[str, torch.Tensor]
+    tainted: bool  # Whether it used NumPy's or Python's global generator.
+
+
+def _run(build: Callable[[], nn.Module], overrides: Mapping[str, Override]) -> _Run:
+    recorder = Recorder()
+    storages = recorder.storages
+    before = _other_generators()
+    # Choosing a device slows every call to PyTorch, so it is done only if need be.
+    with contextlib.nullcontext() if torch.empty(0).is_cpu else torch.device("cpu"):
+        with torch.random.fork_rng(devices=[]), Guard(storages), recorder:
+            model = build()
+        tainted = _other_generators() != before
+        stored = [tensor for _, tensor in tensors_of(model)]
+        floats = Counter(str(t.dtype) for t in stored if t.dtype.is_floating_point)
+        dtype = _DTYPES.get(floats.most_common(1)[0][0], "f32") if floats else "f32"
+        entries = _entries(model, storages, overrides, dtype, tainted)
+        buffers = {
+            name: buffer.detach()
+            for name, buffer in tensors_of(model, persistent=False)
+            if not tainted
+            and not buffer.is_meta
+            and storages.realize(buffer)
+            and not is_poisoned(buffer)
+        }
+        storages.settle(unwanted=stored)
+    title = f"# {scalar(type(model).__name__)}, as its own code initializes it."
+    return _Run(title, dtype, entries, buffers, tainted)
 
 
 def trace(
@@ -143,7 +188,8 @@ def trace(
     """Records a model's own init code as a manifest, without giving its weights any memory.
 
     Args:
-        build: Makes and initializes the model, such as `lambda: GPT2LMHeadModel(config)`.
+        build: Makes and initializes the model, such as `lambda: GPT2LMHeadModel(config)`. It may
+            be called twice.
         seed: A default seed for the manifest.
         overrides: Initializers to use instead, by name or glob: text, or a dictionary of `init`,
             `then` and `zero_rows`.
@@ -158,28 +204,14 @@ def trace(
     header = [f"format: {_core.format}"] + (
         [] if seed is None else [f"seed: {number('seed', seed)}"]
     )
-    recorder = Recorder()
-    before = _other_generators()
-    # Choosing a device slows every call to PyTorch, so it is done only if need be.
-    on_cpu = torch.empty(0).is_cpu
-    with contextlib.nullcontext() if on_cpu else torch.device("cpu"):
-        with Guard(recorder.storages), recorder:
-            model = build()
-        tainted = _other_generators() != before
-        floats = Counter(str(t.dtype) for _, t in tensors_of(model) if t.dtype.is_floating_point)
-        dtype = _DTYPES.get(floats.most_common(1)[0][0], "f32") if floats else "f32"
-        entries = _entries(model, recorder.storages, overrides or {}, dtype, tainted)
-        buffers = {
-            name: buffer.detach()
-            for name, buffer in tensors_of(model, persistent=False)
-            if not tainted
-            and not buffer.is_meta
-            and recorder.storages.realize(buffer)
-            and not (buffer.is_floating_point() and bool(buffer.isnan().any()))
-        }
-        recorder.storages.settle()
-    title = f"# {scalar(type(model).__name__)}, as its own code initializes it."
-    manifest = Manifest(manifest_text([title, *header, f"dtype: {dtype}"], entries), "<trace>")
+    run = _run(build, overrides or {})
+    if run.tainted or any("literal(" in lines[1] for lines in run.entries.values() if lines[1:]):
+        # Other libraries' generators are not recorded, but show as a difference between two runs.
+        again = _run(build, overrides or {}).entries
+        reason = "it changes from run to run, as with NumPy's or Python's random generators"
+        _refuse({name: reason for name, lines in run.entries.items() if lines != again.get(name)})
+    text = manifest_text([run.title, *header, f"dtype: {run.dtype}"], run.entries)
+    manifest = Manifest(text, "<trace>")
     manifest.names()  # Plans every tensor, so that a bad override is refused now.
-    manifest.buffers = buffers
+    manifest.buffers = run.buffers
     return manifest
