@@ -5,6 +5,7 @@ add_library(sameseed_spec STATIC
   base/credentials.cc
   base/document_text.cc
   base/file.cc
+  base/float_environment.cc
   base/numbers.cc
   base/process.cc
   base/sha256.cc
@@ -28,8 +29,8 @@ target_include_directories(sameseed_spec PUBLIC
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/sameseed>")
 target_compile_features(sameseed_spec PUBLIC cxx_std_20)
 target_link_libraries(sameseed_spec
-  PUBLIC absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::span absl::statusor
-         absl::str_format absl::strings
+  PUBLIC absl::flat_hash_map absl::flat_hash_set absl::function_ref
+         absl::inlined_vector absl::span absl::statusor absl::str_format absl::strings
   PRIVATE absl::cleanup OpenSSL::Crypto PkgConfig::SAMESEED_CORE_LIBS)
 
 add_library(sameseed_backend STATIC

@@ -2,38 +2,32 @@
 #ifndef SAMESEED_CORE_BASE_FLOAT_ENVIRONMENT_H_
 #define SAMESEED_CORE_BASE_FLOAT_ENVIRONMENT_H_
 
-#include <cfenv>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
 
 namespace sameseed {
+namespace internal {
+void RunInDefaultFloatEnvironment(absl::FunctionRef<void()> work);
+}  // namespace internal
 
-// While alive, this thread rounds to nearest, keeps subnormals and traps nothing. oneTBB copies a
-// caller's environment to its workers, so every unit of work needs its own.
-class DefaultFloatEnvironment {
- public:
-  DefaultFloatEnvironment() {
-    if (!changes_) return;
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
+// Returns work(), during which this thread rounds to nearest, keeps subnormals and traps nothing.
+// oneTBB copies a caller's environment to its workers, so every unit of work needs its own.
+//
+// This is not a scoped guard, because compilers move arithmetic past a guard's destructor. They
+// cannot move it out of a function that is called from another translation unit.
+template <typename Work>
+auto InDefaultFloatEnvironment(Work work) {
+  if constexpr (std::is_void_v<decltype(work())>) {
+    internal::RunInDefaultFloatEnvironment(work);
+  } else {
+    std::optional<decltype(work())> result;
+    internal::RunInDefaultFloatEnvironment([&] { result.emplace(work()); });
+    return *std::move(result);
   }
-  ~DefaultFloatEnvironment() {
-    if (changes_) std::fesetenv(&saved_);
-  }
-  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
-  DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
-
- private:
-  // On x86-64 the library's calls are slow, since they also load the x87 unit, which is not used.
-  static bool IsKnownToBeDefault() {
-#if defined(__x86_64__)
-    return (__builtin_ia32_stmxcsr() & 0xFFC0) == 0x1F80;
-#else
-    return false;
-#endif
-  }
-
-  const bool changes_ = !IsKnownToBeDefault();
-  std::fenv_t saved_ = {};
-};
+}
 
 }  // namespace sameseed
 

@@ -53,10 +53,10 @@ absl::StatusOr<Number> ParseNumber(absl::string_view text) {
   } else if (const auto value = ReadDigits(digits, 10)) {
     return Number::Integer(*value);
   } else if (!digits.empty() && (absl::ascii_isdigit(digits[0]) || digits[0] == '.')) {
-    const DefaultFloatEnvironment environment;
     double real = 0;
     const char* end = digits.data() + digits.size();
-    const absl::from_chars_result result = absl::from_chars(digits.data(), end, real);
+    const absl::from_chars_result result =
+        InDefaultFloatEnvironment([&] { return absl::from_chars(digits.data(), end, real); });
     if (result.ptr == end && result.ec == std::errc()) return Number::Real(real);
     if (result.ptr == end) return BadInput(Excerpt(text), " is beyond the range of f64");
   }

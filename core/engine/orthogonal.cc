@@ -16,8 +16,8 @@ constexpr uint64_t kDrawPiece = 1 << 16;
 constexpr uint64_t kDrawStep = 1 << 22;
 
 float GainOf(const Plan& plan) {
-  const DefaultFloatEnvironment environment;
-  return static_cast<float>(std::get<init::Orthogonal>(plan.init).gain);
+  return InDefaultFloatEnvironment(
+      [&] { return static_cast<float>(std::get<init::Orthogonal>(plan.init).gain); });
 }
 
 double SumOfSquares(const float* values, uint64_t count) {
@@ -61,14 +61,15 @@ void OrthogonalMatrix::ForEachEntry(Range global, Visit visit) const {
 }
 
 absl::Status OrthogonalMatrix::Step(CpuBackend& cpu, ThreadTeam& team) {
-  const DefaultFloatEnvironment environment;
-  if (stage_ == Stage::kDraw) return Draw(cpu, team);
-  if (stage_ == Stage::kFactor) {
-    Factor(cpu.kernels(), team);
-  } else {
-    Form(cpu.kernels(), team);
-  }
-  return absl::OkStatus();
+  return InDefaultFloatEnvironment([&]() -> absl::Status {
+    if (stage_ == Stage::kDraw) return Draw(cpu, team);
+    if (stage_ == Stage::kFactor) {
+      Factor(cpu.kernels(), team);
+    } else {
+      Form(cpu.kernels(), team);
+    }
+    return absl::OkStatus();
+  });
 }
 
 absl::Status OrthogonalMatrix::Draw(CpuBackend& cpu, ThreadTeam& team) {

@@ -86,8 +86,7 @@ void ThreadTeam::Enter(const std::function<void()>& work) {
 absl::Status ThreadTeam::ForEach(size_t count, const std::function<absl::Status(size_t)>& work) {
   std::vector<absl::Status> results(count);
   const auto run = [&](size_t index) {
-    const DefaultFloatEnvironment environment;
-    results[index] = work(index);
+    results[index] = InDefaultFloatEnvironment([&] { return work(index); });
   };
   if (count <= 1 || arena_ == nullptr) {
     for (size_t index = 0; index < count; ++index) run(index);

@@ -74,14 +74,15 @@ absl::Status ScaleWindow::Step(Dispatcher& dispatcher, ThreadTeam& team,
   search_.range = left;
   if (left.size() > 0) return absl::OkStatus();
 
-  const DefaultFloatEnvironment environment;
   auto scales = std::make_shared<Scales>();
   scales->first_group = groups_.begin;
   scales->values.reserve(amax_.size());
-  for (const std::atomic<uint32_t>& amax : amax_) {
-    scales->values.push_back(
-        ScaleFor(*Info(search_.plan->dtype).narrow, format::BitCast<float>(amax.load())));
-  }
+  InDefaultFloatEnvironment([&] {
+    for (const std::atomic<uint32_t>& amax : amax_) {
+      scales->values.push_back(
+          ScaleFor(*Info(search_.plan->dtype).narrow, format::BitCast<float>(amax.load())));
+    }
+  });
   scales_ = std::move(scales);
   amax_ = std::vector<std::atomic<uint32_t>>();
   return absl::OkStatus();

@@ -62,25 +62,26 @@ StatisticsSink::StatisticsSink(absl::Span<const Task> tasks, uint32_t bins)
 
 absl::Status StatisticsSink::Write(size_t task, uint64_t /*offset*/,
                                    absl::Span<const uint8_t> bytes) {
-  const DefaultFloatEnvironment environment;
-  const DtypeInfo& info = Info(tasks_[task].region.dtype);
-  std::vector<float> floats;
-  std::vector<int64_t> integers;
-  for (size_t at = 0; at < bytes.size(); at += kMostAtOnce * info.size) {
-    const size_t count = std::min(kMostAtOnce, (bytes.size() - at) / info.size);
-    if (info.is_integer()) {
-      integers.resize(count);
-      for (size_t i = 0; i < count; ++i) {
-        integers[i] = DecodeInteger(info.dtype, &bytes[at + i * info.size]);
+  return InDefaultFloatEnvironment([&]() -> absl::Status {
+    const DtypeInfo& info = Info(tasks_[task].region.dtype);
+    std::vector<float> floats;
+    std::vector<int64_t> integers;
+    for (size_t at = 0; at < bytes.size(); at += kMostAtOnce * info.size) {
+      const size_t count = std::min(kMostAtOnce, (bytes.size() - at) / info.size);
+      if (info.is_integer()) {
+        integers.resize(count);
+        for (size_t i = 0; i < count; ++i) {
+          integers[i] = DecodeInteger(info.dtype, &bytes[at + i * info.size]);
+        }
+        Add<int64_t>(task, integers);
+      } else {
+        floats.resize(count);
+        DecodeFloats(info, &bytes[at], absl::MakeSpan(floats));
+        Add<float>(task, floats);
       }
-      Add<int64_t>(task, integers);
-    } else {
-      floats.resize(count);
-      DecodeFloats(info, &bytes[at], absl::MakeSpan(floats));
-      Add<float>(task, floats);
     }
-  }
-  return absl::OkStatus();
+    return absl::OkStatus();
+  });
 }
 
 template <typename T>
@@ -125,26 +126,24 @@ void StatisticsSink::Add(size_t task, absl::Span<const T> values) {
 }
 
 std::optional<double> ExpectedStd(const Task& task) {
-  const DefaultFloatEnvironment environment;
   const Plan& plan = *task.plan;
   if (!plan.steps.empty() || plan.scaling != Scaling::kNone || task.range.size() == 0) {
     return std::nullopt;
   }
   using Result = std::optional<double>;
-  return std::visit(
-      Overloaded{
-          [](const init::Bits&) -> Result { return 0x1p32 / std::sqrt(12.0); },
-          [](const init::Uniform& u) -> Result { return (u.high - u.low) / std::sqrt(12.0); },
-          [](const init::Normal& n) -> Result { return n.std; },
-          [](const init::TruncatedNormal& t) -> Result { return TruncatedStd(t); },
-          [](const init::Constant&) -> Result { return 0.0; },
-          [&](const init::Orthogonal& o) -> Result {
-            const uint64_t longer = std::max(plan.shape[0], Elements(plan.shape) / plan.shape[0]);
-            return std::abs(o.gain) / std::sqrt(static_cast<double>(longer));
-          },
-          [](const auto&) -> Result { return std::nullopt; },
+  const Overloaded of = {
+      [](const init::Bits&) -> Result { return 0x1p32 / std::sqrt(12.0); },
+      [](const init::Uniform& u) -> Result { return (u.high - u.low) / std::sqrt(12.0); },
+      [](const init::Normal& n) -> Result { return n.std; },
+      [](const init::TruncatedNormal& t) -> Result { return TruncatedStd(t); },
+      [](const init::Constant&) -> Result { return 0.0; },
+      [&](const init::Orthogonal& o) -> Result {
+        const uint64_t longer = std::max(plan.shape[0], Elements(plan.shape) / plan.shape[0]);
+        return std::abs(o.gain) / std::sqrt(static_cast<double>(longer));
       },
-      plan.init);
+      [](const auto&) -> Result { return std::nullopt; },
+  };
+  return InDefaultFloatEnvironment([&] { return std::visit(of, plan.init); });
 }
 
 }  // namespace sameseed

@@ -48,14 +48,15 @@ class Differ final : public Sink {
                       WithLastAxesSwapped(expected.shape) == actual.shape) {}
 
   absl::Status Write(size_t /*task*/, uint64_t offset, absl::Span<const uint8_t> bytes) override {
-    const DefaultFloatEnvironment environment;
     const Entry& other = given_expected_ ? actual_ : expected_;
     const size_t size = Info(given_expected_ ? expected_.dtype : actual_.dtype).size;
     const Range range = {offset / size, (offset + bytes.size()) / size};
     std::vector<uint8_t> read(range.size() * Info(other.dtype).size);
     SAMESEED_RETURN_IF_ERROR(other.stored->Read(range, read.data()));
-    const Findings findings = given_expected_ ? Scan(range, bytes.data(), read.data())
-                                              : Scan(range, read.data(), bytes.data());
+    const Findings findings = InDefaultFloatEnvironment([&] {
+      return given_expected_ ? Scan(range, bytes.data(), read.data())
+                             : Scan(range, read.data(), bytes.data());
+    });
     const std::lock_guard lock(mutex_);
     all_.Merge(findings);
     return absl::OkStatus();

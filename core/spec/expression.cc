@@ -306,13 +306,11 @@ Printed PrintOperation(Op op, const Printed& a, const Printed& b) {
 }  // namespace
 
 absl::StatusOr<Call> ParseCall(absl::string_view text) {
-  const DefaultFloatEnvironment environment;
-  return Parser(text, /*allow_x=*/false).WholeCall();
+  return InDefaultFloatEnvironment([&] { return Parser(text, /*allow_x=*/false).WholeCall(); });
 }
 
 absl::StatusOr<Program> ParseStep(absl::string_view text) {
-  const DefaultFloatEnvironment environment;
-  return Parser(text, /*allow_x=*/true).WholeStep();
+  return InDefaultFloatEnvironment([&] { return Parser(text, /*allow_x=*/true).WholeStep(); });
 }
 
 std::string FormatStep(const Program& program) {

@@ -263,8 +263,7 @@ class Resolver {
 }  // namespace
 
 absl::StatusOr<Initializer> Resolve(const Initializer& initializer, const Shape& shape) {
-  const DefaultFloatEnvironment environment;
-  return std::visit(Resolver(shape), initializer);
+  return InDefaultFloatEnvironment([&] { return std::visit(Resolver(shape), initializer); });
 }
 
 }  // namespace sameseed

@@ -184,16 +184,17 @@ absl::Status SortZeroRows(Plan& plan) {
 }  // namespace
 
 absl::StatusOr<Plan> MakePlan(TensorSpec spec) {
-  const DefaultFloatEnvironment environment;
-  Plan plan = {std::move(spec), false, {}};
-  SAMESEED_RETURN_IF_ERROR(At("name", CheckName(plan.name)));
-  SAMESEED_RETURN_IF_ERROR(At("shape", CheckShape(plan.shape)));
-  SAMESEED_RETURN_IF_ERROR(At("dtype", CheckDtype(plan)));
-  SAMESEED_RETURN_IF_ERROR(At("scaling", CheckScaling(plan)));
-  SAMESEED_RETURN_IF_ERROR(At("then", CheckSteps(plan)));
-  SAMESEED_RETURN_IF_ERROR(At("init", ResolveValues(plan)));
-  SAMESEED_RETURN_IF_ERROR(At("zero_rows", SortZeroRows(plan)));
-  return plan;
+  return InDefaultFloatEnvironment([&]() -> absl::StatusOr<Plan> {
+    Plan plan = {std::move(spec), false, {}};
+    SAMESEED_RETURN_IF_ERROR(At("name", CheckName(plan.name)));
+    SAMESEED_RETURN_IF_ERROR(At("shape", CheckShape(plan.shape)));
+    SAMESEED_RETURN_IF_ERROR(At("dtype", CheckDtype(plan)));
+    SAMESEED_RETURN_IF_ERROR(At("scaling", CheckScaling(plan)));
+    SAMESEED_RETURN_IF_ERROR(At("then", CheckSteps(plan)));
+    SAMESEED_RETURN_IF_ERROR(At("init", ResolveValues(plan)));
+    SAMESEED_RETURN_IF_ERROR(At("zero_rows", SortZeroRows(plan)));
+    return plan;
+  });
 }
 
 absl::Status CheckName(absl::string_view name) {

@@ -42,7 +42,10 @@ class HostDevice final : public gpu::Device {
   }
 
   Error Run(const gpu::Launch& launch, gpu::LaunchShape shape, Stream /*stream*/) override {
-    const DefaultFloatEnvironment environment;
+    return InDefaultFloatEnvironment([&] { return Emulate(launch, shape); });
+  }
+
+  Error Emulate(const gpu::Launch& launch, gpu::LaunchShape shape) {
     if (gpu_->launches++ >= gpu_->fail_from_launch) {
       if (launch.out != nullptr) *launch.out = 0xEE;
       return "uncorrectable ECC error";

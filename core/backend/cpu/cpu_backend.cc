@@ -147,18 +147,11 @@ absl::Status AmaxFromValues(const CpuKernels& kernels, const Piece& piece, const
   return absl::OkStatus();
 }
 
-}  // namespace
-
-bool HashesWithoutGenerating(const Task& task) {
-  return task.plan->Is<init::Constant>() && task.plan->scaling == Scaling::kNone &&
-         Layout(task.region.shape, task.region.slice).contiguous();
-}
-
-absl::Status CpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checksum) {
-  const DefaultFloatEnvironment environment;
+absl::Status FillTiles(const CpuKernels& kernels, const Piece& piece, uint8_t* out,
+                       Checksum* checksum) {
   const Region& region = piece.task->region;
   const size_t size = Info(region.dtype).size;
-  Encoder encoder(kernels_, piece);
+  Encoder encoder(kernels, piece);
   alignas(64) std::array<uint8_t, kTileElements * sizeof(double)> spare;
   if (out == nullptr && checksum != nullptr && piece.range.size() > kTileElements &&
       HashesWithoutGenerating(*piece.task)) {
@@ -180,12 +173,24 @@ absl::Status CpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checks
   return absl::OkStatus();
 }
 
+}  // namespace
+
+bool HashesWithoutGenerating(const Task& task) {
+  return task.plan->Is<init::Constant>() && task.plan->scaling == Scaling::kNone &&
+         Layout(task.region.shape, task.region.slice).contiguous();
+}
+
+absl::Status CpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checksum) {
+  return InDefaultFloatEnvironment([&] { return FillTiles(kernels_, piece, out, checksum); });
+}
+
 absl::Status CpuBackend::FindAmax(const Piece& piece, const AmaxTable& table) {
-  const DefaultFloatEnvironment environment;
-  const Plan& plan = *piece.task->plan;
-  if (!plan.random || !plan.steps.empty()) return AmaxFromValues(kernels_, piece, table);
-  AmaxFromWords(kernels_, piece, table);
-  return absl::OkStatus();
+  return InDefaultFloatEnvironment([&]() -> absl::Status {
+    const Plan& plan = *piece.task->plan;
+    if (!plan.random || !plan.steps.empty()) return AmaxFromValues(kernels_, piece, table);
+    AmaxFromWords(kernels_, piece, table);
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace sameseed
