@@ -43,8 +43,9 @@ absl::Status SyntaxError(const yaml_parser_t& parser, absl::string_view text) {
     advice = "; indent with spaces, not tabs";
   } else if (absl::StartsWith(content, "<<<<<<<") || absl::StrContains(text, "\n<<<<<<< ")) {
     advice = "; the file holds an unresolved merge conflict";
-  } else if (absl::StrContains(line, "\u00a0")) {
-    advice = "; the line holds a no-break space (U+00A0)";
+  } else if (const size_t at = text.find("\u00a0"); at != absl::string_view::npos) {
+    advice = absl::StrCat("; line ", std::count(text.begin(), text.begin() + at, '\n') + 1,
+                          " holds a no-break space (U+00A0)");
   } else if (absl::StartsWith(content, "```")) {
     advice = "; remove the Markdown fence";
   } else if (absl::StartsWith(text, "//") || absl::StrContains(text, " // ") ||

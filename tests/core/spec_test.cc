@@ -189,6 +189,7 @@ TEST(Manifests, ErrorsNameFileLineTensorAndField) {
       {"seed: 1\ntensors:\n\tw: 1\n", "not tabs"},
       {"seed: 1\nseed: 2\n", "m.yaml:2: duplicate \"seed\""},
       {"seed: 010\n", "leading zero"},
+      {"seed:\u00a01\ntensors: {}\n", "line 1 holds a no-break space"},
       {OneTensor(ones) + "---\nseed: 2\n", "second YAML document"},
       {OneTensor("shape: 2, init: normal(mean=0, std=1)"), "needs quotes"},
       {OneTensor(ones + ", then: [max(x, 0)]"), "needs quotes"},
