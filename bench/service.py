@@ -2,7 +2,6 @@
 
 import collections
 import json
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,14 +12,13 @@ from measure import ROOT, SAMESEED, command, heading, interleave, judge, peak_mi
 # isort: split
 import trials
 from faults import connect
-from programs import Server, one, peak_memory, start, stubs
+from programs import Server, free_port, one, peak_memory, start, stubs
 
 MIB = 1 << 20
 
 
 def iperf3(size: int) -> float:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    port = str(free_port())
     serve = ["iperf3", "-s", "-1", "-B", "127.0.0.1", "-p", port, "--forceflush"]
     with subprocess.Popen(serve, stdout=subprocess.PIPE) as server:
         assert server.stdout is not None

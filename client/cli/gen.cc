@@ -110,7 +110,7 @@ absl::Status Preview(const Selection& selection, const Flags& flags) {
 }
 
 absl::Status CheckOutput(const Flags& flags, const std::string& output) {
-  const bool to_stdout = output == "-" || output == "/dev/stdout";
+  const bool to_stdout = IsStandardOutput(output);
   if (to_stdout && flags.json) {
     return BadInput(
         "--json and -o - would both go to stdout; use sameseed hash --json for the checksums");
@@ -148,7 +148,7 @@ absl::Status Gen(const Flags& flags) {
   SAMESEED_RETURN_IF_ERROR(writer.Commit());
 
   if (flags.json) return Print(FormatChecksums(selection, checksums, true));
-  if (output == "-" || output == "/dev/stdout") return absl::OkStatus();
+  if (IsStandardOutput(output)) return absl::OkStatus();
   const std::optional<std::string> digest = Digest(selection, checksums);
   const bool raw = !max_file_size && writer.size() == BytesOf(selection.tasks);
   return Print(absl::StrFormat(

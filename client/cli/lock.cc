@@ -118,7 +118,7 @@ absl::Status Lock(const Flags& flags) {
 
   const std::string path = flags.output.value_or("-");
   if (!subject->from_lock) SAMESEED_RETURN_IF_ERROR(CheckNotOverwriting(flags, path));
-  if (path != "-" && path != "/dev/stdout") SAMESEED_RETURN_IF_ERROR(CheckReplaceable(path));
+  if (!IsStandardOutput(path)) SAMESEED_RETURN_IF_ERROR(CheckReplaceable(path));
   SAMESEED_ASSIGN_OR_RETURN(const std::unique_ptr<OutputFile> file, OutputFile::Create(path));
   SAMESEED_ASSIGN_OR_RETURN(const std::vector<Checksum> checksums,
                             source->Generate(selection.tasks, nullptr, ProgressBar("hashing")));

@@ -15,29 +15,6 @@
 namespace sameseed {
 namespace {
 
-constexpr uint32_t kMalformed = 0xFFFFFFFF;
-
-// Takes one code point, or one malformed byte, off the front of `text`.
-uint32_t TakeCodePoint(absl::string_view& text) {
-  const auto lead = static_cast<uint8_t>(text.front());
-  text.remove_prefix(1);
-  if (lead < 0x80) return lead;
-  const size_t tail = lead >= 0xF0 ? 3 : lead >= 0xE0 ? 2 : 1;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < tail) return kMalformed;
-  uint32_t code = lead & (0x3FU >> tail);
-  for (size_t i = 0; i < tail; ++i) {
-    const auto byte = static_cast<uint8_t>(text[i]);
-    if ((byte & 0xC0) != 0x80) return kMalformed;
-    code = code << 6 | (byte & 0x3F);
-  }
-  constexpr std::array<uint32_t, 4> kLeast = {0, 0x80, 0x800, 0x10000};
-  if (code < kLeast[tail] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) {
-    return kMalformed;
-  }
-  text.remove_prefix(tail);
-  return code;
-}
-
 bool NeedsEscape(uint32_t code) {
   return code < 0x20 || (code >= 0x7F && code <= 0xA0) || (code >= 0x200B && code <= 0x200F) ||
          (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) ||
@@ -65,6 +42,26 @@ size_t EditDistance(absl::string_view a, absl::string_view b) {
 }
 
 }  // namespace
+
+uint32_t TakeCodePoint(absl::string_view& text) {
+  const auto lead = static_cast<uint8_t>(text.front());
+  text.remove_prefix(1);
+  if (lead < 0x80) return lead;
+  const size_t tail = lead >= 0xF0 ? 3 : lead >= 0xE0 ? 2 : 1;
+  if (lead < 0xC2 || lead > 0xF4 || text.size() < tail) return kMalformed;
+  uint32_t code = lead & (0x3FU >> tail);
+  for (size_t i = 0; i < tail; ++i) {
+    const auto byte = static_cast<uint8_t>(text[i]);
+    if ((byte & 0xC0) != 0x80) return kMalformed;
+    code = code << 6 | (byte & 0x3F);
+  }
+  constexpr std::array<uint32_t, 4> kLeast = {0, 0x80, 0x800, 0x10000};
+  if (code < kLeast[tail] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) {
+    return kMalformed;
+  }
+  text.remove_prefix(tail);
+  return code;
+}
 
 bool IsUtf8(absl::string_view text) {
   while (!text.empty()) {

@@ -11,6 +11,11 @@
 
 namespace sameseed {
 
+inline constexpr uint32_t kMalformed = 0xFFFFFFFF;
+
+// Takes one code point, or one malformed byte, off the front of `text`, which is not empty.
+uint32_t TakeCodePoint(absl::string_view& text);
+
 bool IsUtf8(absl::string_view text);
 void AppendUtf8(uint32_t code_point, std::string& text);
 

@@ -93,7 +93,7 @@ absl::Status Engine::FillDevice(const Task& task, int ordinal, void* out, gpu::S
   // The GPU is used from this thread alone: its current device is the one that the caller chose.
   Dispatcher dispatcher(*trusted_.kernels, {gpu}, {}, options_.warn);
   ThreadTeam alone(1);
-  const bool amax_on_gpu = task.plan->random && task.plan->steps.empty();
+  const bool amax_on_gpu = task.plan->values_follow_words();
   Cursor cursor({&task, 1}, dispatcher, amax_on_gpu ? alone : team_,
                 {.with_bytes = !supported,
                  .max_bytes = kUploadBytes,

@@ -32,11 +32,11 @@ void AddSpecChanges(const std::string& name, const Entry& expected, const Entry&
   }
   const auto before = LockFields(*expected.task->plan, name, std::nullopt);
   const auto after = LockFields(*actual.task->plan, name, std::nullopt);
-  const auto draws = [](const Plan& plan) { return plan.random || plan.Is<init::Orthogonal>(); };
+  const bool both_draw = expected.task->plan->draws_words() && actual.task->plan->draws_words();
   for (size_t i = 0; i < before.size(); ++i) {
     const absl::string_view field = before[i].first;
     if (before[i].second == after[i].second || field == "shape" || field == "dtype") continue;
-    if (field == "seed" && !(draws(*expected.task->plan) && draws(*actual.task->plan))) continue;
+    if (field == "seed" && !both_draw) continue;
     changes.push_back({std::string(field), Unquoted(before[i].second), Unquoted(after[i].second)});
   }
 }

@@ -31,7 +31,7 @@ std::vector<std::pair<absl::string_view, std::string>> LockFields(
     *out += Quote(FormatStep(p));
   };
   const format::Sequence& sequence = plan.sequence;
-  const bool draws = plan.random || plan.Is<init::Orthogonal>();
+  const bool draws = plan.draws_words();
   const bool own_stream = draws && sequence.stream != StreamOf(name);
   // A tensor that draws no words needs a seed only to be read back, and only if the lock has none.
   const bool own_seed = default_seed ? draws && sequence.seed != *default_seed : true;

@@ -74,7 +74,7 @@ OutputFile::~OutputFile() = default;
 
 absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Create(const std::string& path,
                                                                const std::string& staging) {
-  const bool to_stdout = path == "-" || path == "/dev/stdout";
+  const bool to_stdout = IsStandardOutput(path);
   std::unique_ptr<OutputFile> file(new OutputFile(to_stdout ? "standard output" : path));
   struct stat existing = {};
   const bool exists = !to_stdout && stat(path.c_str(), &existing) == 0;

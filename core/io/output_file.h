@@ -12,6 +12,10 @@
 
 namespace sameseed {
 
+inline bool IsStandardOutput(absl::string_view path) {
+  return path == "-" || path == "/dev/stdout";
+}
+
 // Until Commit the file has no name at all, so not even SIGKILL leaves anything behind. Where the
 // file system cannot do that it has a hidden name, which the destructor or RemoveTemporaries
 // removes. "-", pipes and devices are written directly.

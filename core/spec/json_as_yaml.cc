@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "core/base/text.h"
 
 namespace sameseed {
 namespace {
@@ -37,12 +38,10 @@ size_t Respell(absl::string_view text, std::string& out) {
     absl::StrAppendFormat(&out, "\\U%08x", 0x10000 + (*high << 10) + *low);
     return 12;
   }
-  const auto lead = static_cast<uint8_t>(text[0]);
-  const size_t length = lead >> 4 == 0xE ? 3 : (lead >> 5 == 6 || lead == '\\' ? 2 : 1);
-  const absl::string_view taken = text.substr(0, length);
-  uint32_t code = lead < 0x80 ? lead : lead & (0x7F >> length);
-  for (const char next : taken.substr(1)) code = code << 6 | (next & 0x3F);
-  if (lead != '\\' && NeedsEscape(code)) {
+  absl::string_view rest = text;
+  const uint32_t code = TakeCodePoint(rest);
+  const absl::string_view taken = text.substr(0, code == '\\' ? 2 : text.size() - rest.size());
+  if (NeedsEscape(code)) {
     absl::StrAppendFormat(&out, "\\u%04x", code);
   } else {
     out.append(taken.data(), taken.size());

@@ -51,6 +51,12 @@ struct TensorSpec {
 
 // Made by MakePlan, which also sorts zero_rows. Copies may be given another name and sequence.
 struct Plan : TensorSpec {
+  // Whether the seed, stream and offset make any difference.
+  bool draws_words() const { return random || std::holds_alternative<init::Orthogonal>(init); }
+
+  // Whether each value is ValueOf its own word, and so rises with it. This is all that a GPU makes.
+  bool values_follow_words() const { return random && steps.empty(); }
+
   template <typename T>
   bool Is() const {
     return std::holds_alternative<T>(init);

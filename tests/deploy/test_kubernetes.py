@@ -2,13 +2,12 @@
 
 import json
 import shutil
-import socket
 import subprocess
 
 import pytest
 import yaml
 
-from programs import ROOT, STORED, Server, make_certificate, run, wait_until
+from programs import ROOT, STORED, Server, free_port, make_certificate, run, wait_until
 
 pytestmark = pytest.mark.skipif(
     not all(map(shutil.which, ["etcd", "kube-apiserver", "kubectl", "helm"])),
@@ -20,11 +19,6 @@ EVERYTHING = (
     "autoscaling.enabled=true,gpus=2,tokenSecretName=k,"
     "tls.secretName=t,tls.requireClientCertificates=true"
 )
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @pytest.fixture(scope="module")

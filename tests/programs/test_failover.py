@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import signal
-import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,14 +11,13 @@ import pytest
 
 import trials
 from faults import odd_replica
-from programs import Server, one, raw, report, run, start
+from programs import Server, free_port, one, raw, report, run, start
 
 REQUEST = one("normal", [3000, 4000])
 
 
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"127.0.0.1:{listener.getsockname()[1]}"
+    return f"127.0.0.1:{free_port()}"
 
 
 def restart_in_turn(*servers):

@@ -57,7 +57,7 @@ class Encoder {
       std::memcpy(out, tile_.bits, count * info_.size);
     } else if (info_.is_integer()) {
       source_.NextIntegers(count, out);
-    } else if (plan_.random && plan_.dtype == Dtype::kF32 && plan_.steps.empty()) {
+    } else if (plan_.values_follow_words() && plan_.dtype == Dtype::kF32) {
       source_.NextWords(count, tile_);
       kernels_.values(plan_.distribution, tile_.bits, count, out);
     } else {
@@ -187,7 +187,7 @@ absl::Status CpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checks
 absl::Status CpuBackend::FindAmax(const Piece& piece, const AmaxTable& table) {
   return InDefaultFloatEnvironment([&]() -> absl::Status {
     const Plan& plan = *piece.task->plan;
-    if (!plan.random || !plan.steps.empty()) return AmaxFromValues(kernels_, piece, table);
+    if (!plan.values_follow_words()) return AmaxFromValues(kernels_, piece, table);
     AmaxFromWords(kernels_, piece, table);
     return absl::OkStatus();
   });

@@ -144,7 +144,7 @@ absl::StatusOr<std::shared_ptr<GpuBackend>> GpuBackend::Create(
 }
 
 bool GpuBackend::Supports(const Task& task) const {
-  if (task.part != Part::kValues || !task.plan->random || !task.plan->steps.empty()) return false;
+  if (task.part != Part::kValues || !task.plan->values_follow_words()) return false;
   const Layout layout(task.region.shape, task.region.slice);
   return layout.axes().size() < 2 || task.range.size() <= kLeastRectangle ||
          layout.run_length() * layout.axes()[0].count >= kLeastRectangle;

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from sameseed.errors import InputError
-from sameseed.torch._model import modules_of, place_of, tensors_of
+from sameseed.torch._model import fsdp_modules, modules_of, place_of, tensors_of
 from sameseed.torch._shards import is_dtensor, local_of
 
 Device: TypeAlias = torch.device | str | None
@@ -82,7 +82,6 @@ def materialize(model: nn.Module, device: Device) -> None:
         _become(model, tensor, _dressed_as(tensor, memory[place]))
     for module in recurrent:
         module._init_flat_weights()
-    for _, module in modules_of(model):
-        if hasattr(type(module), "_get_fsdp_state"):
-            module._apply(lambda tensor: tensor, recurse=False)  # FSDP2 then adopts the new memory.
+    for module in fsdp_modules(model):
+        module._apply(lambda tensor: tensor, recurse=False)  # FSDP2 then adopts the new memory.
     _warn_of_strays(model)

@@ -45,11 +45,14 @@ def place_of(tensor: torch.Tensor) -> object:
     return storage, tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
 
 
+def fsdp_modules(model: nn.Module) -> list[nn.Module]:
+    return [module for _, module in modules_of(model) if hasattr(type(module), "_get_fsdp_state")]
+
+
 def reshard(model: nn.Module) -> None:
     """After a forward pass, FSDP2 may show gathered copies in place of the real shards."""
-    for _, module in modules_of(model) if isinstance(model, nn.Module) else ():
-        if hasattr(type(module), "_get_fsdp_state"):
-            module.reshard()
+    for module in fsdp_modules(model) if isinstance(model, nn.Module) else ():
+        module.reshard()
 
 
 @dataclass(frozen=True)
