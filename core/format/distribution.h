@@ -30,12 +30,14 @@ SAMESEED_PORTABLE float NearerTail(uint32_t word) {
   return Fma(static_cast<float>(static_cast<int32_t>(folded)), 0x1p-32F, 0x1p-33F);
 }
 
-SAMESEED_PORTABLE float StandardNormal(const QuantileTable& table, uint32_t word) {
+template <typename Table>
+SAMESEED_PORTABLE float StandardNormal(const Table& table, uint32_t word) {
   const float z = TailQuantile(table, NearerTail(word));
-  return (word & kSignBit) != 0 ? z : -z;
+  return BitCast<float>(BitCast<uint32_t>(z) ^ (~word & kSignBit));  // -z in the lower half.
 }
 
-SAMESEED_PORTABLE float StandardTruncated(const QuantileTable& table, const Distribution& d,
+template <typename Table>
+SAMESEED_PORTABLE float StandardTruncated(const Table& table, const Distribution& d,
                                           uint32_t word) {
   const float nearer = NearerTail(word);
   const float farther = 1.0F - nearer;
@@ -48,7 +50,8 @@ SAMESEED_PORTABLE float StandardTruncated(const QuantileTable& table, const Dist
 }
 
 // For kBits the result carries the word's bits, and must not be used as a number.
-SAMESEED_PORTABLE float ValueOf(const QuantileTable& table, const Distribution& d, uint32_t word) {
+template <typename Table>
+SAMESEED_PORTABLE float ValueOf(const Table& table, const Distribution& d, uint32_t word) {
   switch (d.kind) {
     case Distribution::kUniform: {
       const float unit = static_cast<float>(static_cast<int32_t>(word >> 8)) * 0x1p-24F;

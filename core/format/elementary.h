@@ -10,6 +10,7 @@
 namespace sameseed::format {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kPi = 0x1.921fb54442d18p+1;
 
 namespace elementary_internal {
@@ -17,7 +18,9 @@ namespace elementary_internal {
 inline constexpr double kLn2 = 0x1.62e42fefa39efp-1;
 inline constexpr double kLn2Rest = 0x1.abc9e3b39803fp-56;  // ln 2 - kLn2.
 
-inline double PowerOfTwo(int k) { return BitCast<double>(static_cast<uint64_t>(k + 1023) << 52); }
+SAMESEED_PORTABLE double PowerOfTwo(int k) {
+  return BitCast<double>(static_cast<uint64_t>(k + 1023) << 52);
+}
 
 // exp(x) = 2^k * (1 + excess).
 struct Reduced {
@@ -25,7 +28,7 @@ struct Reduced {
   double excess;
 };
 
-inline Reduced Reduce(double x) {
+SAMESEED_PORTABLE Reduced Reduce(double x) {
   const double k = (x / kLn2 + 0x1.8p52) - 0x1.8p52;  // Rounds to an integer.
   const double r = std::fma(-k, kLn2Rest, std::fma(-k, kLn2, x));
   double factorial = 87178291200.0;  // 14!
@@ -40,7 +43,7 @@ inline Reduced Reduce(double x) {
 }  // namespace elementary_internal
 
 // Exp, Expm1 and Log are within 2 units in the last place.
-inline double Exp(double x) {
+SAMESEED_PORTABLE double Exp(double x) {
   using elementary_internal::PowerOfTwo;
   if (std::isnan(x)) return x;
   if (x > 710) return kInfinity;
@@ -49,7 +52,7 @@ inline double Exp(double x) {
   return (1 + excess) * PowerOfTwo(k / 2) * PowerOfTwo(k - k / 2);
 }
 
-inline double Expm1(double x) {
+SAMESEED_PORTABLE double Expm1(double x) {
   if (x == 0) return x;
   if (!(x >= -40 && x <= 40)) return Exp(x) - 1;
   const auto [k, excess] = elementary_internal::Reduce(x);
@@ -57,9 +60,9 @@ inline double Expm1(double x) {
   return std::fma(power, excess, power - 1);
 }
 
-inline double Log(double x) {
+SAMESEED_PORTABLE double Log(double x) {
   if (x == 0) return -kInfinity;
-  if (!(x > 0)) return std::numeric_limits<double>::quiet_NaN();
+  if (!(x > 0)) return kNaN;
   if (x == kInfinity) return x;
   int exponent = 0;
   double m = std::frexp(x, &exponent);  // Exact: it only takes the bits apart.

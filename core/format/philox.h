@@ -31,10 +31,34 @@ struct Position {
 SAMESEED_PORTABLE uint32_t Low(uint64_t x) { return static_cast<uint32_t>(x); }
 SAMESEED_PORTABLE uint32_t High(uint64_t x) { return static_cast<uint32_t>(x >> 32); }
 
+struct Product {
+  uint32_t low;
+  uint32_t high;
+};
+
+SAMESEED_PORTABLE Product Multiply(uint32_t a, uint32_t b) {
+#if defined(__CUDA_ARCH__)
+  // Given a 64-bit product in C++, nvcc spends further instructions on taking it apart.
+  Product p;
+  asm("{.reg .b64 t; mul.wide.u32 t, %2, %3; mov.b64 {%0, %1}, t;}"
+      : "=r"(p.low), "=r"(p.high)
+      : "r"(a), "r"(b));
+  return p;
+#else
+  return {Low(uint64_t{a} * b), High(uint64_t{a} * b)};
+#endif
+}
+
 // Divides offset + index by four without losing the sum's 65th bit.
 SAMESEED_PORTABLE Position PositionOf(const Sequence& sequence, uint64_t index) {
   const uint32_t lanes = Low(sequence.offset & 3) + Low(index & 3);
   return {(sequence.offset >> 2) + (index >> 2) + (lanes >> 2), lanes & 3};
+}
+
+SAMESEED_PORTABLE Block PhiloxRound(const Block& c, uint32_t key0, uint32_t key1) {
+  const Product p0 = Multiply(c.word[0], kPhiloxMultiplier0);
+  const Product p1 = Multiply(c.word[2], kPhiloxMultiplier1);
+  return {{p1.high ^ c.word[1] ^ key0, p1.low, p0.high ^ c.word[3] ^ key1, p0.low}};
 }
 
 SAMESEED_PORTABLE Block PhiloxBlock(const Sequence& sequence, uint64_t block) {
@@ -42,9 +66,7 @@ SAMESEED_PORTABLE Block PhiloxBlock(const Sequence& sequence, uint64_t block) {
   uint32_t key0 = Low(sequence.seed);
   uint32_t key1 = High(sequence.seed);
   for (int round = 0; round < kPhiloxRounds; ++round) {
-    const uint64_t p0 = uint64_t{kPhiloxMultiplier0} * c.word[0];
-    const uint64_t p1 = uint64_t{kPhiloxMultiplier1} * c.word[2];
-    c = {{High(p1) ^ c.word[1] ^ key0, Low(p1), High(p0) ^ c.word[3] ^ key1, Low(p0)}};
+    c = PhiloxRound(c, key0, key1);
     key0 += kPhiloxKeyStep0;
     key1 += kPhiloxKeyStep1;
   }

@@ -24,10 +24,10 @@ enum class Op : uint8_t {
   kMax,
 };
 
-inline bool IsBinary(Op op) { return op >= Op::kAdd; }
+SAMESEED_PORTABLE bool IsBinary(Op op) { return op >= Op::kAdd; }
 
 // `b` is ignored by operations with one operand.
-inline double Apply(Op op, double a, double b) {
+SAMESEED_PORTABLE double Apply(Op op, double a, double b) {
   switch (op) {
     case Op::kNegate:
       return -a;
@@ -66,12 +66,14 @@ struct Instruction {
 // An expression of x, in postfix order.
 using Program = std::vector<Instruction>;
 inline constexpr size_t kMaxProgramLength = 128;
+inline constexpr size_t kMaxSteps = 32;
 
-inline double Evaluate(const Program& program, double x) {
+SAMESEED_PORTABLE double Evaluate(const Instruction* program, size_t length, double x) {
   double stack[kMaxProgramLength];
   stack[0] = x;
   size_t depth = 0;
-  for (const auto& [op, constant] : program) {
+  for (size_t i = 0; i < length; ++i) {
+    const auto [op, constant] = program[i];
     if (op == Op::kConstant || op == Op::kX) {
       stack[depth++] = op == Op::kX ? x : constant;
     } else {
@@ -80,6 +82,10 @@ inline double Evaluate(const Program& program, double x) {
     }
   }
   return stack[0];
+}
+
+inline double Evaluate(const Program& program, double x) {
+  return Evaluate(program.data(), program.size(), x);
 }
 
 }  // namespace sameseed::format

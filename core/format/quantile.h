@@ -12,9 +12,11 @@ inline constexpr uint32_t kHalfBits = 0x3F000000U;
 inline constexpr uint32_t kOneBits = 0x3F800000U;
 inline constexpr uint32_t kMantissaMask = 0x007FFFFFU;
 
-// Stored term by term, so that neighbouring rows of one term fill a vector register or fall in
-// different banks of a GPU's shared memory. Rows past kQuantileRows are padding for such loads.
+// Stored term by term, so that neighbouring rows of one term fill a vector register. Rows past
+// kQuantileRows are padding for such loads.
 struct QuantileTable {
+  SAMESEED_PORTABLE uint32_t At(int term, uint32_t row) const { return bits[term][row]; }
+
   uint32_t bits[kQuantileTerms][128];
 };
 
@@ -32,14 +34,15 @@ constexpr QuantileTable MakeQuantileTable() {
 inline constexpr QuantileTable kQuantileTable = MakeQuantileTable();
 
 // The z >= 0 whose upper tail holds probability p, for p in (2^-110, 0.5]. It is +0 at 0.5 and
-// never falls as p does.
-SAMESEED_PORTABLE float TailQuantile(const QuantileTable& table, float p) {
+// never falls as p does. `table` is kQuantileTable, or its numbers in another order.
+template <typename Table>
+SAMESEED_PORTABLE float TailQuantile(const Table& table, float p) {
   const uint32_t depth = kHalfBits - BitCast<uint32_t>(p);
   const uint32_t row = depth >> 23;
   const float x = BitCast<float>((depth & kMantissaMask) | kOneBits) - 1.0F;
-  auto z = BitCast<float>(table.bits[kQuantileTerms - 1][row]);
+  auto z = BitCast<float>(table.At(kQuantileTerms - 1, row));
   for (int term = kQuantileTerms - 2; term >= 0; --term) {
-    z = Fma(z, x, BitCast<float>(table.bits[term][row]));
+    z = Fma(z, x, BitCast<float>(table.At(term, row)));
   }
   return z;
 }

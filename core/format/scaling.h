@@ -10,7 +10,7 @@ namespace sameseed::format {
 inline constexpr uint64_t kScalingBlock = 128;
 
 // What a group's values are multiplied by before rounding. Its companion holds 1.0f / scale.
-inline float ScaleFor(const NarrowFloat& type, float amax) {
+SAMESEED_PORTABLE float ScaleFor(const NarrowFloat& type, float amax) {
   const double divisor = amax > 1e-12 ? static_cast<double>(amax) : 1e-12;
   return static_cast<float>(static_cast<double>(type.max) / divisor);
 }

@@ -14,8 +14,8 @@ namespace sameseed {
 namespace {
 
 using format::Distribution;
+using format::kMaxSteps;
 
-constexpr size_t kMaxSteps = 32;
 constexpr auto kInfinity = static_cast<float>(format::kInfinity);
 
 // The least f32 that is `bound` or more; below the range of f32, no bound at all.
