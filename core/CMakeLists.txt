@@ -39,7 +39,9 @@ add_library(sameseed_backend STATIC
   backend/cpu/scalar_kernels.cc
   backend/cpu/tile_source.cc
   backend/cpu/vector_kernels.cc
+  backend/gpu/cutting.cc
   backend/gpu/gpu_backend.cc
+  backend/gpu/queue.cc
   backend/raw_crc.cc)
 target_link_libraries(sameseed_backend PUBLIC sameseed_spec PRIVATE PkgConfig::SAMESEED_CORE_LIBS)
 if(SAMESEED_CUDA)
@@ -54,6 +56,7 @@ file(CONFIGURE OUTPUT known_answers.inc CONTENT "R\"answers(@known_answers@)answ
 
 add_library(sameseed_engine STATIC
   engine/cursor.cc
+  engine/device_memory.cc
   engine/digest.cc
   engine/dispatcher.cc
   engine/engine.cc

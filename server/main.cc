@@ -42,21 +42,36 @@ class Flags {
  public:
   explicit Flags(CLI::App& app) : app_(app) {}
 
-  template <typename Parse, typename Out>
-  void Add(const std::string& name, const char* type, Parse parse, Out& out, const char* help) {
-    const auto read = [this, name, parse, &out](const std::string& text) {
-      auto value = parse(text);
-      status_.Update(At("--" + name, value.status()));
-      if (value.ok()) out = *std::move(value);
+  void Add(const std::string& name, const char* type,
+           const std::function<absl::Status(absl::string_view)>& apply, const char* help) {
+    const auto read = [this, name, apply](const std::string& text) {
+      status_.Update(At("--" + name, apply(text)));
     };
     app_.add_option_function<std::string>("--" + name, read, help)
         ->type_name(type)
-        ->envname("SAMESEED_" + absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"-", "_"}})));
+        ->envname(VariableFor(name));
+  }
+
+  template <typename Parse, typename Out>
+  void Add(const std::string& name, const char* type, Parse parse, Out& out, const char* help) {
+    const auto apply = [parse, &out](absl::string_view text) -> absl::Status {
+      SAMESEED_ASSIGN_OR_RETURN(out, parse(text));
+      return absl::OkStatus();
+    };
+    Add(name, type, apply, help);
+  }
+
+  void Switch(const std::string& name, bool& out, const char* help) {
+    app_.add_flag("--" + name, out, help)->envname(VariableFor(name));
   }
 
   const absl::Status& status() const { return status_; }
 
  private:
+  static std::string VariableFor(const std::string& name) {
+    return "SAMESEED_" + absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"-", "_"}}));
+  }
+
   CLI::App& app_;
   absl::Status status_;
 };
@@ -68,7 +83,11 @@ void AddFlags(Flags& flags, ServerOptions& o) {
             "Serve Prometheus metrics here, at /metrics");
   flags.Add("health-listen", "ADDR", HostPort::Parse, o.health_listen,
             "Also serve gRPC health here, without TLS, for probes");
-  flags.Add("device", "NAME", ParseDeviceChoice, o.engine.device, "auto (default), cpu or cuda");
+  flags.Add(
+      "device", "NAME", [&o](absl::string_view text) { return ChooseDevice(text, o.engine); },
+      "auto (default), cpu, cuda or cuda:N");
+  flags.Switch("strict-device", o.engine.strict_device,
+               "With cuda, fail a request rather than compute on the CPU");
   flags.Add("threads", "N", ParseThreads, o.engine.threads,
             "Threads that generate (default: the processors, or the container's quota)");
   flags.Add("cpu-target", "NAME", AsText, o.engine.cpu_target,

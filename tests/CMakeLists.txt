@@ -27,8 +27,8 @@ function(sameseed_test name)
 endfunction()
 
 sameseed_test(core_tests
-  SOURCES core/backend_test.cc core/cases_test.cc core/engine_test.cc core/format_test.cc
-          core/spec_test.cc
+  SOURCES core/backend_test.cc core/cases_test.cc core/device_memory_test.cc core/engine_test.cc
+          core/format_test.cc core/spec_test.cc
   LIBRARIES PkgConfig::MPFR)
 sameseed_test(server_tests SOURCES server/scheduling_test.cc LIBRARIES sameseed_jobs)
 sameseed_test(conformance_tests SOURCES conformance_test.cc LIBRARIES sameseed_server sameseed_client)

@@ -2,7 +2,7 @@
 // in several launch shapes, real GPUs where there are any, and real servers.
 #include "tests/support/conformance.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "client/cpp/client.h"
 #include "server/server.h"
@@ -37,7 +37,10 @@ class Conformance : public testing::TestWithParam<Way> {
       gpus_.back()->shape = shape;
     }
     if (!gpus_.empty()) options = WithHostGpus(gpus_);
-    options.warn = [](const std::string& message) { ADD_FAILURE() << message; };
+    options.warn = [](const std::string& message) {
+      EXPECT_THAT(message, testing::HasSubstr("the GPU has no kernel for"));
+    };
+    options_ = options;
     ClientOptions client;
     for (int i = 0; i < way.servers; ++i) {
       servers_.push_back(
@@ -59,6 +62,7 @@ class Conformance : public testing::TestWithParam<Way> {
   // Each way gets other random cases, and the same ones every time.
   static uint64_t Seed() { return StreamOf(GetParam().name); }
 
+  EngineOptions options_;
   std::vector<std::shared_ptr<HostGpu>> gpus_;
   std::vector<std::unique_ptr<server::Server>> servers_;
   std::unique_ptr<Generator> generator_;
@@ -79,6 +83,22 @@ TEST_P(Conformance, SharesOfAnyPartitionAddUp) {
 TEST_P(Conformance, StatisticsAreBitIdentical) {
   EXPECT_EQ(CheckStatistics(*generator_, Seed(), 40), absl::OkStatus());
 }
+
+class GpuConformance : public Conformance {};
+
+TEST_P(GpuConformance, FillsAndHashesDeviceMemoryAtAnyAlignment) {
+  std::unique_ptr<gpu::Device> device;
+  ASSERT_EQ(options_.hardware.open_gpu(0, &device), "");
+  EXPECT_EQ(CheckDeviceMemory(dynamic_cast<Engine&>(*generator_), *device, Seed(), 400),
+            absl::OkStatus());
+}
+
+INSTANTIATE_TEST_SUITE_P(Everywhere, GpuConformance,
+                         testing::Values(Way{"OnOneThread", "", 2, {{1, 1}}},
+                                         Way{"InAnOddShape", "", 2, {{3, 7}}},
+                                         Way{"InFullBlocks", "", 2, {{40, 256}}},
+                                         Way{"Cuda", "", 2, {}, true}),
+                         testing::PrintToStringParamName());
 
 INSTANTIATE_TEST_SUITE_P(
     Everywhere, Conformance,

@@ -22,6 +22,7 @@ struct Flags {
   // Where.
   Text device, threads, cpu_target;
   Text server, tls_ca, tls_cert, tls_key, token_file, confirm;
+  bool strict_device = false;
   bool tls = false;
 
   // Of one command or a few.

@@ -77,7 +77,9 @@ void AddWhat(CLI::App& command, Flags& f, bool parts) {
 
 void AddLocal(CLI::App& command, Flags& f) {
   const Group group(command, "In this process (the default)");
-  group.Text("--device", "NAME", f.device, "auto (default), cpu or cuda");
+  group.Text("--device", "NAME", f.device, "auto (default), cpu, cuda or cuda:N");
+  group.Switch("--strict-device", f.strict_device,
+               "With cuda, fail rather than compute on the CPU");
   group.Text("--threads", "N", f.threads, "Default: the processors, or the container's quota");
   group.Text("--cpu-target", "NAME", f.cpu_target,
              "scalar, avx2, avx512 or neon; default: the best");

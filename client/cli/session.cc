@@ -129,7 +129,8 @@ absl::StatusOr<std::unique_ptr<Subject>> Subject::Of(const Manifest& manifest,
 
 absl::StatusOr<EngineOptions> EngineOptionsOf(const Flags& flags) {
   EngineOptions options;
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--device", flags.device, ParseDeviceChoice, options.device));
+  SAMESEED_RETURN_IF_ERROR(At("--device", ChooseDevice(flags.device.value_or("auto"), options)));
+  options.strict_device = flags.strict_device;
   SAMESEED_RETURN_IF_ERROR(ReadFlag("--threads", flags.threads, ParseThreads, options.threads));
   options.cpu_target = flags.cpu_target.value_or("");
   return options;
@@ -150,6 +151,8 @@ absl::StatusOr<Source> Source::Open(const Flags& flags, uint64_t work) {
   Source source;
   if (remote.addresses.empty() || (flags.confirm && !remote.confirm_on_second_replica)) {
     SAMESEED_ASSIGN_OR_RETURN(source.engine_, Engine::Create(local));
+  } else if (flags.strict_device) {
+    return BadInput("--strict-device cannot bind a server; give it to sameseed-server instead");
   } else if (flags.device || flags.cpu_target) {
     std::fputs("sameseed: note: --device and --cpu-target have no effect on a server\n", stderr);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/backend/gpu/cutting.h"
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 
@@ -14,10 +15,17 @@ constexpr uint64_t kGpuPieceElements = uint64_t{1} << 29;
 
 }  // namespace
 
+std::string WhyNotOnGpu(const Task& task) {
+  const absl::string_view obstacle = gpu::ObstacleTo(task);
+  if (obstacle.empty() || !task.plan->computes() || task.range.size() == 0) return "";
+  const std::string label = Label(task.plan->name);
+  return absl::StrCat(label, label.empty() ? "" : ": ", "the GPU has no kernel for ", obstacle);
+}
+
 Dispatcher::Dispatcher(const CpuKernels& kernels,
                        const std::vector<std::shared_ptr<GpuBackend>>& gpus, Thresholds thresholds,
-                       Warn warn)
-    : cpu_(kernels), thresholds_(thresholds), warn_(std::move(warn)) {
+                       Warn warn, CpuFallback fallback)
+    : cpu_(kernels), thresholds_(thresholds), warn_(std::move(warn)), fallback_(fallback) {
   for (const std::shared_ptr<GpuBackend>& backend : gpus) gpus_.emplace_back().backend = backend;
 }
 
@@ -28,30 +36,54 @@ bool Dispatcher::Suits(const Gpu& gpu, const Task& task, bool with_bytes) const 
 }
 
 uint64_t Dispatcher::PieceLimit(const Task& task, bool with_bytes) const {
+  // Steps cost many times what a plain element does, and a turn should stay short.
+  const uint64_t cost = task.plan->steps.empty() ? 1 : 64;
   if (!with_bytes) {
     if (HashesWithoutGenerating(task)) return kMaxElements;
     for (const Gpu& gpu : gpus_) {
-      if (Suits(gpu, task, false)) return kGpuPieceElements;
+      if (Suits(gpu, task, false)) return kGpuPieceElements / cost;
     }
   }
-  // Steps cost many times what a plain element does, and a turn should stay short.
-  return task.plan->steps.empty() ? format::kChunkElements : format::kChunkElements / 64;
+  return format::kChunkElements / cost;
+}
+
+absl::Status Dispatcher::AllowOnCpu(const Task& task) {
+  const std::string why = fallback_ == CpuFallback::kSilent ? "" : WhyNotOnGpu(task);
+  if (why.empty()) return absl::OkStatus();
+  if (fallback_ == CpuFallback::kRefuse) {
+    return absl::UnimplementedError(why + ", and --strict-device rules out the CPU");
+  }
+  const std::lock_guard lock(mutex_);
+  if (announced_.insert(gpu::ObstacleTo(task)).second) {
+    warn_(why + ", so the CPU makes this and any like it");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Dispatcher::Run(const Piece& piece, bool with_bytes,
                              const std::function<absl::Status(Backend&)>& work) {
   if (gpus_.empty() || piece.zero || piece.range.size() == 0) return work(cpu_);
+  const bool strict = fallback_ == CpuFallback::kRefuse;
   const size_t first = turn_++;
   for (size_t i = 0; i < gpus_.size(); ++i) {
     Gpu& gpu = gpus_[(first + i) % gpus_.size()];
     if (!Suits(gpu, *piece.task, with_bytes)) continue;
     absl::Status status = work(*gpu.backend);
     if (status.ok()) return status;
+    // The CPU says which element a step fails at. If it finds none, the GPU is at fault.
+    if (absl::IsInvalidArgument(status)) SAMESEED_RETURN_IF_ERROR(work(cpu_));
     const std::lock_guard lock(mutex_);
     if (gpu.failed.exchange(true)) continue;
     gpu.problem = std::string(status.message());
-    if (warn_) warn_(absl::StrCat(gpu.problem, "; this GPU is set aside and its work is redone"));
+    if (warn_) {
+      warn_(absl::StrCat(gpu.problem, "; this GPU is set aside",
+                         strict ? "" : " and its work is redone"));
+    }
   }
+  if (strict && gpus_[0].backend->Supports(*piece.task)) {
+    return absl::UnavailableError("every GPU has failed, and --strict-device rules out the CPU");
+  }
+  SAMESEED_RETURN_IF_ERROR(AllowOnCpu(*piece.task));
   return work(cpu_);
 }
 

@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,13 @@ namespace sameseed {
 
 using Warn = std::function<void(const std::string& message)>;
 
+// What happens when the CPU would do arithmetic that a GPU was there for.
+enum class CpuFallback : uint8_t { kSilent, kWarn, kRefuse };
+
+// Why the GPU cannot do a task's arithmetic, as a message that names the tensor. Empty if it can,
+// or if there is none to do.
+std::string WhyNotOnGpu(const Task& task);
+
 // Thread-safe.
 class Dispatcher {
  public:
@@ -28,7 +36,7 @@ class Dispatcher {
   };
 
   Dispatcher(const CpuKernels& kernels, const std::vector<std::shared_ptr<GpuBackend>>& gpus,
-             Thresholds thresholds, Warn warn);
+             Thresholds thresholds, Warn warn, CpuFallback fallback = CpuFallback::kSilent);
 
   CpuBackend& cpu() { return cpu_; }
 
@@ -38,6 +46,9 @@ class Dispatcher {
 
   absl::Status Fill(const Piece& piece, uint8_t* out, Checksum* checksum);
   absl::Status FindAmax(const Piece& piece, const AmaxTable& table);
+
+  // Warns, once for each cause, or fails, if the GPU cannot do this task and that is not silent.
+  absl::Status AllowOnCpu(const Task& task);
 
   // Memory for Fill to write to, pinned if that helps a GPU. Null if there is none to be had.
   std::shared_ptr<uint8_t> Allocate(size_t size) const;
@@ -59,8 +70,10 @@ class Dispatcher {
   std::deque<Gpu> gpus_;
   const Thresholds thresholds_;
   const Warn warn_;
+  const CpuFallback fallback_;
   std::atomic<size_t> turn_ = 0;
   mutable std::mutex mutex_;
+  std::set<absl::string_view> announced_;  // Guarded by mutex_.
 };
 
 }  // namespace sameseed

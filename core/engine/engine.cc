@@ -4,14 +4,18 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
-#include "core/engine/cursor.h"
+#include "core/engine/device_memory.h"
 #include "core/engine/pipeline.h"
 #include "core/engine/statistics.h"
 
 namespace sameseed {
+
 namespace {
 
-constexpr uint64_t kUploadBytes = 16 << 20;
+absl::Status CheckAddresses(absl::Span<const Task> tasks, absl::Span<void* const> addresses) {
+  if (tasks.size() == addresses.size()) return absl::OkStatus();
+  return BadInput("there are ", tasks.size(), " tasks, but ", addresses.size(), " addresses");
+}
 
 }  // namespace
 
@@ -32,7 +36,8 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(EngineOptions options) {
 Engine::Engine(EngineOptions options, TrustedBackends trusted)
     : options_(std::move(options)),
       trusted_(std::move(trusted)),
-      dispatcher_(*trusted_.kernels, trusted_.gpus, trusted_.thresholds, options_.warn),
+      dispatcher_(*trusted_.kernels, trusted_.gpus, trusted_.thresholds, options_.warn,
+                  trusted_.fallback),
       team_(options_.threads) {}
 
 absl::StatusOr<std::vector<Checksum>> Engine::Generate(absl::Span<const Task> tasks, Sink* sink,
@@ -87,37 +92,34 @@ absl::StatusOr<std::shared_ptr<GpuBackend>> Engine::GpuAt(int ordinal) {
 
 absl::Status Engine::CheckDevice(int ordinal) { return GpuAt(ordinal).status(); }
 
-absl::Status Engine::FillDevice(const Task& task, int ordinal, void* out, gpu::Stream stream) {
+absl::Status Engine::FillDevice(absl::Span<const Task> tasks, absl::Span<void* const> addresses,
+                                int ordinal, gpu::Stream stream) {
+  SAMESEED_RETURN_IF_ERROR(CheckAddresses(tasks, addresses));
   SAMESEED_ASSIGN_OR_RETURN(const std::shared_ptr<GpuBackend> gpu, GpuAt(ordinal));
-  const bool supported = gpu->Supports(task);
-  // The GPU is used from this thread alone: its current device is the one that the caller chose.
+  for (const Task& task : tasks) SAMESEED_RETURN_IF_ERROR(dispatcher_.AllowOnCpu(task));
+  Dispatcher cpu(*trusted_.kernels, {}, {}, options_.warn);
+  gpu::Queue queue = gpu->QueueOn(stream);
+  return FillDeviceMemory(tasks, addresses, queue, cpu, team_);
+}
+
+absl::StatusOr<std::vector<Checksum>> Engine::HashDevice(absl::Span<const Task> tasks,
+                                                         absl::Span<void* const> addresses,
+                                                         int ordinal, gpu::Stream stream) {
+  SAMESEED_RETURN_IF_ERROR(CheckAddresses(tasks, addresses));
+  SAMESEED_ASSIGN_OR_RETURN(const std::shared_ptr<GpuBackend> gpu, GpuAt(ordinal));
+  gpu::Queue queue = gpu->QueueOn(stream);
+  return HashDeviceMemory(tasks, addresses, queue);
+}
+
+absl::StatusOr<std::vector<Checksum>> Engine::ChecksumsOnDevice(absl::Span<const Task> tasks,
+                                                                int ordinal,
+                                                                const Progress& progress) {
+  SAMESEED_ASSIGN_OR_RETURN(const std::shared_ptr<GpuBackend> gpu, GpuAt(ordinal));
   Dispatcher dispatcher(*trusted_.kernels, {gpu}, {}, options_.warn);
-  ThreadTeam alone(1);
-  const bool amax_on_gpu = task.plan->values_follow_words();
-  Cursor cursor({&task, 1}, dispatcher, amax_on_gpu ? alone : team_,
-                {.with_bytes = !supported,
-                 .max_bytes = kUploadBytes,
-                 .skipped_elements = 0,
-                 .piece_limit = supported ? 0 : kUploadBytes});
-  std::vector<uint8_t> staging;
-  while (!cursor.done()) {
-    SAMESEED_ASSIGN_OR_RETURN(const Batch batch, cursor.Next());
-    for (const Batch::Item& item : batch.items) {
-      uint8_t* to = static_cast<uint8_t*>(out) + item.offset();
-      if (item.piece.range.size() == 0) continue;
-      if (item.piece.zero) {
-        const gpu::Error error = gpu->device().Zero(to, item.piece.bytes(), stream);
-        if (!error.empty()) return absl::InternalError(absl::StrCat(gpu->name(), ": ", error));
-      } else if (supported) {
-        SAMESEED_RETURN_IF_ERROR(gpu->FillDevice(item.piece, to, stream));
-      } else {
-        staging.resize(item.piece.bytes());
-        SAMESEED_RETURN_IF_ERROR(dispatcher.cpu().Fill(item.piece, staging.data(), nullptr));
-        SAMESEED_RETURN_IF_ERROR(gpu->Upload(to, staging.data(), staging.size(), stream));
-      }
-    }
-  }
-  return absl::OkStatus();
+  std::vector<Checksum> checksums(tasks.size());
+  SAMESEED_RETURN_IF_ERROR(
+      RunPipeline(tasks, dispatcher, team_, nullptr, absl::MakeSpan(checksums), progress));
+  return checksums;
 }
 
 }  // namespace sameseed

@@ -32,12 +32,27 @@ class Engine final : public Generator {
   // Generate, without the cost of checksums.
   absl::Status Fill(absl::Span<const Task> tasks, Sink& sink, const Progress& progress);
 
-  // Writes a task's bytes to the memory of GPU `ordinal`, in the order of the caller's stream.
-  // What the GPU cannot generate is made on the CPU and copied. After an error the memory's
+  // Writes each task's bytes at its address in the memory of GPU `ordinal`, in the order of the
+  // caller's stream. It takes a few launches in all, and waits for the stream only if there are
+  // steps. What the GPU cannot generate is made on the CPU and copied. After an error the memory's
   // contents are undefined.
-  absl::Status FillDevice(const Task& task, int ordinal, void* out, gpu::Stream stream);
+  absl::Status FillDevice(absl::Span<const Task> tasks, absl::Span<void* const> addresses,
+                          int ordinal, gpu::Stream stream);
+  absl::Status FillDevice(const Task& task, int ordinal, void* out, gpu::Stream stream) {
+    return FillDevice({&task, 1}, {&out, 1}, ordinal, stream);
+  }
 
-  // Whether FillDevice can use that GPU: it opens, and passes its self-test.
+  // The checksums of the bytes that are at those addresses, worked out on that GPU. It waits for
+  // the stream.
+  absl::StatusOr<std::vector<Checksum>> HashDevice(absl::Span<const Task> tasks,
+                                                   absl::Span<void* const> addresses, int ordinal,
+                                                   gpu::Stream stream);
+
+  // What Generate returns without a sink, but from that GPU, whichever device the options chose.
+  absl::StatusOr<std::vector<Checksum>> ChecksumsOnDevice(absl::Span<const Task> tasks, int ordinal,
+                                                          const Progress& progress);
+
+  // Whether those can use that GPU: it opens, and passes its self-test.
   absl::Status CheckDevice(int ordinal);
 
   // For schedulers other than this one: see cursor.h.

@@ -1,6 +1,8 @@
 #include "core/engine/hardware.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "core/base/numbers.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -45,7 +47,11 @@ absl::Status FindGpus(const EngineOptions& options, TrustedBackends& trusted) {
   int count = 0;
   std::string why = options.hardware.count_gpus(&count);
   if (!why.empty()) trusted.rejected.push_back({"cuda", false, why});
+  if (why.empty() && options.gpu >= count) {
+    why = absl::StrCat("there is no cuda:", *options.gpu, "; the last GPU is cuda:", count - 1);
+  }
   for (int ordinal = 0; ordinal < count; ++ordinal) {
+    if (options.gpu.value_or(ordinal) != ordinal) continue;
     const auto gpu = trusted.OpenTestedGpu(options.hardware, ordinal);
     if (gpu.ok()) {
       trusted.gpus.push_back(*gpu);
@@ -61,12 +67,22 @@ absl::Status FindGpus(const EngineOptions& options, TrustedBackends& trusted) {
 
 }  // namespace
 
-absl::StatusOr<DeviceChoice> ParseDeviceChoice(absl::string_view text) {
-  const std::string name = absl::AsciiStrToLower(text);
-  if (name == "auto") return DeviceChoice::kAuto;
-  if (name == "cpu") return DeviceChoice::kCpu;
-  if (name == "cuda" || name == "gpu") return DeviceChoice::kCuda;
-  return BadInput(UnknownName("device", text, {"auto", "cpu", "cuda"}));
+absl::Status ChooseDevice(absl::string_view text, EngineOptions& options) {
+  const std::vector<std::string> fields =
+      absl::StrSplit(absl::AsciiStrToLower(text), absl::MaxSplits(':', 1));
+  options.gpu.reset();
+  if (fields[0] == "cuda" || fields[0] == "gpu") {
+    options.device = DeviceChoice::kCuda;
+    if (fields.size() == 1) return absl::OkStatus();
+    if (!absl::SimpleAtoi(fields[1], &options.gpu.emplace()) || *options.gpu < 0) {
+      return BadInput(Excerpt(text), " does not end in a GPU's number, as cuda:0 does");
+    }
+  } else if (fields.size() == 1 && (fields[0] == "auto" || fields[0] == "cpu")) {
+    options.device = fields[0] == "auto" ? DeviceChoice::kAuto : DeviceChoice::kCpu;
+  } else {
+    return BadInput(UnknownName("device", text, {"auto", "cpu", "cuda"}));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<int> ParseThreads(absl::string_view text) {
@@ -77,7 +93,10 @@ absl::StatusOr<int> ParseThreads(absl::string_view text) {
 
 absl::StatusOr<std::shared_ptr<GpuBackend>> Hardware::OpenGpu(int ordinal) const {
   std::unique_ptr<gpu::Device> device;
-  if (const gpu::Error error = open_gpu(ordinal, &device); !error.empty()) {
+  int count = 0;
+  gpu::Error error = count_gpus(&count);  // Which knows best why there is none.
+  if (error.empty()) error = open_gpu(ordinal, &device);
+  if (!error.empty()) {
     return absl::UnavailableError(absl::StrCat("cannot open GPU ", ordinal, ": ", error));
   }
   return GpuBackend::Create(std::move(device));
@@ -92,8 +111,12 @@ absl::StatusOr<std::shared_ptr<GpuBackend>> TrustedBackends::OpenTestedGpu(const
 
 absl::StatusOr<TrustedBackends> TrustedBackends::Find(const EngineOptions& options) {
   TrustedBackends trusted;
-  SAMESEED_RETURN_IF_ERROR(FindCpu(options, trusted));
   bool wants_gpus = options.device == DeviceChoice::kCuda;
+  if (options.strict_device && !wants_gpus) return BadInput("--strict-device needs --device cuda");
+  if (wants_gpus) {
+    trusted.fallback = options.strict_device ? CpuFallback::kRefuse : CpuFallback::kWarn;
+  }
+  SAMESEED_RETURN_IF_ERROR(FindCpu(options, trusted));
   if (options.device == DeviceChoice::kAuto) {
     wants_gpus = options.expected_work / options.threads > kWorkInOneSecond;
     trusted.thresholds = {kLeastGpuTask,

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,8 +14,6 @@
 namespace sameseed {
 
 enum class DeviceChoice : uint8_t { kAuto, kCpu, kCuda };
-
-absl::StatusOr<DeviceChoice> ParseDeviceChoice(absl::string_view text);
 
 inline constexpr int kMaxThreads = 1024;
 absl::StatusOr<int> ParseThreads(absl::string_view text);
@@ -36,9 +35,16 @@ struct EngineOptions {
   // The WorkOf all that will be asked. Starting a GPU takes about a second, so kAuto only does so
   // for work that would take the CPU longer.
   uint64_t expected_work = UINT64_MAX;
-  Warn warn;  // Told of any back end that is set aside. If empty, that goes to stderr.
+  // Told of any back end that is set aside and, under kCuda, of work that goes to the CPU. If
+  // empty, that goes to stderr.
+  Warn warn;
   Hardware hardware;
+  std::optional<int> gpu;      // Under kCuda, the only one to use. By default they all take turns.
+  bool strict_device = false;  // Under kCuda, whether to fail rather than compute on the CPU.
 };
+
+// Sets options.device and options.gpu from "auto", "cpu", "cuda" or "cuda:N".
+absl::Status ChooseDevice(absl::string_view text, EngineOptions& options);
 
 // The back ends that passed their self-tests, and reports of those that did not.
 struct TrustedBackends {
@@ -51,6 +57,7 @@ struct TrustedBackends {
   const CpuKernels* kernels = nullptr;
   std::vector<std::shared_ptr<GpuBackend>> gpus;
   Dispatcher::Thresholds thresholds;
+  CpuFallback fallback = CpuFallback::kSilent;
   std::vector<BackendReport> rejected;
 };
 

@@ -13,7 +13,7 @@
 namespace sameseed {
 
 enum class SelfTestDepth : uint8_t {
-  kQuick,  // The small answers, which still reach every kernel: a millisecond or two.
+  kQuick,  // The small answers, which still reach every kernel.
   kFull,
 };
 
@@ -24,7 +24,8 @@ struct SelfTestResult {
   absl::Status status;
 };
 
-// Tests `gpu`, leaving what it cannot do to `kernels`; or, if it is null, tests `kernels`.
+// Tests `gpu`, which must also agree with `kernels` on each of its own kernels; or, if it is null,
+// tests `kernels`.
 SelfTestResult SelfTest(const CpuKernels& kernels, const std::shared_ptr<GpuBackend>& gpu,
                         SelfTestDepth depth);
 

@@ -54,8 +54,11 @@ struct Plan : TensorSpec {
   // Whether the seed, stream and offset make any difference.
   bool draws_words() const { return random || std::holds_alternative<init::Orthogonal>(init); }
 
-  // Whether each value is ValueOf its own word, and so rises with it. This is all that a GPU makes.
+  // Whether each value is ValueOf its own word, and so rises with it.
   bool values_follow_words() const { return random && steps.empty(); }
+
+  // Whether its values take arithmetic, and are not just copies of numbers that the spec gives.
+  bool computes() const { return draws_words() || !steps.empty(); }
 
   template <typename T>
   bool Is() const {

@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "core/backend/gpu/kernels.h"
 #include "core/engine/selftest.h"
 #include "tests/support/host_device.h"
 #include "tests/support/requests.h"
@@ -29,6 +30,10 @@ TEST(Kernels, RoundLikeTheReferenceAroundEveryBoundary) {
       reference::Bytes actual(expected.size());
       kernels->round(*info.narrow, values.data(), values.size(), actual.data());
       EXPECT_TRUE(actual == expected) << info.name << " " << kernels->target;
+    }
+    for (size_t i = 0; i < values.size() && info.is_fp8(); ++i) {
+      ASSERT_EQ(gpu::RoundToFp8(*info.narrow, format::BitCast<float>(values[i])), expected[i])
+          << info.name << " " << values[i];
     }
   }
 }
@@ -89,8 +94,16 @@ TEST_F(Faults, ACpuTargetThatFlipsOneBitIsSetAside) {
   EXPECT_TRUE(absl::IsUnavailable(Create(options).status()));
 }
 
+TEST_F(Faults, AFlippedBitInAnyGpuKernelFailsTheSelfTest) {
+  for (size_t kernel = 0; kernel < gpu::kKernelKinds.size(); ++kernel) {
+    gpu_->faulty_kernel = kernel;
+    EXPECT_THAT(Create(WithHostGpus({gpu_})).status().ToString(), HasSubstr("FAILED its self-test"))
+        << kernel;
+  }
+}
+
 TEST_F(Faults, AGpuThatFlipsOneBitIsSetAside) {
-  gpu_->flips_a_bit = true;
+  gpu_->faulty_kernel = 0;
   EngineOptions options = WithHostGpus({gpu_});
   EXPECT_THAT(Create(options).status().ToString(), HasSubstr("FAILED its self-test"));
   options.device = DeviceChoice::kAuto;
@@ -124,23 +137,43 @@ TEST_F(Faults, AutoStartsAGpuOnlyForLongWorkAndSendsItOnlyLargeTensors) {
   EXPECT_GT(gpu_->launches, after_self_test);
 }
 
-TEST(FillDevice, WritesTheCallersMemoryWhetherOrNotTheGpuCanGenerateIt) {
-  const std::unique_ptr<Engine> engine =
-      Must(Engine::Create(WithHostGpus({std::make_shared<HostGpu>()})));
-  for (const char* init : {"normal", "orthogonal", "ones"}) {
-    for (const Scaling scaling : {Scaling::kNone, Scaling::kBlock}) {
-      TensorSpec spec = Spec(init, {140, 150}, Dtype::kF8E4m3fn);
-      spec.scaling = scaling;
-      spec.zero_rows = SharedList<uint64_t>({20});
-      for (const Task& task : Tasks(spec, "9:,3:")) {
-        reference::Bytes memory(task.bytes() + 2, 0xA5);
-        ASSERT_EQ(engine->FillDevice(task, 0, &memory[1], nullptr), absl::OkStatus());
-        reference::Bytes expected = reference::BytesOf(task);
-        expected.insert(expected.begin(), 0xA5);
-        expected.push_back(0xA5);
-        EXPECT_TRUE(memory == expected) << init << " " << task.name;
-      }
-    }
+TEST_F(Faults, AskingForAGpuSaysOnceWhatGoesToTheCpu) {
+  const std::unique_ptr<Engine> engine = Must(Create(WithHostGpus({gpu_})));
+  for (const char* init : {"orthogonal", "normal", "eye", "ones", "orthogonal(gain=2)"}) {
+    TensorSpec spec = Spec(init, {9, 9});
+    spec.name = "w";
+    Must(Make(*engine, Tasks(spec)));
+  }
+  EXPECT_THAT(warnings_,
+              testing::ElementsAre(HasSubstr("w: the GPU has no kernel for orthogonal")));
+}
+
+TEST_F(Faults, AStrictDeviceFailsRatherThanComputeOnTheCpu) {
+  EngineOptions options = WithHostGpus({gpu_});
+  options.strict_device = true;
+  const std::unique_ptr<Engine> engine = Must(Create(options));
+  ExpectRightBytes(*engine);
+  const std::vector<Task> orthogonal = Tasks(Spec("orthogonal", {2, 2}));
+  EXPECT_THAT(Make(*engine, orthogonal).status().ToString(), HasSubstr("no kernel for orthogonal"));
+  float memory[4] = {};
+  EXPECT_TRUE(absl::IsUnimplemented(engine->FillDevice(orthogonal[0], 0, memory, nullptr)));
+  gpu_->fail_from_launch = 0;
+  EXPECT_THAT(Make(*engine, tasks_).status().ToString(), HasSubstr("every GPU has failed"));
+  options.device = DeviceChoice::kAuto;
+  EXPECT_TRUE(absl::IsInvalidArgument(Create(options).status()));
+}
+
+TEST_F(Faults, ANumberedDeviceIsTheOnlyOneTouched) {
+  const auto second = std::make_shared<HostGpu>();
+  EngineOptions options = WithHostGpus({gpu_, second});
+  ASSERT_EQ(ChooseDevice("CUDA:1", options), absl::OkStatus());
+  ExpectRightBytes(*Must(Create(options)));
+  EXPECT_EQ(gpu_->launches, 0);
+  EXPECT_GT(second->launches, 0);
+  ASSERT_EQ(ChooseDevice("cuda:2", options), absl::OkStatus());
+  EXPECT_THAT(Create(options).status().ToString(), HasSubstr("the last GPU is cuda:1"));
+  for (const char* bad : {"cuda:", "cuda:-1", "cuda:x", "cpu:0", "cuda:0:0"}) {
+    EXPECT_TRUE(absl::IsInvalidArgument(ChooseDevice(bad, options))) << bad;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <lzma.h>
 
+#include <algorithm>
 #include <random>
 
 #include "core/base/status.h"
@@ -44,6 +45,7 @@ class Dice {
       if (range.end == 0 || Below(3) == 0) continue;
       range.begin = Below(range.end);
       range.end -= Below(range.size() + (Below(10) == 0 ? 1 : 0));
+      if (Below(2) == 0 && range.size() > 32) range = {range.begin / 16 * 16, range.end / 16 * 16};
     }
     return slice;
   }
@@ -67,6 +69,8 @@ class Dice {
     const uint64_t most = OneOf<uint64_t>({6, 40, 300});
     for (uint64_t& size : shape) size = Below(30) == 0 ? 0 : 1 + Below(most);
     while (Elements(shape) > 60000) shape[Below(shape.size())] /= 2;
+    // Multiples of 16 are what a GPU's aligned kernels take.
+    if (!shape.empty() && Below(3) == 0) shape.back() = 16 * (1 + shape.back() / 16);
     if (Below(25) == 0) shape = {3, 90000 + Below(9)};  // More than a chunk.
     const char* init =
         OneOf({"bits", "uniform(-2, 5)", "normal", "normal(3, 0.02)", "normal(std=1e-6)",
@@ -77,10 +81,16 @@ class Dice {
     if (std::holds_alternative<init::Orthogonal>(spec.init) && Elements(shape) > 6000)
       return AnySpec();
     spec.sequence.stream = random_();
-    spec.sequence.offset = OneOf<uint64_t>({0, 1, 2, 3, (uint64_t{1} << 34) - 99, UINT64_MAX - 50});
+    spec.sequence.offset =
+        OneOf<uint64_t>({0, 0, 1, 2, 3, (uint64_t{1} << 34) - 99, (uint64_t{1} << 34) - 1000,
+                         UINT64_MAX - 50, UINT64_MAX - 95});
     if (Info(spec.dtype).is_fp8()) spec.scaling = static_cast<Scaling>(Below(4));
     if (Below(5) == 0) spec.zero_rows = SharedList<uint64_t>({Below(4), Below(4)});
-    if (Below(8) == 0) spec.steps = SharedList<format::Program>({Must(ParseStep("min(x, 1) / 3"))});
+    if (Below(8) == 0) {
+      const char* last = OneOf({"x", "exp(x) * expm1(x)", "log(x * x + 1e-310) + sqrt(1 - x)"});
+      spec.steps =
+          SharedList<format::Program>({Must(ParseStep("min(x, 1) / 3")), Must(ParseStep(last))});
+    }
     return spec;
   }
 
@@ -131,6 +141,38 @@ absl::Status CheckRandomSlices(Generator& generator, uint64_t seed, int count) {
         hashed[i] != checksum) {
       return Wrong("checksum", tasks[i]);
     }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckDeviceMemory(Engine& engine, gpu::Device& device, uint64_t seed, int count) {
+  constexpr uint8_t kUntouched = 0xA5;
+  std::vector<Task> tasks = AnyTasks(seed, count);
+  Dice dice(seed);
+  reference::Bytes expected;
+  std::vector<size_t> offsets;
+  std::vector<Checksum> checksums;
+  for (const Task& task : tasks) {
+    const reference::Bytes bytes = reference::BytesOf(task);
+    checksums.push_back(reference::ChecksumOf(task.region, bytes));
+    offsets.push_back(expected.size() / 16 * 16 + 32 + (dice.Below(3) == 0 ? dice.Below(16) : 0));
+    expected.resize(offsets.back(), kUntouched);
+    expected.insert(expected.end(), bytes.begin(), bytes.end());
+  }
+  expected.resize(expected.size() + 32, kUntouched);
+
+  reference::Bytes actual(expected.size(), kUntouched);
+  gpu::Queue queue(device, nullptr, nullptr);
+  SAMESEED_ASSIGN_OR_RETURN(uint8_t* const memory, queue.Upload(actual.data(), actual.size()));
+  std::vector<void*> addresses(tasks.size());
+  for (size_t i = 0; i < tasks.size(); ++i) addresses[i] = memory + offsets[i];
+  SAMESEED_RETURN_IF_ERROR(engine.FillDevice(tasks, addresses, 0, nullptr));
+  SAMESEED_ASSIGN_OR_RETURN(const auto hashed, engine.HashDevice(tasks, addresses, 0, nullptr));
+  SAMESEED_RETURN_IF_ERROR(queue.Download(actual.data(), memory, actual.size()));
+  const size_t same = std::ranges::mismatch(actual, expected).in1 - actual.begin();
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    if (same < offsets[i] + tasks[i].bytes() + 16) return Wrong("bytes in or around", tasks[i]);
+    if (hashed[i] != checksums[i]) return Wrong("checksum of memory", tasks[i]);
   }
   return absl::OkStatus();
 }

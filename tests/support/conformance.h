@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "core/engine/generator.h"
+#include "core/engine/engine.h"
 
 namespace sameseed::test {
 
@@ -20,6 +20,9 @@ absl::Status CheckRandomPartitions(Generator& generator, uint64_t seed, int coun
 
 // Statistics equal those of one CPU thread, to the last bit.
 absl::Status CheckStatistics(Generator& generator, uint64_t seed, int count);
+
+// Random slices written to, and hashed in, the memory of `device`, which is the engine's GPU 0.
+absl::Status CheckDeviceMemory(Engine& engine, gpu::Device& device, uint64_t seed, int count);
 
 }  // namespace sameseed::test
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "core/backend/gpu/kernel.h"
+#include "core/backend/gpu/kernels.h"
 #include "core/base/float_environment.h"
 
 namespace sameseed::test {
@@ -11,6 +11,26 @@ namespace {
 
 using gpu::Error;
 using gpu::Stream;
+
+template <typename Kernel>
+struct Emulation {
+  // Backwards, since a GPU promises no order.
+  static void Run(const gpu::Launch& launch, uint32_t tiles, uint32_t threads) {
+    for (uint32_t tile = tiles; tile-- > 0;) {
+      typename Kernel::Shared shared;
+      std::memset(&shared, 0xCD, sizeof(shared));
+      const gpu::Job& job = JobOf(launch, tile);
+      const auto thread = [&](uint32_t t) {
+        return gpu::Thread{tile - job.first_tile, t, threads};
+      };
+      for (uint32_t t = threads; t-- > 0;) Kernel::Prepare(launch, job, shared, thread(t));
+      for (uint32_t t = threads; t-- > 0;) Kernel::Work(launch, job, shared, thread(t));
+      Kernel::Publish(launch, job, shared, thread(0));
+    }
+  }
+
+  static constexpr auto kValue = &Run;
+};
 
 class HostDevice final : public gpu::Device {
  public:
@@ -24,12 +44,19 @@ class HostDevice final : public gpu::Device {
     return "";
   }
   void Free(gpu::Memory /*memory*/, void* address) override { std::free(address); }
+  Error Borrow(size_t size, void** address, Stream /*stream*/) override {
+    return Allocate(gpu::Memory::kDevice, size, address);
+  }
+  void GiveBack(void* address, Stream /*stream*/) override { std::free(address); }
   Error NewStream(Stream* stream) override {
     *stream = this;
     return "";
   }
   void FreeStream(Stream /*stream*/) override {}
-  Error Wait(Stream /*stream*/) override { return ""; }
+  Error Wait(Stream /*stream*/) override {
+    ++gpu_->waits;
+    return "";
+  }
 
   Error Copy(void* to, const void* from, size_t size, Stream /*stream*/) override {
     std::memcpy(to, from, size);
@@ -41,31 +68,24 @@ class HostDevice final : public gpu::Device {
     return "";
   }
 
-  Error Run(const gpu::Launch& launch, gpu::LaunchShape shape, Stream /*stream*/) override {
-    return InDefaultFloatEnvironment([&] { return Emulate(launch, shape); });
-  }
-
-  Error Emulate(const gpu::Launch& launch, gpu::LaunchShape shape) {
+  Error Run(size_t kernel, const gpu::Launch& launch, uint32_t tiles, Stream /*stream*/) override {
+    const gpu::Job& first = launch.jobs[0];
+    uint8_t* written = first.source == gpu::Source::kMemory ? nullptr : first.bytes;
     if (gpu_->launches++ >= gpu_->fail_from_launch) {
-      if (launch.out != nullptr) *launch.out = 0xEE;
+      if (written != nullptr) *written = 0xEE;
       return "uncorrectable ECC error";
     }
-    const uint32_t size = launch.element_size;
-    const auto work = size == 1   ? gpu::Work<1>
-                      : size == 2 ? gpu::Work<2>
-                      : size == 4 ? gpu::Work<4>
-                                  : gpu::Work<8>;
-    // Backwards, since a GPU promises no order.
-    for (uint64_t block = shape.blocks; block-- > 0;) {
-      gpu::Shared shared;
-      std::memset(&shared, 0xCD, sizeof(shared));
-      for (uint32_t t = shape.threads; t-- > 0;) Prepare(launch, shared, t, shape.threads);
-      for (uint32_t t = shape.threads; t-- > 0;) {
-        work(launch, shared, block * shape.threads + t, uint64_t{shape.blocks} * shape.threads);
+    if (tiles == 0) return "invalid configuration argument";
+    InDefaultFloatEnvironment([&] {
+      gpu::AllKernels::Table<Emulation>().at(kernel)(launch, tiles, gpu_->shape.threads);
+    });
+    if (gpu_->faulty_kernel == kernel) {
+      if (written != nullptr) {
+        *written ^= 1;
+      } else if (first.sums != nullptr) {
+        first.sums->local ^= 1;
       }
-      Publish(launch, shared);
     }
-    if (gpu_->flips_a_bit && launch.out != nullptr) *launch.out ^= 1;
     return "";
   }
 

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/backend/gpu/device.h"
@@ -15,7 +16,9 @@ struct HostGpu {
   gpu::LaunchShape shape = {3, 8};
   std::atomic<int> launches = 0;
   std::atomic<int> fail_from_launch = INT32_MAX;  // After scribbling on the output.
-  bool flips_a_bit = false;                       // In what it stores, but not in what it sums.
+  std::atomic<int> waits = 0;
+  // This one flips a bit of what it stores or, if it stores nothing, of what it sums.
+  std::optional<size_t> faulty_kernel;
 };
 
 // Options for an engine that has these GPUs, and gives them all that they can do.

@@ -1,5 +1,5 @@
-// The kernels' entry points and the runtime's calls, for CUDA and HIP. Logic belongs in kernel.h
-// and gpu_backend.cc, where linters and tests without a GPU can reach it.
+// The kernels' entry points and the runtime's calls, for CUDA and HIP. Logic belongs in the
+// other files, where linters and tests without a GPU can reach it.
 #if defined(__HIP__)
 #include <hip/hip_runtime.h>
 #define GPU(name) hip##name
@@ -9,6 +9,7 @@
 using DeviceProperties = hipDeviceProp_t;
 #else
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 #define GPU(name) cuda##name
 #define GPU_PREFIX "cuda:"
 #define GPU_HOST_ALLOC(address, size) cudaHostAlloc(address, size, cudaHostAllocPortable)
@@ -17,22 +18,45 @@ using DeviceProperties = cudaDeviceProp;
 #endif
 
 #include "core/backend/gpu/device.h"
-#include "core/backend/gpu/kernel.h"
+#include "core/backend/gpu/kernels.h"
 
 namespace sameseed::gpu {
 namespace {
 
 constexpr uint32_t kBlockThreads = 256;
 
-template <uint32_t kSize>
-__global__ void __launch_bounds__(kBlockThreads) Kernel(const Launch launch) {
-  __shared__ Shared shared;
-  Prepare(launch, shared, threadIdx.x, blockDim.x);
+// Freed scratch memory is kept for the next call, up to this much.
+constexpr uint64_t kKeptScratchBytes = 64 << 20;
+
+// The second bound leaves each thread enough registers that none spills.
+template <typename Kernel>
+__global__ void __launch_bounds__(kBlockThreads, Kernel::kKind.aligned ? 4 : 2)
+    RunKernel(const Launch launch) {
+  __shared__ typename Kernel::Shared shared;
+  const Job& job = JobOf(launch, blockIdx.x);
+  const Thread thread = {blockIdx.x - job.first_tile, threadIdx.x, kBlockThreads};
+  Kernel::Prepare(launch, job, shared, thread);
   __syncthreads();
-  Work<kSize>(launch, shared, uint64_t{blockIdx.x} * blockDim.x + threadIdx.x,
-              uint64_t{gridDim.x} * blockDim.x);
+  Kernel::Work(launch, job, shared, thread);
   __syncthreads();
-  if (threadIdx.x == 0) Publish(launch, shared);
+  if (threadIdx.x == 0) Kernel::Publish(launch, job, shared, thread);
+}
+
+template <typename Kernel>
+struct EntryOf {
+  static constexpr void (*kValue)(Launch) = RunKernel<Kernel>;
+};
+
+// Whether this thread has chosen a device. Asking the runtime would choose one.
+bool HasContext() {
+#if defined(__HIP__)
+  return true;
+#else
+  static const auto current = reinterpret_cast<int (*)(void**)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), "cuCtxGetCurrent"));
+  void* context = nullptr;
+  return current == nullptr || current(&context) != 0 || context != nullptr;
+#endif
 }
 
 Error Check(GPU(Error_t) error) {
@@ -51,6 +75,21 @@ class RealDevice final : public Device {
         blocks_(properties.multiProcessorCount *
                 (properties.maxThreadsPerMultiProcessor / kBlockThreads)) {}
 
+  ~RealDevice() override {
+    if (scratch_ != nullptr) Check(GPU(MemPoolDestroy)(scratch_));
+  }
+
+  Error Open() {
+    GPU(MemPoolProps) pool = {};
+    pool.allocType = GPU(MemAllocationTypePinned);
+    pool.location.type = GPU(MemLocationTypeDevice);
+    pool.location.id = ordinal_;
+    uint64_t kept = kKeptScratchBytes;
+    const Error error = Here([&] { return GPU(MemPoolCreate)(&scratch_, &pool); });
+    if (!error.empty()) return error;
+    return Check(GPU(MemPoolSetAttribute)(scratch_, GPU(MemPoolAttrReleaseThreshold), &kept));
+  }
+
   std::string name() const override { return name_; }
   LaunchShape full_shape() const override { return {blocks_, kBlockThreads}; }
 
@@ -62,6 +101,14 @@ class RealDevice final : public Device {
 
   void Free(Memory memory, void* address) override {
     Here([&] { return memory == Memory::kDevice ? GPU(Free)(address) : GPU_HOST_FREE(address); });
+  }
+
+  Error Borrow(size_t size, void** address, Stream stream) override {
+    return Here([&] { return GPU(MallocFromPoolAsync)(address, size, scratch_, Native(stream)); });
+  }
+
+  void GiveBack(void* address, Stream stream) override {
+    Here([&] { return GPU(FreeAsync)(address, Native(stream)); });
   }
 
   Error NewStream(Stream* stream) override {
@@ -84,16 +131,12 @@ class RealDevice final : public Device {
     return Here([&] { return GPU(MemsetAsync)(address, 0, size, Native(stream)); });
   }
 
-  Error Run(const Launch& launch, LaunchShape shape, Stream stream) override {
-    const uint32_t size = launch.element_size;
-    void (*kernel)(Launch) = size == 1   ? Kernel<1>
-                             : size == 2 ? Kernel<2>
-                             : size == 4 ? Kernel<4>
-                                         : Kernel<8>;
+  Error Run(size_t kernel, const Launch& launch, uint32_t tiles, Stream stream) override {
+    static const auto entries = AllKernels::Table<EntryOf>();
     void* arguments[] = {const_cast<Launch*>(&launch)};
     return Here([&] {
-      return GPU(LaunchKernel)(reinterpret_cast<const void*>(kernel), dim3(shape.blocks),
-                               dim3(shape.threads), arguments, 0, Native(stream));
+      return GPU(LaunchKernel)(reinterpret_cast<const void*>(entries[kernel]), dim3(tiles),
+                               dim3(kBlockThreads), arguments, 0, Native(stream));
     });
   }
 
@@ -102,21 +145,24 @@ class RealDevice final : public Device {
   }
 
  private:
-  // Makes a call on this device, and leaves the thread's current device as it was.
+  // Makes a call on this device, and leaves the thread's current device as it was. A thread that
+  // had chosen none is not given device 0, since that would take memory on a GPU not asked for.
   template <typename Call>
   Error Here(Call call) const {
     int current = 0;
     if (Error error = Check(GPU(GetDevice)(&current)); !error.empty()) return error;
     if (current == ordinal_) return Check(call());
+    const bool chosen = HasContext();
     if (Error error = Check(GPU(SetDevice)(ordinal_)); !error.empty()) return error;
     const Error error = Check(call());
-    Check(GPU(SetDevice)(current));  // That one may be unusable, which is no fault of this one.
+    if (chosen) Check(GPU(SetDevice)(current));  // If that one fails, it is no fault of this one.
     return error;
   }
 
   const int ordinal_;
   const std::string name_;
   const uint32_t blocks_;
+  GPU(MemPool_t) scratch_ = nullptr;
 };
 
 }  // namespace
@@ -133,8 +179,11 @@ Error CountDevices(int* count) {
 
 Error OpenDevice(int ordinal, std::unique_ptr<Device>* device) {
   DeviceProperties properties;
-  const Error error = Check(GPU(GetDeviceProperties)(&properties, ordinal));
-  if (error.empty()) *device = std::make_unique<RealDevice>(ordinal, properties);
+  Error error = Check(GPU(GetDeviceProperties)(&properties, ordinal));
+  if (!error.empty()) return error;
+  auto opened = std::make_unique<RealDevice>(ordinal, properties);
+  error = opened->Open();
+  if (error.empty()) *device = std::move(opened);
   return error;
 }
 

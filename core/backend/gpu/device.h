@@ -37,12 +37,19 @@ class Device {
 
   virtual Error Allocate(Memory memory, size_t size, void** address) = 0;
   virtual void Free(Memory memory, void* address) = 0;
+
+  // Device memory that is taken and freed in the order of a stream, without waiting for it.
+  virtual Error Borrow(size_t size, void** address, Stream stream) = 0;
+  virtual void GiveBack(void* address, Stream stream) = 0;
+
   virtual Error NewStream(Stream* stream) = 0;
   virtual void FreeStream(Stream stream) = 0;
 
+  // Host memory that is not pinned has been read by the time this returns.
   virtual Error Copy(void* to, const void* from, size_t size, Stream stream) = 0;
   virtual Error Zero(void* address, size_t size, Stream stream) = 0;
-  virtual Error Run(const Launch& launch, LaunchShape shape, Stream stream) = 0;
+  // Runs a kernel of kernels.h, with full_shape().threads on each tile.
+  virtual Error Run(size_t kernel, const Launch& launch, uint32_t tiles, Stream stream) = 0;
   virtual Error Wait(Stream stream) = 0;
 };
 

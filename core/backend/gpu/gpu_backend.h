@@ -1,4 +1,4 @@
-// The back end for one GPU: every random initializer without steps, in every dtype and scaling.
+// The back end for one GPU: every random initializer and every step, in every dtype and scaling.
 #ifndef SAMESEED_CORE_BACKEND_GPU_GPU_BACKEND_H_
 #define SAMESEED_CORE_BACKEND_GPU_GPU_BACKEND_H_
 
@@ -6,12 +6,15 @@
 #include <mutex>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "core/backend/backend.h"
 #include "core/backend/gpu/device.h"
+#include "core/backend/gpu/queue.h"
 
 namespace sameseed {
 
 // Calls from different threads use different streams, so that one's kernel overlaps another's copy.
+// A step that fails is INVALID_ARGUMENT, but only the CPU says at which element.
 class GpuBackend final : public Backend {
  public:
   static absl::StatusOr<std::shared_ptr<GpuBackend>> Create(std::unique_ptr<gpu::Device> device);
@@ -24,30 +27,19 @@ class GpuBackend final : public Backend {
   absl::Status Fill(const Piece& piece, uint8_t* out, Checksum* checksum) override;
   absl::Status FindAmax(const Piece& piece, const AmaxTable& table) override;
 
-  // Queues the writing of a piece to device memory on the caller's stream. Only scaled pieces wait
-  // for the stream.
-  absl::Status FillDevice(const Piece& piece, uint8_t* out, gpu::Stream stream);
+  // For work on a stream of the caller's. The back end must outlive it.
+  gpu::Queue QueueOn(gpu::Stream stream) const { return {*device_, tables_, stream}; }
 
-  // Copies host memory to the device on the caller's stream, and waits for it.
-  absl::Status Upload(void* to, const void* from, size_t size, gpu::Stream stream);
+  // Calls `work` with a stream that nothing else is using, and then waits for that stream.
+  absl::Status OnOwnStream(absl::FunctionRef<absl::Status(gpu::Queue&)> work);
 
  private:
-  class Buffer;
-  struct Lane;
-
-  explicit GpuBackend(std::unique_ptr<gpu::Device> device);
-
-  absl::Status Check(const gpu::Error& error) const;
-  template <typename Work>
-  absl::Status OnLane(Work work);
-  absl::Status UploadScales(const Piece& piece, Lane& lane, gpu::Stream stream,
-                            gpu::Launch& launch);
-  absl::Status RunRectangles(const Piece& piece, gpu::Launch launch, gpu::Stream stream);
+  explicit GpuBackend(std::unique_ptr<gpu::Device> device) : device_(std::move(device)) {}
 
   const std::unique_ptr<gpu::Device> device_;
-  const std::unique_ptr<Buffer> tables_;
+  gpu::Tables* tables_ = nullptr;  // In device memory.
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Lane>> idle_lanes_;
+  std::vector<gpu::Stream> idle_streams_;  // Guarded by mutex_.
 };
 
 }  // namespace sameseed

@@ -1,0 +1,152 @@
+// The fast kernels, for whole units at aligned addresses. Each knows its source and encoding when
+// it is compiled, and counts in 32 bits.
+#ifndef SAMESEED_CORE_BACKEND_GPU_ALIGNED_KERNEL_H_
+#define SAMESEED_CORE_BACKEND_GPU_ALIGNED_KERNEL_H_
+
+#include "core/backend/gpu/primitives.h"
+
+namespace sameseed::gpu {
+
+// See kernels.h for how the three functions are called.
+template <Source kSource, Encoding kEncoding, bool kSums>
+class AlignedKernel {
+ public:
+  static constexpr KernelKind kKind = {true, kSource, kEncoding, kSums, 0, false};
+
+  struct Shared {
+    QuantileRows quantile;
+    format::CrcFactor factor;
+    Sums sums;
+  };
+
+  static SAMESEED_PORTABLE void Prepare(const Launch& launch, const Job& job, Shared& shared,
+                                        Thread thread) {
+    if constexpr (kSource == Source::kNormal || kSource == Source::kTruncatedNormal) {
+      ShareQuantile(launch, shared.quantile, thread);
+    }
+    if constexpr (kSums) {
+      ShareFactor(job.local_factor, shared.factor, thread);
+      if (thread.index == 0) shared.sums = {0, 0};
+    }
+  }
+
+  static SAMESEED_PORTABLE void Work(const Launch& launch, const Job& in_memory, Shared& shared,
+                                     Thread thread) {
+    const Job job = in_memory;  // Only what is used is copied, to registers.
+    const uint32_t begin = thread.tile * job.aligned.per_tile + thread.index;
+    const uint32_t end = EndOfTile(job, thread);
+    if (begin >= end) return;
+    uint64_t sums[kQuads] = {};
+    uint32_t unit = begin;
+    SAMESEED_DO_NOT_UNROLL
+    for (; unit < end; unit += thread.count) {
+      uint64_t quads[kQuads];
+      Make(launch, job, shared, unit, quads);
+      if (kSource != Source::kMemory && (!kSums || job.bytes != nullptr)) {
+        SAMESEED_UNROLL
+        for (uint32_t q = 0; q < kQuads; q += 2) {
+          Store16(job.bytes + uint64_t{unit} * kBytes + 8 * q, quads + q);
+        }
+      }
+      if constexpr (kSums) Fold(shared.factor, quads, sums);
+    }
+    if constexpr (kSums) {
+      const uint32_t last = unit - thread.count;
+      AtomicXor(shared.sums, Settle(launch, sums, kBytes, (end - last) * kBytes), 0);
+    }
+  }
+
+  static SAMESEED_PORTABLE void Publish(const Launch& launch, const Job& job, const Shared& shared,
+                                        Thread thread) {
+    if constexpr (kSums) {
+      const uint64_t done = uint64_t{EndOfTile(job, thread)} * kBytes;
+      const auto shifted = [&](uint64_t elements) {
+        return CrcShift(launch.tables->powers, shared.sums.local,
+                        elements * job.element_size - done);
+      };
+      AtomicXor(*job.sums, shifted(job.local_end - job.rectangle.first_local),
+                job.sum_global ? shifted(job.global_end - job.rectangle.first_global) : 0);
+    }
+  }
+
+ private:
+  static constexpr bool kIsFp8 = kEncoding == Encoding::kFp8 || kEncoding == Encoding::kScaledFp8;
+  static constexpr bool kIs16Bit = kEncoding == Encoding::kBf16 || kEncoding == Encoding::kF16;
+  static constexpr uint32_t kElements = kIsFp8 ? 16 : kIs16Bit ? 8 : 4;
+  static constexpr uint32_t kBytes = kEncoding == Encoding::kF64 ? 32 : 16;
+  static constexpr uint32_t kQuads = kBytes / 8;
+
+  static SAMESEED_PORTABLE uint32_t EndOfTile(const Job& job, Thread thread) {
+    const uint32_t end = (thread.tile + 1) * job.aligned.per_tile;
+    return end < job.aligned.count ? end : job.aligned.count;
+  }
+
+  static SAMESEED_PORTABLE void Make(const Launch& launch, const Job& job, const Shared& shared,
+                                     uint32_t unit, uint64_t (&quads)[kQuads]) {
+    if constexpr (kSource == Source::kPattern) {
+      quads[0] = quads[1] = job.pattern;
+    } else if constexpr (kSource == Source::kMemory) {
+      Load16(job.bytes + uint64_t{unit} * kBytes, quads);
+    } else {
+      float values[kElements];
+      Draw(launch, job, shared, unit, values);
+      if constexpr (kEncoding == Encoding::kScaledFp8) {
+        const uint64_t index = job.rectangle.first_local + uint64_t{unit} * kElements;
+        const auto scale =
+            format::BitCast<float>(job.groups[GroupAt(job.grid, index).group - job.first_group]);
+        SAMESEED_UNROLL
+        for (float& value : values) value *= scale;
+      }
+      SAMESEED_UNROLL
+      for (uint32_t q = 0; q < kQuads; ++q) quads[q] = Encode(job, values + q * kElements / kQuads);
+    }
+  }
+
+  static SAMESEED_PORTABLE void Draw(const Launch& launch, const Job& job, const Shared& shared,
+                                     uint32_t unit, float (&values)[kElements]) {
+    using format::High;
+    using format::Low;
+    const AlignedUnits& units = job.aligned;
+    format::Distribution distribution = job.distribution;
+    distribution.kind = static_cast<format::Distribution::Kind>(kSource);
+    const uint32_t row = format::Multiply(2 * unit, units.row_multiplier).high >> units.row_shift;
+    const uint32_t first = Low(units.first_block) + unit * (kElements / 4) + row * units.row_gap;
+    SAMESEED_UNROLL
+    for (uint32_t b = 0; b < kElements / 4; ++b) {
+      format::Block block = {{first + b, High(units.first_block), Low(job.sequence.stream),
+                              High(job.sequence.stream)}};
+      SAMESEED_UNROLL
+      for (const auto& keys : launch.round_keys) block = PhiloxRound(block, keys[0], keys[1]);
+      SAMESEED_UNROLL
+      for (uint32_t i = 0; i < 4; ++i) {
+        values[4 * b + i] = ValueOf(shared.quantile, distribution, block.word[i]);
+      }
+    }
+  }
+
+  // The quad that starts with values[0].
+  static SAMESEED_PORTABLE uint64_t Encode(const Job& job, const float* values) {
+    if constexpr (kEncoding == Encoding::kF64) {
+      return format::BitCast<uint64_t>(static_cast<double>(values[0]));
+    } else {
+      return EncodeHalf(job, values) | uint64_t{EncodeHalf(job, values + kElements / 4)} << 32;
+    }
+  }
+
+  static SAMESEED_PORTABLE uint32_t EncodeHalf(const Job& job, const float* values) {
+    if constexpr (kIsFp8) {
+      uint32_t codes = 0;
+      SAMESEED_UNROLL
+      for (uint32_t i = 0; i < 4; ++i) codes |= RoundToFp8(job.narrow, values[i]) << (8 * i);
+      return codes;
+    } else if constexpr (kIs16Bit) {
+      return RoundPair<kEncoding>(job.narrow, values[0], values[1]);
+    } else {
+      return format::BitCast<uint32_t>(values[0]);
+    }
+  }
+};
+
+}  // namespace sameseed::gpu
+
+#endif  // SAMESEED_CORE_BACKEND_GPU_ALIGNED_KERNEL_H_

@@ -1,0 +1,38 @@
+// Turns pieces of tasks into jobs, and finds the fastest kernel for each.
+#ifndef SAMESEED_CORE_BACKEND_GPU_CUTTING_H_
+#define SAMESEED_CORE_BACKEND_GPU_CUTTING_H_
+
+#include "absl/strings/string_view.h"
+#include "core/backend/backend.h"
+#include "core/backend/gpu/device.h"
+#include "core/backend/gpu/job.h"
+
+namespace sameseed::gpu {
+
+// Whether a region breaks into so many small rectangles that it is better left to the CPU.
+bool IsFragmented(const Region& region);
+
+// What keeps the kernels from making a task, as a noun phrase. Empty if nothing does.
+absl::string_view ObstacleTo(const Task& task);
+
+// A job that makes a piece's values, but has no device memory yet and has not been cut.
+Job JobToMake(const Piece& piece);
+
+// A job that reads a piece's bytes, in the same state.
+Job JobToRead(const Piece& piece);
+
+// A piece's checksum, from what its jobs summed.
+Checksum ChecksumOf(const Piece& piece, const Sums& sums);
+
+// Narrows `job` to the longest start of `range` that one kernel can do, and returns the number of
+// that kernel. job.bytes is the address of range.begin.
+size_t CutJob(const Layout& layout, Range range, LaunchShape shape, Job& job);
+
+size_t GeneralKernelFor(const Job& job);
+
+// Divides the jobs of one launch into tiles, and returns how many there are.
+uint32_t AssignTiles(size_t kernel, LaunchShape shape, absl::Span<Job> jobs);
+
+}  // namespace sameseed::gpu
+
+#endif  // SAMESEED_CORE_BACKEND_GPU_CUTTING_H_

@@ -1,0 +1,56 @@
+// Every GPU kernel. Their bodies are plain functions, which also run on the host. Each thread of a
+// tile calls Prepare and then Work, with a barrier after each, and then one calls Publish. Nothing
+// else passes between threads but integer atomics, so no result depends on the launch shape, the
+// warp width or timing.
+#ifndef SAMESEED_CORE_BACKEND_GPU_KERNELS_H_
+#define SAMESEED_CORE_BACKEND_GPU_KERNELS_H_
+
+#include <array>
+
+#include "core/backend/gpu/aligned_kernel.h"
+#include "core/backend/gpu/general_kernel.h"
+
+namespace sameseed::gpu {
+
+template <typename... Kernels>
+struct KernelList {
+  // {Entry<Kernel>::kValue...}. A kernel's number is its place in such a table.
+  template <template <typename> typename Entry>
+  static constexpr auto Table() {
+    return std::array{Entry<Kernels>::kValue...};
+  }
+
+  template <typename... More>
+  KernelList<Kernels..., More...> operator+(KernelList<More...>) const;
+};
+
+template <Source kSource, Encoding... kEncodings>
+using WithAndWithoutSums = KernelList<AlignedKernel<kSource, kEncodings, false>...,
+                                      AlignedKernel<kSource, kEncodings, true>...>;
+
+template <Source kSource>
+using InEveryEncoding = WithAndWithoutSums<kSource, Encoding::kF32, Encoding::kF64, Encoding::kBf16,
+                                           Encoding::kF16, Encoding::kFp8, Encoding::kScaledFp8>;
+
+template <uint32_t... kSizes>
+using WithAndWithoutSteps =
+    KernelList<GeneralKernel<kSizes, false>..., GeneralKernel<kSizes, true>...>;
+
+using AllKernels =
+    decltype(InEveryEncoding<Source::kUniform>() + InEveryEncoding<Source::kNormal>() +
+             InEveryEncoding<Source::kTruncatedNormal>() +
+             WithAndWithoutSums<Source::kBits, Encoding::kRaw>() +
+             KernelList<AlignedKernel<Source::kPattern, Encoding::kRaw, false>,
+                        AlignedKernel<Source::kMemory, Encoding::kRaw, true>>() +
+             WithAndWithoutSteps<1, 2, 4, 8>());
+
+template <typename Kernel>
+struct KindOf {
+  static constexpr KernelKind kValue = Kernel::kKind;
+};
+
+inline constexpr auto kKernelKinds = AllKernels::Table<KindOf>();
+
+}  // namespace sameseed::gpu
+
+#endif  // SAMESEED_CORE_BACKEND_GPU_KERNELS_H_

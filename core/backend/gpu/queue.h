@@ -1,0 +1,83 @@
+// Gathers work for one stream of one GPU, and launches all the jobs that share a kernel at once.
+#ifndef SAMESEED_CORE_BACKEND_GPU_QUEUE_H_
+#define SAMESEED_CORE_BACKEND_GPU_QUEUE_H_
+
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/backend/backend.h"
+#include "core/backend/gpu/device.h"
+#include "core/backend/gpu/job.h"
+
+namespace sameseed::gpu {
+
+// An INTERNAL error that names the device, unless `error` is empty.
+absl::Status StatusOf(const Device& device, const Error& error);
+
+// Not thread-safe. Only Download waits for the GPU. The device memory that a queue hands out lasts
+// until the stream has done all that was launched before the queue was destroyed.
+class Queue {
+ public:
+  Queue(Device& device, const Tables* tables, Stream stream);
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue();
+
+  // Device memory for `count` items, left as it is, zeroed, or copied from the host.
+  template <typename T>
+  absl::StatusOr<T*> Borrow(size_t count) {
+    return Typed<T>(BorrowBytes(count * sizeof(T)));
+  }
+  template <typename T>
+  absl::StatusOr<T*> Zeros(size_t count) {
+    return Typed<T>(ZeroBytes(count * sizeof(T)));
+  }
+  template <typename T>
+  absl::StatusOr<T*> Upload(const T* items, size_t count) {
+    return Typed<T>(UploadBytes(items, count * sizeof(T)));
+  }
+
+  // Adds the work of `job` on a piece, whose first byte is at job.bytes if that is not null. What
+  // is added between two calls of Launch may run in any order.
+  absl::Status Add(const Piece& piece, Job job);
+
+  // Adds the turning of `count` amaxes into scales, whose reciprocals go to `out` unless it is
+  // null.
+  absl::Status AddScales(const format::NarrowFloat& type, uint32_t* groups, uint64_t count,
+                         uint8_t* out);
+
+  absl::Status Launch();
+
+  // Copies from the host to the device, at once in the stream's order.
+  absl::Status CopyIn(void* to, const void* from, size_t size);
+
+  // Launches, copies from the device to the host, and waits for the stream.
+  absl::Status Download(void* to, const void* from, size_t size);
+
+ private:
+  template <typename T>
+  static absl::StatusOr<T*> Typed(const absl::StatusOr<void*>& address) {
+    if (!address.ok()) return address.status();
+    return static_cast<T*>(*address);
+  }
+
+  absl::StatusOr<void*> BorrowBytes(size_t size);
+  absl::StatusOr<void*> ZeroBytes(size_t size);
+  absl::StatusOr<void*> UploadBytes(const void* from, size_t size);
+  absl::Status Push(size_t kernel, const Job& job);
+  absl::StatusOr<const format::Instruction*> StepsOf(const Plan& plan);
+
+  Device& device_;
+  const Tables* const tables_;
+  const Stream stream_;
+  std::vector<void*> borrowed_;
+  std::map<const format::Program*, const format::Instruction*> steps_;
+  std::map<std::pair<size_t, uint64_t>, std::vector<Job>> pending_;  // By kernel and seed.
+  size_t pending_jobs_ = 0;
+};
+
+}  // namespace sameseed::gpu
+
+#endif  // SAMESEED_CORE_BACKEND_GPU_QUEUE_H_
