@@ -34,6 +34,7 @@ namespace {
 
 using Text = std::optional<std::string>;
 using Numbers = std::vector<uint64_t>;
+using Addresses = std::vector<uintptr_t>;
 using Pair = std::pair<uint64_t, uint64_t>;
 using Box = std::vector<Pair>;
 
@@ -168,6 +169,7 @@ void BindPlan(nb::module_& m) {
       .def_prop_ro("name", [](const Task& t) { return t.name; })
       .def_prop_ro("dtype", [](const Task& t) { return std::string(Info(t.region.dtype).name); })
       .def_prop_ro("box", [](const Task& t) { return BoxOf(t.region.slice); })
+      .def_prop_ro("why_not_on_gpu", WhyNotOnGpu)
       .def_prop_ro("nbytes", &Task::bytes);
 }
 
@@ -204,6 +206,19 @@ void BindManifest(nb::module_& m) {
 // NOLINTNEXTLINE(performance-no-int-to-ptr): frameworks give addresses as integers.
 uint8_t* Pointer(uintptr_t address) { return reinterpret_cast<uint8_t*>(address); }
 
+std::vector<void*> Pointers(const Addresses& addresses) {
+  std::vector<void*> pointers(addresses.size());
+  std::transform(addresses.begin(), addresses.end(), pointers.begin(), Pointer);
+  return pointers;
+}
+
+std::vector<Pair> PairsOf(const std::vector<Checksum>& checksums) {
+  std::vector<Pair> pairs;
+  pairs.reserve(checksums.size());
+  for (const Checksum& checksum : checksums) pairs.emplace_back(checksum.crc64, checksum.share);
+  return pairs;
+}
+
 // Fresh memory otherwise takes longer to fault in than to fill.
 void AskForHugePages(uintptr_t address, uint64_t size) {
   constexpr uint64_t kHugePage = 2 << 20;
@@ -235,8 +250,7 @@ void BindEngine(nb::module_& m) {
                     return Check(Engine::Create({DeviceChoice::kCpu, threads}));
                   })
       .def("fill",
-           [](Engine& engine, const std::vector<Task>& tasks,
-              const std::vector<uintptr_t>& addresses) {
+           [](Engine& engine, const std::vector<Task>& tasks, const Addresses& addresses) {
              std::vector<uint8_t*> pointers(tasks.size());
              for (size_t i = 0; i < tasks.size(); ++i) {
                pointers[i] = Pointer(addresses.at(i));
@@ -250,20 +264,30 @@ void BindEngine(nb::module_& m) {
              Unlocked([&](const Progress&) { return engine.CheckDevice(ordinal); });
            })
       .def("fill_cuda",
-           [](Engine& engine, const Task& task, int ordinal, uintptr_t address, uintptr_t stream) {
+           [](Engine& engine, const std::vector<Task>& tasks, const Addresses& addresses,
+              int ordinal, uintptr_t stream) {
              Unlocked([&](const Progress&) {
-               return engine.FillDevice(task, ordinal, Pointer(address), Pointer(stream));
+               return engine.FillDevice(tasks, Pointers(addresses), ordinal, Pointer(stream));
              });
+           })
+      .def("hash_cuda",
+           [](Engine& engine, const std::vector<Task>& tasks, const Addresses& addresses,
+              int ordinal, uintptr_t stream) {
+             return PairsOf(Unlocked([&](const Progress&) {
+               return engine.HashDevice(tasks, Pointers(addresses), ordinal, Pointer(stream));
+             }));
            })
       .def("checksums",
            [](Engine& engine, const std::vector<Task>& tasks) {
-             Box pairs;
-             for (const Checksum& checksum : Unlocked([&](const Progress& progress) {
-                    return engine.Generate(tasks, nullptr, progress);
-                  })) {
-               pairs.emplace_back(checksum.crc64, checksum.share);
-             }
-             return pairs;
+             return PairsOf(Unlocked([&](const Progress& progress) {
+               return engine.Generate(tasks, nullptr, progress);
+             }));
+           })
+      .def("checksums_cuda",
+           [](Engine& engine, const std::vector<Task>& tasks, int ordinal) {
+             return PairsOf(Unlocked([&](const Progress& progress) {
+               return engine.ChecksumsOnDevice(tasks, ordinal, progress);
+             }));
            })
       .def("hash_memory", [](Engine& engine, const Task& task, uintptr_t address) {
         return Unlocked(
@@ -275,10 +299,6 @@ void BindFunctions(nb::module_& m) {
   m.attr("version") = std::string(Version());
   m.attr("format") = format::kVersion;
   m.def("default_threads", DefaultThreads);
-  m.def("has_cuda", [] {
-    int count = 0;
-    return gpu::CountDevices(&count).empty();
-  });
   m.def("dtypes", [] {
     std::vector<std::tuple<std::string, std::string, int>> all;
     for (const DtypeInfo& info : AllDtypes())

@@ -13,7 +13,7 @@ from sameseed._manifest import Entry, ManifestLike, as_manifest, entries_of
 from sameseed._plans import Box
 from sameseed._server import ServerLike, source_for
 from sameseed.errors import InputError, MismatchError
-from sameseed.torch._memory import share_of
+from sameseed.torch._memory import shares_of
 from sameseed.torch._model import match_model, reshard
 
 _MOST_SHOWN = 8
@@ -42,25 +42,15 @@ def _report(model: nn.Module, entries: dict[str, Entry], rank: int, remote: bool
     for match, part in held:
         if part.view.is_meta:
             raise InputError(f"{match.name} is still on the meta device")
-    ours = [
+    regenerate = {
         index
         for index, (match, _) in enumerate(held)
         if not remote and not _is_locked(entries[match.plan.name], match.plan.dtype)
-    ]
-    checksums = engine().checksums([held[index][1].task for index in ours])
-    expected = {index: share for index, (_, share) in zip(ours, checksums, strict=True)}
+    }
+    shares = shares_of([part for _, part in held], regenerate)
     return [
-        _Held(
-            rank,
-            m.name,
-            m.plan.name,
-            m.is_scales,
-            m.plan.dtype,
-            p.task.box,
-            share_of(p),
-            expected.get(i),
-        )
-        for i, (m, p) in enumerate(held)
+        _Held(rank, m.name, m.plan.name, m.is_scales, m.plan.dtype, p.task.box, *both)
+        for (m, p), both in zip(held, shares, strict=True)
     ]
 
 

@@ -29,6 +29,7 @@ def init_(
     device: torch.device | str | None = None,
     buffers: Mapping[str, torch.Tensor] | None = None,
     server: ServerLike | None = None,
+    strict_device: bool = False,
 ) -> Module:
     """Fills this rank's part of every parameter and buffer, in the model's own dtypes.
 
@@ -42,6 +43,8 @@ def init_(
         device: Where meta tensors get memory. By default, a DTensor's mesh, or the default device.
         buffers: Values for non-persistent buffers that nothing else initializes.
         server: Where to generate, if not in this process.
+        strict_device: Raise DeviceError, instead of warning, if the values of a tensor on a CUDA
+            GPU would have to be computed on the CPU.
     """
     manifest = as_manifest(manifest)
     entries = entries_of(manifest, seed)
@@ -56,7 +59,7 @@ def init_(
     tensors = dict(tensors_of(model))
     parts = [p for match in matches for p in replace(match, tensor=tensors[match.name]).parts()]
     with torch.no_grad(), source_for(server) as source:
-        fill(parts, source)
+        fill(parts, source, strict_device)
         write_buffers(model, computed)
     return model
 
@@ -70,13 +73,14 @@ def fill_(
     shape: Shape | None = None,
     slice: Slice | None = None,
     server: ServerLike | None = None,
+    strict_device: bool = False,
     **options: Unpack[Options],
 ) -> torch.Tensor:
     """Fills a tensor in place, in its own dtype, whatever its device and strides.
 
     A DTensor gets this rank's part. For a shard that is a plain tensor, as in Megatron, give the
-    whole tensor's `shape` and the `slice` that this is, such as "0:128,:". The other arguments are
-    those of `sameseed.tensor`.
+    whole tensor's `shape` and the `slice` that this is, such as "0:128,:". `strict_device` is as in
+    `init_`, and the other arguments are those of `sameseed.tensor`.
     """
     if not isinstance(tensor, torch.Tensor) or local_of(tensor).is_meta:
         raise InputError("fill_ needs a tensor that has memory; init_ takes meta-device models")
@@ -97,5 +101,5 @@ def fill_(
     else:
         raise InputError("a DTensor knows its own part; leave shape and slice out")
     with torch.no_grad(), source_for(server) as source:
-        fill(parts, source)
+        fill(parts, source, strict_device)
     return tensor
