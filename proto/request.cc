@@ -71,7 +71,7 @@ template <typename Message>
 absl::StatusOr<Request> Parse(absl::string_view bytes) {
   SAMESEED_RETURN_IF_ERROR(CheckTensorCount(bytes));
   protobuf::Arena arena;
-  Message& message = *protobuf::Arena::CreateMessage<Message>(&arena);
+  Message& message = *Message::default_instance().New(&arena);
   if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     return BadInput("the request is not a valid ", message.GetTypeName());
   }
@@ -112,7 +112,7 @@ void SetRange(Range range, v1::Range& message) {
 template <typename Message, typename Finish>
 std::string Serialize(absl::Span<const Task> tasks, Finish finish) {
   protobuf::Arena arena;
-  Message& message = *protobuf::Arena::CreateMessage<Message>(&arena);
+  Message& message = *Message::default_instance().New(&arena);
   message.set_format(format::kVersion);
   for (size_t i = 0; i < tasks.size(); ++i) {
     const Task& task = tasks[i];

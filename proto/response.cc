@@ -22,7 +22,7 @@ absl::Status Damaged() { return absl::DataLossError("the response was damaged on
 
 template <typename Message>
 absl::StatusOr<Message*> Parse(absl::string_view bytes, protobuf::Arena& arena) {
-  Message* message = protobuf::Arena::CreateMessage<Message>(&arena);
+  Message* message = Message::default_instance().New(&arena);
   if (!message->ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return Damaged();
   return message;
 }
@@ -44,7 +44,7 @@ void SetOutput(const Task& task, const Checksum& checksum, v1::Output& output) {
 
 std::string SerializeSegments(absl::Span<const Segment> segments, absl::Span<const Task> tasks) {
   protobuf::Arena arena;
-  auto& message = *protobuf::Arena::CreateMessage<v1::GenerateResponse>(&arena);
+  auto& message = *v1::GenerateResponse::default_instance().New(&arena);
   uint64_t size = 0;
   for (const Segment& segment : segments) {
     v1::GenerateResponse::Segment& added = *message.add_segments();
@@ -92,7 +92,7 @@ absl::StatusOr<Segments> ParseSegments(absl::string_view bytes) {
 
 std::string SerializeChecksums(absl::Span<const Task> tasks, absl::Span<const Checksum> checksums) {
   protobuf::Arena arena;
-  auto& message = *protobuf::Arena::CreateMessage<v1::ChecksumResponse>(&arena);
+  auto& message = *v1::ChecksumResponse::default_instance().New(&arena);
   std::vector<DigestEntry> whole;
   absl::flat_hash_set<absl::string_view> names;
   for (size_t i = 0; i < tasks.size(); ++i) {

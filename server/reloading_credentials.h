@@ -6,6 +6,7 @@
 
 #include <grpc/grpc_security.h>
 #include <grpcpp/security/server_credentials.h>
+#include <grpcpp/version_info.h>
 
 #include <memory>
 #include <mutex>
@@ -18,7 +19,13 @@ namespace sameseed::server {
 // It must outlive the server.
 class ReloadingCredentials final : public grpc::ServerCredentials {
  public:
+#if GRPC_CPP_VERSION_MAJOR > 1 || GRPC_CPP_VERSION_MINOR >= 63
+  // The base class would otherwise own the credentials that AddPortToServer makes.
+  explicit ReloadingCredentials(const Secrets& secrets)
+      : ServerCredentials(nullptr), secrets_(secrets) {}
+#else
   explicit ReloadingCredentials(const Secrets& secrets) : secrets_(secrets) {}
+#endif
 
   void SetAuthMetadataProcessor(
       const std::shared_ptr<grpc::AuthMetadataProcessor>& /*unused*/) override {}

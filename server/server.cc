@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "core/base/file.h"
 #include "core/base/status.h"
+#include "proto/grpc_log.h"
 #include "server/reloading_credentials.h"
 #include "server/service.h"
 
@@ -180,12 +181,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
 }
 
 void CaptureGrpcLog() {
-  gpr_set_log_function([](gpr_log_func_args* entry) {
+  wire::RouteGrpcLog([](absl::string_view message) {
     // There is one certificate, so the name that a client asks for does not matter.
-    if (absl::StartsWith(entry->message, "No match found for server name")) return;
-    LogLine("warning", "grpc").Text("message", entry->message).Write();
+    if (absl::StartsWith(message, "No match found for server name")) return;
+    LogLine("warning", "grpc").Text("message", message).Write();
   });
-  google::protobuf::SetLogHandler(nullptr);  // A bad request already has its own line.
 }
 
 absl::Status ProbeHealth(const HostPort& address) {

@@ -48,7 +48,8 @@ class Client : public Generator {
 };
 
 // Keeps gRPC from writing its own errors to stderr, unless GRPC_VERBOSITY is set. They also reach
-// the caller as statuses. This affects the whole process.
+// the caller as statuses. This affects the whole process: from gRPC 1.65, all that logs through
+// Abseil.
 void SilenceGrpcLog();
 
 }  // namespace sameseed

@@ -10,6 +10,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "proto/grpc_bytes.h"
+#include "proto/grpc_log.h"
 #include "proto/wire.h"
 
 namespace sameseed {
@@ -168,6 +169,7 @@ std::shared_ptr<Connection> Connection::Open(const Endpoint& endpoint, const Sec
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 2000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 5000);
+  arguments.SetInt("grpc.http2.ping_timeout_ms", 5000);  // Current gRPC heeds only this one.
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // A fixed window bounds what each stream buffers; gRPC's own would grow past 100 MiB.
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -187,7 +189,7 @@ std::shared_ptr<Connection> Connection::Open(const Endpoint& endpoint, const Sec
 }  // namespace client
 
 void SilenceGrpcLog() {
-  if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+  if (std::getenv("GRPC_VERBOSITY") == nullptr) wire::SilenceGrpcLog();
 }
 
 }  // namespace sameseed

@@ -1,10 +1,13 @@
 // core/format against independent oracles: Random123, MPFR and liblzma.
-#include <Random123/philox.h>
 #include <gtest/gtest.h>
 #include <lzma.h>
 #include <mpfr.h>
 
 #include <random>
+
+#if __has_include(<Random123/philox.h>)
+#include <Random123/philox.h>
+#endif
 
 #include "core/engine/known_answers.h"
 #include "tests/support/requests.h"
@@ -62,6 +65,9 @@ std::vector<uint32_t> TestWords(int each) {
 }
 
 TEST(Words, EqualRandom123) {
+#if !__has_include(<Random123/philox.h>)
+  GTEST_SKIP() << "Random123 is not installed";
+#else
   std::mt19937_64 random(1);
   for (int i = 0; i < 2000; ++i) {
     const format::Sequence s = {random(), random(),
@@ -75,6 +81,7 @@ TEST(Words, EqualRandom123) {
                      {{Low(s.seed), High(s.seed)}});
     ASSERT_EQ(WordAt(s, index), expected.v[position % 4]);
   }
+#endif
 }
 
 TEST(Words, AreThoseOfCurand) {
