@@ -145,9 +145,12 @@ def test_a_full_server_queues_then_refuses_with_a_hint_and_small_requests_pass()
             for call in queued:
                 call.initial_metadata()
             wait_until(lambda: server.metric("queued_requests") == 1)
+            reserved = server.metric("reserved_memory_bytes")
             error = failure(lambda: stub.Checksum(messages.ChecksumRequest(**tensor(10**6, 1))))
             assert error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
             assert int(dict(error.trailing_metadata())["retry-after-ms"]) > 0
+            # The refused request leaves the server a moment after its answer does.
+            wait_until(lambda: server.metric("reserved_memory_bytes") <= reserved)
             assert download(stub, **tensor(10)) == raw(*one("normal", [10]))
         assert len({tuple(call) for call in queued}) == 1
         assert server.metric("shared_requests_total") == 2
