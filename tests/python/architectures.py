@@ -2,6 +2,8 @@
 
 import functools
 
+import pytest
+import timm
 import torchvision
 import transformers
 from torch import nn
@@ -63,6 +65,7 @@ TRANSFORMERS = {
     "ViTForImageClassification": {**VISION, "intermediate_size": 96},
     "Dinov2Model": VISION,
     "CLIPVisionModel": {**VISION, "intermediate_size": 96},
+    "SiglipVisionModel": {**VISION, "intermediate_size": 96},
     "SwinModel": {"embed_dim": 24, "depths": [1, 2], "num_heads": [2, 4], "image_size": 56},
     "ResNetModel": {"depths": [1, 2], "hidden_sizes": [32, 64], "embedding_size": 16},
     "ConvNextModel": {"depths": [1, 2], "hidden_sizes": [16, 32], "num_stages": 2},
@@ -70,6 +73,8 @@ TRANSFORMERS = {
 
 
 def from_transformers(name):
+    if not hasattr(transformers, name):
+        pytest.skip(f"Transformers {transformers.__version__} has no {name}")
     model = getattr(transformers, name)
     return model(model.config_class(**TRANSFORMERS[name]))
 
@@ -84,4 +89,15 @@ ARCHITECTURES = {
     "torchvision.swin": lambda: torchvision.models.SwinTransformer(
         [4, 4], 24, [1, 2], [2, 4], [7, 7]
     ),
+    "torchvision.convnext": lambda: torchvision.models.ConvNeXt(
+        [
+            torchvision.models.convnext.CNBlockConfig(*block)
+            for block in ((16, 32, 1), (32, None, 2))
+        ]
+    ),
+    "timm.vit": lambda: timm.models.VisionTransformer(32, 8, embed_dim=64, depth=2, num_heads=4),
+    "timm.vit, as in JAX": lambda: timm.models.VisionTransformer(
+        32, 8, embed_dim=64, depth=2, num_heads=4, weight_init="jax"
+    ),
+    "timm.convnext": lambda: timm.models.ConvNeXt(depths=(1, 1, 1, 1), dims=(16, 16, 32, 32)),
 }

@@ -20,6 +20,7 @@ from sameseed.errors import InputError, TraceError
 from sameseed.torch._describe import Description, description_of
 from sameseed.torch._formula import Draw, Unknown, is_mirrored
 from sameseed.torch._guard import Guard
+from sameseed.torch._interception import intercepting, known_functions
 from sameseed.torch._manifest_text import manifest_text, scalar
 from sameseed.torch._model import place_of, tensors_of
 from sameseed.torch._recorder import Recorder
@@ -154,6 +155,20 @@ class _Run:
 
 
 def _run(build: Callable[[], nn.Module], overrides: Mapping[str, Override]) -> _Run:
+    """Runs the init code, and runs it again if it imported more init functions on the way."""
+    functions = known_functions()
+    try:
+        with intercepting(functions):
+            run = _record(build, overrides)
+        if known_functions().keys() <= functions.keys():
+            return run
+    except TraceError:
+        if known_functions().keys() <= functions.keys():
+            raise
+    return _run(build, overrides)
+
+
+def _record(build: Callable[[], nn.Module], overrides: Mapping[str, Override]) -> _Run:
     recorder = Recorder()
     storages = recorder.storages
     before = _other_generators()
@@ -189,7 +204,7 @@ def trace(
 
     Args:
         build: Makes and initializes the model, such as `lambda: GPT2LMHeadModel(config)`. It may
-            be called twice.
+            be called more than once.
         seed: A default seed for the manifest.
         overrides: Initializers to use instead, by name or glob: text, or a dictionary of `init`,
             `then` and `zero_rows`.
