@@ -283,12 +283,6 @@ void BindEngine(nb::module_& m) {
                return engine.Generate(tasks, nullptr, progress);
              }));
            })
-      .def("checksums_cuda",
-           [](Engine& engine, const std::vector<Task>& tasks, int ordinal) {
-             return PairsOf(Unlocked([&](const Progress& progress) {
-               return engine.ChecksumsOnDevice(tasks, ordinal, progress);
-             }));
-           })
       .def("hash_memory", [](Engine& engine, const Task& task, uintptr_t address) {
         return Unlocked(
             [&](const Progress&) { return HashMemory(engine.team(), task, Pointer(address)); });

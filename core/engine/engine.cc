@@ -13,8 +13,15 @@ namespace sameseed {
 namespace {
 
 absl::Status CheckAddresses(absl::Span<const Task> tasks, absl::Span<void* const> addresses) {
-  if (tasks.size() == addresses.size()) return absl::OkStatus();
-  return BadInput("there are ", tasks.size(), " tasks, but ", addresses.size(), " addresses");
+  if (tasks.size() != addresses.size()) {
+    return BadInput("there are ", tasks.size(), " tasks, but ", addresses.size(), " addresses");
+  }
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    if (addresses[i] == nullptr && tasks[i].bytes() > 0) {
+      return At(Label(tasks[i].name), BadInput("its address is null"));
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -83,10 +90,14 @@ Capabilities Engine::capabilities() const {
 
 absl::StatusOr<std::shared_ptr<GpuBackend>> Engine::GpuAt(int ordinal) {
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<GpuBackend>& gpu = callers_gpus_[ordinal];
-  if (gpu == nullptr) {  // A failure is not kept: the GPU may only have been short of memory.
-    SAMESEED_ASSIGN_OR_RETURN(gpu, trusted_.OpenTestedGpu(options_.hardware, ordinal));
+  if (const auto known = callers_gpus_.find(ordinal); known != callers_gpus_.end()) {
+    return known->second;
   }
+  absl::StatusOr<std::shared_ptr<GpuBackend>> gpu =
+      trusted_.OpenTestedGpu(options_.hardware, ordinal);
+  const bool wrong_bits = absl::IsDataLoss(gpu.status());
+  if (wrong_bits) gpu = absl::UnavailableError(gpu.status().message());
+  if (gpu.ok() || wrong_bits) callers_gpus_.emplace(ordinal, gpu);
   return gpu;
 }
 
@@ -109,17 +120,6 @@ absl::StatusOr<std::vector<Checksum>> Engine::HashDevice(absl::Span<const Task> 
   SAMESEED_ASSIGN_OR_RETURN(const std::shared_ptr<GpuBackend> gpu, GpuAt(ordinal));
   gpu::Queue queue = gpu->QueueOn(stream);
   return HashDeviceMemory(tasks, addresses, queue);
-}
-
-absl::StatusOr<std::vector<Checksum>> Engine::ChecksumsOnDevice(absl::Span<const Task> tasks,
-                                                                int ordinal,
-                                                                const Progress& progress) {
-  SAMESEED_ASSIGN_OR_RETURN(const std::shared_ptr<GpuBackend> gpu, GpuAt(ordinal));
-  Dispatcher dispatcher(*trusted_.kernels, {gpu}, {}, options_.warn);
-  std::vector<Checksum> checksums(tasks.size());
-  SAMESEED_RETURN_IF_ERROR(
-      RunPipeline(tasks, dispatcher, team_, nullptr, absl::MakeSpan(checksums), progress));
-  return checksums;
 }
 
 }  // namespace sameseed

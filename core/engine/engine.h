@@ -35,7 +35,7 @@ class Engine final : public Generator {
   // Writes each task's bytes at its address in the memory of GPU `ordinal`, in the order of the
   // caller's stream. It takes a few launches in all, and waits for the stream only if there are
   // steps. What the GPU cannot generate is made on the CPU and copied. After an error the memory's
-  // contents are undefined.
+  // contents are undefined. A stream that is being captured into a graph is refused.
   absl::Status FillDevice(absl::Span<const Task> tasks, absl::Span<void* const> addresses,
                           int ordinal, gpu::Stream stream);
   absl::Status FillDevice(const Task& task, int ordinal, void* out, gpu::Stream stream) {
@@ -47,10 +47,6 @@ class Engine final : public Generator {
   absl::StatusOr<std::vector<Checksum>> HashDevice(absl::Span<const Task> tasks,
                                                    absl::Span<void* const> addresses, int ordinal,
                                                    gpu::Stream stream);
-
-  // What Generate returns without a sink, but from that GPU, whichever device the options chose.
-  absl::StatusOr<std::vector<Checksum>> ChecksumsOnDevice(absl::Span<const Task> tasks, int ordinal,
-                                                          const Progress& progress);
 
   // Whether those can use that GPU: it opens, and passes its self-test.
   absl::Status CheckDevice(int ordinal);
@@ -69,7 +65,8 @@ class Engine final : public Generator {
   Dispatcher dispatcher_;
   ThreadTeam team_;
   std::mutex mutex_;
-  std::map<int, std::shared_ptr<GpuBackend>> callers_gpus_;
+  // Guarded by mutex_. Of failures, only wrong bits are kept: a GPU may have been short of memory.
+  std::map<int, absl::StatusOr<std::shared_ptr<GpuBackend>>> callers_gpus_;
 };
 
 }  // namespace sameseed

@@ -105,7 +105,9 @@ absl::StatusOr<std::shared_ptr<GpuBackend>> Hardware::OpenGpu(int ordinal) const
 absl::StatusOr<std::shared_ptr<GpuBackend>> TrustedBackends::OpenTestedGpu(const Hardware& hardware,
                                                                            int ordinal) const {
   SAMESEED_ASSIGN_OR_RETURN(std::shared_ptr<GpuBackend> gpu, hardware.OpenGpu(ordinal));
-  SAMESEED_RETURN_IF_ERROR(Passes(SelfTest(*kernels, gpu, SelfTestDepth::kQuick)));
+  const SelfTestResult result = SelfTest(*kernels, gpu, SelfTestDepth::kQuick);
+  if (absl::IsDataLoss(result.status)) return absl::DataLossError(Passes(result).message());
+  SAMESEED_RETURN_IF_ERROR(Passes(result));
   return gpu;
 }
 

@@ -51,6 +51,7 @@ struct TrustedBackends {
   // UNAVAILABLE if the options ask for something that is missing or faulty.
   static absl::StatusOr<TrustedBackends> Find(const EngineOptions& options);
 
+  // DATA_LOSS if the GPU works, but gives wrong bits.
   absl::StatusOr<std::shared_ptr<GpuBackend>> OpenTestedGpu(const Hardware& hardware,
                                                             int ordinal) const;
 

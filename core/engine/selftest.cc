@@ -40,7 +40,7 @@ absl::Status Check(const KnownAnswer& answer, Dispatcher& dispatcher, ThreadTeam
          {std::pair(delivered[i], known.crc64), std::pair(reported[i].crc64, known.crc64),
           std::pair(reported[i].share, known.share)}) {
       if (got == wanted) continue;
-      return absl::InternalError(absl::StrCat("got ", FormatCrc(got), ", not ", FormatCrc(wanted)));
+      return absl::DataLossError(absl::StrCat("got ", FormatCrc(got), ", not ", FormatCrc(wanted)));
     }
   }
   return absl::OkStatus();
@@ -109,7 +109,7 @@ absl::Status CheckEveryKernel(const CpuKernels& kernels, GpuBackend& gpu, Dispat
     return queue.Download(in_place.bytes.data(), memory, in_place.bytes.size());
   }));
   if (through_the_host == expected && in_place == expected) return absl::OkStatus();
-  return absl::InternalError("its kernels disagree with the CPU");
+  return absl::DataLossError("its kernels disagree with the CPU");
 }
 
 }  // namespace

@@ -112,6 +112,16 @@ TEST_F(Faults, AGpuThatFlipsOneBitIsSetAside) {
   ExpectRightBytes(*engine);
   uint32_t memory = 0;
   EXPECT_FALSE(engine->FillDevice(Tasks(Spec("normal", {1}))[0], 0, &memory, nullptr).ok());
+  gpu_->faulty_kernel.reset();  // A fault that comes and goes earns no second chance.
+  EXPECT_TRUE(absl::IsUnavailable(engine->CheckDevice(0)));
+}
+
+TEST_F(Faults, AGpuThatCouldNotRunItsSelfTestIsTriedAgain) {
+  const std::unique_ptr<Engine> engine = Must(Create(WithHostGpus({gpu_})));
+  gpu_->fail_from_launch = 0;
+  EXPECT_FALSE(engine->CheckDevice(0).ok());
+  gpu_->fail_from_launch = INT32_MAX;
+  EXPECT_EQ(engine->CheckDevice(0), absl::OkStatus());
 }
 
 TEST_F(Faults, WorkThatAGpuFailsAtIsRedone) {

@@ -86,7 +86,7 @@ class RealDevice final : public Device {
     pool.location.id = ordinal_;
     uint64_t kept = kKeptScratchBytes;
     const Error error = Here([&] { return GPU(MemPoolCreate)(&scratch_, &pool); });
-    if (!error.empty()) return error;
+    if (!error.empty()) return "cannot make a stream-ordered memory pool: " + error;
     return Check(GPU(MemPoolSetAttribute)(scratch_, GPU(MemPoolAttrReleaseThreshold), &kept));
   }
 
@@ -104,6 +104,11 @@ class RealDevice final : public Device {
   }
 
   Error Borrow(size_t size, void** address, Stream stream) override {
+    // A graph would replay the copy of a list of jobs from host memory that has since been freed.
+    auto capture = GPU(StreamCaptureStatusNone);
+    const Error error = Here([&] { return GPU(StreamIsCapturing)(Native(stream), &capture); });
+    if (!error.empty()) return error;
+    if (capture != GPU(StreamCaptureStatusNone)) return "this work cannot be captured in a graph";
     return Here([&] { return GPU(MallocFromPoolAsync)(address, size, scratch_, Native(stream)); });
   }
 

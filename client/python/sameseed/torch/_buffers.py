@@ -131,4 +131,6 @@ def write_buffers(model: nn.Module, values: Mapping[str, torch.Tensor]) -> None:
         for box, view in local_parts(name, buffer) if name in values else ():
             # An expanded buffer has memory for only the first index of some axes.
             kept = tuple(slice(None if stride else 1) for stride in view.stride())
-            view[kept].copy_(values[name][tuple(slice(*ends) for ends in box)][kept])
+            value = values[name][tuple(slice(*ends) for ends in box)][kept]
+            # Unpinned memory has been read when the call returns, so a GPU need not be waited for.
+            view[kept].copy_(value, non_blocking=view.is_cuda and not value.is_pinned())

@@ -42,15 +42,27 @@ def _report(model: nn.Module, entries: dict[str, Entry], rank: int, remote: bool
     for match, part in held:
         if part.view.is_meta:
             raise InputError(f"{match.name} is still on the meta device")
-    regenerate = {
+    ours = [
         index
         for index, (match, _) in enumerate(held)
         if not remote and not _is_locked(entries[match.plan.name], match.plan.dtype)
-    }
-    shares = shares_of([part for _, part in held], regenerate)
+    ]
+    # Always on the CPU, so that a GPU does not vouch for its own work.
+    checksums = engine().checksums([held[index][1].task for index in ours])
+    expected = {index: share for index, (_, share) in zip(ours, checksums, strict=True)}
+    shares = shares_of([part for _, part in held])
     return [
-        _Held(rank, m.name, m.plan.name, m.is_scales, m.plan.dtype, p.task.box, *both)
-        for (m, p), both in zip(held, shares, strict=True)
+        _Held(
+            rank,
+            m.name,
+            m.plan.name,
+            m.is_scales,
+            m.plan.dtype,
+            p.task.box,
+            shares[i],
+            expected.get(i),
+        )
+        for i, (m, p) in enumerate(held)
     ]
 
 

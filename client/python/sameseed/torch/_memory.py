@@ -1,7 +1,7 @@
 """Writing and hashing tensors' memory, on any device and with any strides."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -58,27 +58,30 @@ def _index_within(box: Box, whole: Box) -> tuple[slice, ...]:
     return tuple(slice(b - start, e - start) for (b, e), (start, _) in zip(box, whole, strict=True))
 
 
-def _by_gpu(parts: Sequence[Part], strict: bool = False) -> dict[torch.device, list[int]]:
-    """Each usable GPU, and the indices of the parts on it. Says what is left to the CPU."""
+def _by_gpu(parts: Sequence[Part]) -> tuple[dict[torch.device, list[int]], list[str]]:
+    """Each usable GPU with the indices of the parts on it, and what is wrong with the others."""
     found: dict[torch.device, list[int]] = {}
     for index, part in enumerate(parts):
         if part.view.is_cuda:
             found.setdefault(part.view.device, []).append(index)
-    causes: list[str] = []
-    for device, indices in list(found.items()):
+    problems = []
+    for device in list(found):
         try:
             with torch.cuda.device(device):
                 engine().check_cuda(device.index)
-            causes += filter(None, (parts[index].task.why_not_on_gpu for index in indices))
         except DeviceError as error:
-            causes.append(str(error))
+            problems.append(str(error))
             del found[device]
-    if causes:
-        cause = causes[0] + (f" (and {len(causes) - 1} more)" if causes[1:] else "")
-        if strict:
-            raise DeviceError(f"{cause}, and strict_device rules out the CPU")
-        warnings.warn(f"{cause}, so the CPU does that work", stacklevel=4)
-    return found
+    return found, problems
+
+
+def _allow_on_cpu(causes: Sequence[str], strict: bool = False) -> None:
+    if not causes:
+        return
+    cause = causes[0] + (f" (and {len(causes) - 1} more)" if causes[1:] else "")
+    if strict:
+        raise DeviceError(f"{cause}, and strict_device rules out the CPU")
+    warnings.warn(f"{cause}, so the CPU does that work", stacklevel=4)
 
 
 def _on_stream(method: Callable[..., Result], parts: Sequence[Part], gpu: torch.device) -> Result:
@@ -95,7 +98,9 @@ def fill(parts: Sequence[Part], source: Source, strict_device: bool) -> None:
         raise InputError("strict_device: a server's weights pass through the CPU; drop one of them")
     for part in parts:
         part.check_memory(writing=True)
-    gpus = _by_gpu(parts, strict_device) if source is engine() else {}
+    gpus, causes = _by_gpu(parts if source is engine() else [])
+    causes += filter(None, (parts[i].task.why_not_on_gpu for held in gpus.values() for i in held))
+    _allow_on_cpu(causes, strict_device)
     left = dict(enumerate(parts))
     for gpu, indices in gpus.items():
         direct = [left.pop(index) for index in indices if parts[index].in_place("cuda")]
@@ -118,42 +123,35 @@ def fill(parts: Sequence[Part], source: Source, strict_device: bool) -> None:
             slab.view.copy_(memory)
 
 
-def _share_by_slabs(part: Part, on_gpu: bool) -> int:
+def _share_of(part: Part, on_gpu: bool) -> int:
+    if part.in_place("cpu"):
+        return engine().hash_memory(part.task, part.view.data_ptr())[1]
     share = 0
-    for slab in part.slabs(divisible=not part.in_place("cpu")):
-        staged = (slab.view if on_gpu else slab.view.cpu()).resolve_neg().contiguous()
+    for slab in part.slabs():
+        device = part.view.device if on_gpu else "cpu"
+        memory = torch.empty(slab.view.shape, dtype=slab.view.dtype, device=device)
+        staged = Part(slab.task, memory)
+        staged.check_memory(writing=True)
+        memory.copy_(slab.view)
         if on_gpu:
-            share ^= _on_stream(engine().hash_cuda, [Part(slab.task, staged)], staged.device)[0][1]
+            share ^= _on_stream(engine().hash_cuda, [staged], memory.device)[0][1]
         else:
-            share ^= engine().hash_memory(slab.task, staged.data_ptr())[1]
+            share ^= _share_of(staged, False)
     return share
 
 
-def shares_of(parts: Sequence[Part], regenerate: Set[int]) -> list[tuple[int, int | None]]:
-    """Each part's share from the bytes that are really there and, if its index is in `regenerate`,
-    the share that it should have. Both are worked out on the part's own device."""
+def shares_of(parts: Sequence[Part]) -> list[int]:
+    """From the bytes that are really there, hashed on their own device."""
     for part in parts:
         part.check_memory(writing=False)
-    actual: dict[int, tuple[int, int]] = {}
-    expected: dict[int, tuple[int, int]] = {}
-    gpus = _by_gpu(parts)
+    gpus, problems = _by_gpu(parts)
+    _allow_on_cpu(problems)
+    shares: dict[int, int] = {}
     for gpu, indices in gpus.items():
         direct = [index for index in indices if parts[index].in_place("cuda")]
         hashed = _on_stream(engine().hash_cuda, [parts[index] for index in direct], gpu)
-        actual.update(zip(direct, hashed, strict=True))
-        wanted = [index for index in indices if index in regenerate]
-        with torch.cuda.device(gpu):
-            made = engine().checksums_cuda([parts[index].task for index in wanted], gpu.index)
-        expected.update(zip(wanted, made, strict=True))
-    wanted = sorted(regenerate - expected.keys())
-    made = engine().checksums([parts[index].task for index in wanted])
-    expected.update(zip(wanted, made, strict=True))
+        shares.update(zip(direct, (share for _, share in hashed), strict=True))
     return [
-        (
-            actual[index][1]
-            if index in actual
-            else _share_by_slabs(part, part.view.device in gpus),
-            expected[index][1] if index in expected else None,
-        )
+        shares[index] if index in shares else _share_of(part, part.view.device in gpus)
         for index, part in enumerate(parts)
     ]
