@@ -1,5 +1,6 @@
 """Init functions are recorded as calls, so a digest does not depend on the libraries' releases."""
 
+import inspect
 import json
 import subprocess
 import sys
@@ -41,9 +42,26 @@ def test_a_change_inside_the_functions_changes_nothing(name, monkeypatch):
     for helper in ("_no_grad_uniform_", "_no_grad_normal_", "_no_grad_fill_", "_no_grad_zero_"):
         monkeypatch.setattr(init, helper, changed)
     monkeypatch.setattr(init, "_no_grad_trunc_normal_", changed)
-    monkeypatch.setattr(init, "_calculate_correct_fan", changed)
     monkeypatch.setattr(timm.layers.weight_init, "_trunc_normal_", changed)
     assert digest_of(name) == RELEASED[name]
+
+
+def test_a_program_that_replaces_the_fans_or_the_gains_is_followed(monkeypatch):
+    monkeypatch.setattr(init, "_calculate_fan_in_and_fan_out", lambda tensor: (4, 4))
+    monkeypatch.setattr(init, "calculate_gain", lambda nonlinearity, param=None: 3)
+    assert "normal(std=1.5)" in sameseed.torch.trace(calling("kaiming_normal_")).text
+    assert "normal(std=1.5)" in sameseed.torch.trace(calling("xavier_normal_")).text
+
+
+def test_init_code_that_inspects_a_function_sees_the_real_one():
+    def build():
+        seen.append((inspect.signature(init.normal_), inspect.getsource(init.normal_)))
+        return nn.ReLU()
+
+    seen = []
+    sameseed.torch.trace(build)
+    build()
+    assert seen[0] == seen[1]
 
 
 def test_a_library_that_is_first_imported_by_the_init_code_is_intercepted():

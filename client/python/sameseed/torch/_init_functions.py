@@ -161,3 +161,9 @@ DEFINITIONS: dict[str, dict[str, Callable[..., Any]]] = {
 
 # Those that PyTorch first offers to a tensor subclass or a TorchFunctionMode.
 OVERRIDABLE = {"uniform_", "normal_", "constant_", "kaiming_uniform_"}
+
+# A program that replaces one of these means another scale, so its own code is followed.
+SCALE_HELPERS = {
+    "xavier": ("_calculate_fan_in_and_fan_out",),
+    "kaiming": ("_calculate_fan_in_and_fan_out", "_calculate_correct_fan", "calculate_gain"),
+}

@@ -10,26 +10,30 @@ import inspect
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from types import CodeType, FunctionType
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 
 from sameseed.errors import TraceError
-from sameseed.torch._init_functions import DEFINITIONS, OVERRIDABLE
+from sameseed.torch._init_functions import DEFINITIONS, OVERRIDABLE, SCALE_HELPERS
 from sameseed.torch._recorder import is_tracing
 
-Definitions: TypeAlias = Mapping[FunctionType, Callable[..., Any]]
-
-_lock = threading.Lock()  # Guards the two tables, and the functions' code.
+_seen: dict[FunctionType, Callable[..., Any]] = {}  # Each with its definition.
+_lock = threading.Lock()  # Guards _traces, and the functions' code.
 _traces: Counter[FunctionType] = Counter()  # How many are under way with each function.
-_own_code: dict[FunctionType, CodeType] = {}
 
 
-def known_functions() -> Definitions:
-    """Those of the libraries that have been imported so far, each with its definition."""
-    found = {}
+def _is_defined_in(function: object, namespace: Mapping[str, Any]) -> bool:
+    return getattr(function, "__globals__", None) is namespace
+
+
+def known_functions() -> Set[FunctionType]:
+    """Those of the libraries that have been imported so far.
+
+    One that has been seen is remembered, since libraries replace each other's for a while.
+    """
     packages = tuple(DEFINITIONS)
     for name, module in list(sys.modules.items()):
         if not name.startswith(packages) or module is None:
@@ -39,10 +43,10 @@ def known_functions() -> Definitions:
             # Not getattr, which makes a lazy module import more.
             if not isinstance(value := vars(module).get(key), FunctionType):
                 continue
-            function = inspect.unwrap(value)
-            if getattr(function, "__globals__", None) is vars(module) and not function.__closure__:
-                found[function] = definition
-    return found
+            function = inspect.unwrap(value, stop=_seen.__contains__)
+            if _is_defined_in(function, vars(module)) and not function.__closure__:
+                _seen[function] = definition
+    return set(_seen)
 
 
 def _forward(*args: Any, **kwargs: Any) -> Any:
@@ -52,16 +56,20 @@ def _forward(*args: Any, **kwargs: Any) -> Any:
 
 
 @functools.cache
-def _forwarding_code(
-    function: FunctionType, code: CodeType, definition: Callable[..., Any]
-) -> CodeType:
-    original = FunctionType(code, function.__globals__, None, function.__defaults__)
+def _exchange_for(function: FunctionType) -> tuple[CodeType, FunctionType]:
+    """The code that takes the place of a function's own, and a copy of the function as it was."""
+    namespace, definition = function.__globals__, _seen[function]
+    original = FunctionType(function.__code__, namespace, None, function.__defaults__)
     original.__kwdefaults__ = function.__kwdefaults__
+    original.__annotations__ = function.__annotations__
     signature, understood = inspect.signature(original), inspect.signature(definition).parameters
     name = function.__name__
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not is_tracing():
+        helpers = (
+            namespace.get(key, function) for key in SCALE_HELPERS.get(name.split("_")[0], ())
+        )
+        if not is_tracing() or not all(_is_defined_in(helper, namespace) for helper in helpers):
             return original(*args, **kwargs)
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
@@ -76,16 +84,16 @@ def _forwarding_code(
             return definition(**arguments)
 
     constants = tuple(call if c == "the target" else c for c in _forward.__code__.co_consts)
-    return _forward.__code__.replace(co_consts=constants, co_name=name)
+    return _forward.__code__.replace(co_consts=constants, co_name=name), original
 
 
 @contextlib.contextmanager
-def intercepting(functions: Definitions) -> Iterator[None]:
+def intercepting(functions: Set[FunctionType]) -> Iterator[None]:
     with _lock:
-        for function, definition in functions.items():
+        for function in functions:
             _traces[function] += 1
-            code = _own_code.setdefault(function, function.__code__)
-            function.__code__ = _forwarding_code(function, code, definition)
+            # inspect and TorchScript follow __wrapped__ to the real signature and source.
+            function.__code__, vars(function)["__wrapped__"] = _exchange_for(function)
     try:
         yield
     finally:
@@ -93,4 +101,7 @@ def intercepting(functions: Definitions) -> Iterator[None]:
             for function in functions:
                 _traces[function] -= 1
                 if not _traces[function]:
-                    function.__code__ = _own_code.pop(function)
+                    function.__code__ = vars(function).pop("__wrapped__").__code__
+
+
+known_functions()

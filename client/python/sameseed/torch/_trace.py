@@ -155,16 +155,14 @@ class _Run:
 
 
 def _run(build: Callable[[], nn.Module], overrides: Mapping[str, Override]) -> _Run:
-    """Runs the init code, and runs it again if it imported more init functions on the way."""
     functions = known_functions()
     try:
         with intercepting(functions):
-            run = _record(build, overrides)
-        if known_functions().keys() <= functions.keys():
-            return run
+            return _record(build, overrides)
     except TraceError:
-        if known_functions().keys() <= functions.keys():
+        if known_functions() <= functions:
             raise
+    # The init code imported more init functions on its way, too late for them to be intercepted.
     return _run(build, overrides)
 
 
