@@ -15,6 +15,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
+include(cmake/Prerequisites.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(core)

@@ -1,7 +1,9 @@
 # Turns on CUDA. Unless told otherwise, compiles for every architecture from sm_75 to sm_120 that
 # the toolkit knows, and keeps PTX of the newest for later GPUs.
 
-if(NOT CMAKE_CUDA_COMPILER)
+if(NOT CMAKE_CUDA_COMPILER AND DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER "$ENV{CUDACXX}")
+elseif(NOT CMAKE_CUDA_COMPILER)
   find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin NO_CACHE)
 endif()
 if(NOT CMAKE_CUDA_COMPILER)
@@ -10,8 +12,8 @@ endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-code OUTPUT_VARIABLE known)
-  # Code for sm_X0 also runs on sm_X1 to sm_X9.
-  foreach(architecture 75 80 86 89 90 100 110 120)
+  # Code for an architecture also runs on later ones of its decade, as sm_86 does on sm_89.
+  foreach(architecture 75 80 86 90 100 110 120)
     if(known MATCHES "sm_${architecture}\n")
       list(APPEND architectures "${architecture}-real")
       set(newest "${architecture}")
@@ -30,4 +32,4 @@ endif()
 
 # The check of the emitted PTX compiles with the same flags.
 file(STRINGS "${PROJECT_SOURCE_DIR}/core/backend/gpu/nvcc_flags.txt" nvcc_flags REGEX "^-")
-add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags};--threads=0>")

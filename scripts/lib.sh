@@ -3,7 +3,8 @@
 # shellcheck shell=bash
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-VENV=${SAMESEED_VENV:-$ROOT/build/venv}
+BUILD=${SAMESEED_BUILD:-build} # Of the programs and the ordinary tests, under ROOT.
+VENV=${SAMESEED_VENV:-$ROOT/$BUILD/venv}
 TOOLS=${SAMESEED_TOOLS:-$ROOT/build/tools}
 # Packages are installed uncompiled, so without this every process would compile PyTorch again.
 unset PYTHONDONTWRITEBYTECODE
@@ -15,28 +16,71 @@ die() {
   exit 3
 }
 
-# Prints the packages of the named lists in scripts/packages.txt.
-packages_for() {
+has() { command -v "$1" >/dev/null; }
+
+has_apt() { has apt-get && has dpkg-query; }
+
+# packages_in FILE LIST...: prints the packages of the named lists, one a line.
+packages_in() {
   local list
-  for list in "$@"; do
-    sed -n "s/^$list: //p" "$ROOT/scripts/packages.txt"
-  done | xargs -n 1
+  for list in "${@:2}"; do
+    sed -n "s/^$list: //p" "$ROOT/scripts/$1"
+  done | xargs -r -n 1
 }
 
-# Installs those of the named lists' packages that are missing.
-need() {
-  local package missing=() sudo=()
-  if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
-    list_missing "$@"
-    return
-  fi
-  for package in $(packages_for "$@"); do
-    dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+missing_from_debian() {
+  local package
+  for package in $(packages_in packages.txt "$@"); do
+    dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' || echo "$package"
   done
+}
+
+# Where the compiler and the libraries come from: the system, if it has them or this user can
+# install them unattended, and otherwise conda-forge, which needs no root. A conda build stays one.
+choose_toolchain() {
+  if grep -qs ^conda "$ROOT/$BUILD/.toolchain"; then
+    echo conda
+  elif ! has micromamba; then
+    echo system
+  elif has_apt && { ((EUID == 0)) || [[ -z $(missing_from_debian build test python) ]] ||
+    sudo -n true 2>/dev/null; }; then
+    echo system
+  else
+    echo conda
+  fi
+}
+
+TOOLCHAIN=${SAMESEED_TOOLCHAIN:-$(choose_toolchain)}
+[[ $TOOLCHAIN =~ ^(system|conda)$ ]] || die "SAMESEED_TOOLCHAIN is system or conda, not $TOOLCHAIN"
+
+# Installs what the named lists of scripts/packages.txt stand for.
+need() {
+  local list from_system=()
+  for list in "$@"; do
+    if [[ $TOOLCHAIN == conda && $list =~ ^(build|test)$ ]]; then
+      use_conda_toolchain
+    else
+      from_system+=("$list")
+    fi
+  done
+  ((${#from_system[@]} > 0)) || return 0
+  if has_apt; then
+    need_debian "${from_system[@]}"
+  elif [[ " ${from_system[*]} " == *" build "* ]]; then
+    check_installed_by_hand
+  fi
+}
+
+need_debian() {
+  local missing sudo=()
+  mapfile -t missing < <(missing_from_debian "$@")
   ((${#missing[@]} > 0)) || return 0
   if ((EUID != 0)); then
-    command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
     sudo=(sudo)
+    if ! has sudo || ! { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; then
+      has micromamba || die "put micromamba on the PATH, which needs no root, or have root run: apt-get install ${missing[*]}"
+      die "have root run: apt-get install ${missing[*]}"
+    fi
   fi
   say "Installing ${missing[*]}"
   "${sudo[@]}" apt-get update -qq >&2 || say "apt-get update failed; going on with the old lists"
@@ -45,31 +89,83 @@ need() {
     die "could not install: ${missing[*]}"
 }
 
-# Without apt, looks for the tools and libraries themselves.
-list_missing() {
-  local name missing=()
-  for name in c++ cmake ninja pkg-config protoc grpc_cpp_plugin; do
-    command -v "$name" >/dev/null || missing+=("$name")
+# A system without apt may have been given the libraries by hand. CMake names any that are missing.
+check_installed_by_hand() {
+  has c++ && has cmake && has ninja && pkg-config --exists grpc++ 2>/dev/null ||
+    die "put micromamba on the PATH; it fetches the compiler and the libraries, and needs no root"
+}
+
+# Makes $TOOLS/NAME from conda-forge: the list of that name in scripts/conda-packages.txt, or else
+# the one package.
+conda_environment() {
+  local prefix=$TOOLS/$1 platform packages
+  platform=linux-$(uname -m | sed s/x86_//)
+  packages=$(packages_in conda-packages.txt "$1" | sed "s/{platform}/$platform/")
+  packages=${packages:-$1}
+  mkdir -p "$TOOLS"
+  (
+    flock 9
+    [[ $(cat "$prefix/.packages" 2>/dev/null) != "$packages" ]] || exit 0
+    has micromamba || die "put micromamba on the PATH; it fetches $1 from conda-forge, and needs no root"
+    say "Installing $1 from conda-forge"
+    rm -rf "$prefix"
+    xargs micromamba create -q -y -p "$prefix" --override-channels -c conda-forge <<<"$packages" >&2 ||
+      die "could not install $1"
+    echo "$packages" >"$prefix/.packages"
+  ) 9>"$TOOLS/.lock" || exit
+}
+
+# Puts programs from conda-forge on the PATH, after any that are there. Fails if there is no
+# micromamba to get them with.
+need_conda() {
+  local name
+  for name in "$@"; do
+    [[ -d $TOOLS/$name ]] || has micromamba || return 1
+    conda_environment "$name"
+    PATH=$PATH:$TOOLS/$name/bin
   done
-  for name in grpc++ protobuf absl_status tbb libhwy libisal openssl yaml-0.1 CLI11 nlohmann_json \
-    prometheus-cpp-pull; do
-    pkg-config --exists "$name" 2>/dev/null || missing+=("$name")
-  done
-  ((${#missing[@]} == 0)) ||
-    die "install these and run this again: ${missing[*]} (on Debian: $(packages_for "$@" | xargs))"
+}
+
+use_conda_toolchain() {
+  local prefix=$TOOLS/toolchain
+  [[ $TOOLS != *[[:space:]]* ]] ||
+    die "conda's compiler cannot live in $TOOLS; set SAMESEED_TOOLS to a folder with no blank in its path"
+  conda_environment toolchain
+  [[ $PATH == "$prefix/bin:"* ]] || PATH=$prefix/bin:$PATH
+  CXX=$prefix/bin/$(uname -m)-conda-linux-gnu-g++
+  # Flags from the user's own environment would bring in that one's libraries.
+  export CXX CUDAHOSTCXX=$CXX CMAKE_PREFIX_PATH=$prefix PKG_CONFIG=$prefix/bin/pkgconf \
+    PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig \
+    CXXFLAGS='' LDFLAGS="-L$prefix/lib -Wl,-rpath,$prefix/lib -Wl,-rpath-link,$prefix/lib"
+  if [[ $(cuda_setting) == ON ]]; then
+    conda_environment cuda
+    export CUDACXX=$TOOLS/cuda/bin/nvcc
+  fi
 }
 
 find_nvcc() { command -v nvcc || command -v /usr/local/cuda/bin/nvcc; }
 
-# ON where there is a GPU and a toolkit, unless SAMESEED_CUDA says otherwise.
+# ON where there is a GPU and a toolkit can be had, unless SAMESEED_CUDA says otherwise.
 cuda_setting() {
   if [[ -n ${SAMESEED_CUDA:-} ]]; then
     echo "$SAMESEED_CUDA"
-  elif nvidia-smi -L >/dev/null 2>&1 && find_nvcc >/dev/null; then
+  elif nvidia-smi -L >/dev/null 2>&1 && { [[ $TOOLCHAIN == conda ]] || find_nvcc >/dev/null; }; then
     echo ON
   else
     echo OFF
   fi
+}
+
+# Empties a build folder of what another compiler or other libraries made. Ninja would not notice,
+# since installed headers keep their old dates.
+forget_other_toolchains() {
+  local stamp=$TOOLCHAIN
+  [[ $TOOLCHAIN == system ]] || stamp+=" $(cksum <"$TOOLS/toolchain/.packages")"
+  if [[ $(cat "$1/.toolchain" 2>/dev/null || echo system) != "$stamp" ]]; then
+    rm -rf "${1:?}"/{CMakeCache.txt,CMakeFiles,build.ninja,bench,client,core,proto,server,tests}
+  fi
+  mkdir -p "$1"
+  echo "$stamp" >"$1/.toolchain"
 }
 
 # build FOLDER [-DOPTION | --preset=NAME]... [TARGET]...: configures if anything changed, and builds.
@@ -82,6 +178,7 @@ build() {
   mkdir -p "$folder"
   (
     flock 9 # Two scripts started together take turns.
+    forget_other_toolchains "$folder"
     if [[ ! -f $folder/build.ninja || $(cat "$folder/.options" 2>/dev/null) != "${options[*]}" ]]; then
       say "Configuring ${folder#"$ROOT/"}"
       cmake -S "$ROOT" -B "$folder" -G Ninja --log-level=WARNING "${options[@]}" || exit
@@ -93,31 +190,46 @@ build() {
   ) 9>"$folder/.lock" </dev/null >&2 || die "the build failed"
 }
 
-# Installs scripts/requirements/NAME.txt for each name into the project's own virtual environment.
-need_python() {
-  local name file python=/usr/bin/python3
-  need python
-  [[ -x $python ]] || python=python3
-  [[ -x $VENV/bin/pip ]] || "$python" -m venv "$VENV" || die "could not make $VENV"
-  for name in "$@"; do
+# install_requirements VENV PYTHON NAME...: installs scripts/requirements/NAME.txt for each name
+# into a virtual environment, which is made with that Python if it is not there.
+install_requirements() {
+  local venv=$1 python=$2 name file
+  [[ -x $venv/bin/pip && -x $venv/bin/python ]] || "$python" -m venv --clear "$venv" ||
+    die "could not make $venv"
+  for name in "${@:3}"; do
     file=$ROOT/scripts/requirements/$name.txt
-    cmp -s "$file" "$VENV/.$name" && continue
+    cmp -s "$file" "$venv/.$name" && continue
     say "Installing the Python packages in ${file#"$ROOT/"}"
-    "$VENV/bin/pip" install -q --no-compile -r "$file" </dev/null >&2 || die "pip failed"
-    cp "$file" "$VENV/.$name"
+    "$venv/bin/pip" install -q --no-compile --upgrade -r "$file" </dev/null >&2 || die "pip failed"
+    cp "$file" "$venv/.$name"
   done
 }
 
-# Puts programs from conda-forge on the PATH. Fails if there is no micromamba to get them with.
-need_conda() {
-  local package
-  for package in "$@"; do
-    if [[ ! -d $TOOLS/$package/bin ]]; then
-      command -v micromamba >/dev/null || return 1
-      say "Installing $package"
-      micromamba create -q -y -p "$TOOLS/$package" -c conda-forge "$package" </dev/null >&2 ||
-        die "could not install $package"
-    fi
-    PATH=$PATH:$TOOLS/$package/bin
-  done
+# Installs the named requirements into $VENV, which serves the ordinary suite and the linters.
+need_python() {
+  local python=/usr/bin/python3
+  if [[ $TOOLCHAIN == conda ]]; then
+    conda_environment python3.12
+    python=$TOOLS/python3.12/bin/python
+  else
+    need python
+    [[ -x $python ]] || python=python3
+  fi
+  install_requirements "$VENV" "$python" "$@"
+}
+
+# Builds the release wheels, once in a run.
+build_wheels() {
+  [[ -n ${wheels_built:-} ]] || "$ROOT/scripts/build-wheel" >/dev/null
+  wheels_built=yes
+}
+
+# need_stack NAME PYTHON_VERSION [REQUIREMENTS]...: sets $STACK to a virtual environment with the
+# frameworks of scripts/requirements/NAME.txt and our wheel, installed as a user would install it.
+need_stack() {
+  STACK=$ROOT/build/stacks/$1
+  conda_environment "python$2"
+  install_requirements "$STACK" "$TOOLS/python$2/bin/python" "$1" "${@:3}"
+  build_wheels
+  "$STACK/bin/pip" install -q --force-reinstall --no-deps --no-index -f "$ROOT/dist" sameseed >&2
 }

@@ -1,10 +1,10 @@
 # The extension, and what else goes in the wheel. pip drives this, through scikit-build-core.
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 
-nanobind_add_module(_core NB_STATIC NB_DOMAIN sameseed core.cc)
+nanobind_add_module(_core NB_STATIC STABLE_ABI NB_DOMAIN sameseed core.cc)
 target_link_libraries(_core PRIVATE sameseed_golden)
 # Nothing but the entry point is exported, so no framework's copy of a library can be confused
 # with ours, whichever is imported first.

@@ -1,18 +1,14 @@
 """The Dockerfile's CPU image, built and run step by step in a fresh Debian root, with no engine."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-import pytest
-
 from programs import ROOT, STORED, wait_until
-
-PATH = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+from roots import PATH, fresh_debian, inside, needs_root
 
 
 def stages():
@@ -24,30 +20,6 @@ def stages():
                 steps = found[rest.split()[-1]] = []
             steps.append((verb, rest))
     return found
-
-
-def fresh_debian(root):
-    """Debian 12 from this machine's own mirror, set up to reach that as this machine does."""
-    listed = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Release: bookworm"]
-    mirror = subprocess.check_output(listed, text=True).split()[0]
-    bootstrap = [
-        "debootstrap",
-        "--variant=minbase",
-        "--include=ca-certificates",
-        "bookworm",
-        root,
-        mirror,
-    ]
-    subprocess.run(bootstrap, check=True, stdout=subprocess.DEVNULL)
-    shutil.copytree("/etc/apt/apt.conf.d", root / "etc/apt/apt.conf.d", dirs_exist_ok=True)
-    for file in ("etc/hosts", "etc/resolv.conf", "etc/ssl/certs/ca-certificates.crt"):
-        shutil.copy(f"/{file}", root / file)
-
-
-def inside(root, *command, user="0:0"):
-    """The mount lives in a namespace of its own, and so ends with the command."""
-    script = 'mount -t proc proc "$0/proc" && exec chroot --userspec "$@"'
-    return ["unshare", "--mount", "sh", "-c", script, root, user, root, *command]
 
 
 def build(folder, name):
@@ -70,13 +42,10 @@ def build(folder, name):
     return root, image
 
 
-@pytest.mark.skipif(
-    os.geteuid() != 0 or "bookworm" not in Path("/etc/os-release").read_text(),
-    reason="needs root on Debian 12",
-)
+@needs_root
 def test_the_cpu_image_builds_serves_as_non_root_and_passes_its_health_check():
     with tempfile.TemporaryDirectory() as name:
-        fresh_debian(Path(name) / "base")
+        fresh_debian(Path(name) / "base", "bookworm")
         root, image = build(Path(name), "cpu")
         shutil.copy(STORED / "model.lock", root)
         settings = dict(

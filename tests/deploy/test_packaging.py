@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from programs import ROOT, STORED, one, report
+from programs import BIN, ROOT, STORED, one, report
 
 
 def output(*command):
@@ -31,7 +31,7 @@ def test_the_documented_cpp_program_builds_against_the_installed_library(way, tm
         assert "libgrpc" in output("dpkg-deb", "--field", package, "Depends")
         output("dpkg-deb", "--extract", package, "root")
     else:
-        output("cmake", "--install", ROOT / "build", "--prefix", prefix)
+        output("cmake", "--install", BIN.parent, "--prefix", prefix)
     Path("CMakeLists.txt").write_text(block("service.md", "cmake"))
     Path("main.cc").write_text(block("service.md", "cpp"))
     output("cmake", "-S", ".", "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
@@ -45,7 +45,7 @@ def test_the_documented_cpp_program_builds_against_the_installed_library(way, tm
 @needs("systemd-analyze")
 def test_the_systemd_unit_is_valid():
     unit = (ROOT / "deploy/systemd/sameseed.service").read_text()
-    Path("sameseed.service").write_text(unit.replace("/usr/bin", str(ROOT / "build/bin")))
+    Path("sameseed.service").write_text(unit.replace("/usr/bin", str(BIN)))
     result = subprocess.run(
         ["systemd-analyze", "verify", "./sameseed.service"], capture_output=True, text=True
     )

@@ -1,0 +1,132 @@
+"""Makes manylinux wheels of ones built in a conda environment: PREFIX OUTPUT_FOLDER WHEEL...
+
+conda-forge's libraries need a newer libstdc++ than old systems have, so the wheel brings its own,
+which auditwheel never does. Two copies of a library in one process would bind to each other's
+symbols, whatever their files are called. So every symbol of every bundled library is renamed
+first, and auditwheel then bundles those private copies and checks what is left to the system.
+"""
+
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+POLICY = f"manylinux_2_28_{platform.machine()}"
+# Every manylinux system has these, and a process must have only one unwinder.
+FROM_THE_SYSTEM = {"libgcc_s.so.1", "libz.so.1"}
+RUNTIME, PRIVATE_RUNTIME = "libstdc++.so.6", "libsameseed-c++.so.6"
+# The private runtime's versions are no longer ones that the system has to provide.
+PRIVATE_VERSIONS = {b"\0GLIBCXX_": b"\0OWN.CXX_", b"\0CXXABI_": b"\0OWNABI_"}
+# auditwheel's own launcher looks in the interpreter's site-packages, and so misses pip's --user.
+LAUNCHER = """#!python
+import importlib.util, os, sys
+
+site = os.path.dirname(os.path.dirname(importlib.util.find_spec("sameseed").origin))
+program = os.path.join(site, "sameseed.scripts", "{name}")
+os.execv(program, [program, *sys.argv[1:]])
+"""
+
+
+def run(*command: str | Path) -> str:
+    return subprocess.check_output(command, text=True)
+
+
+def is_binary(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def libraries_of(binaries: list[Path], prefix: Path) -> dict[str, Path]:
+    """The environment's libraries that the binaries need, directly or not, by soname."""
+    found: dict[str, Path] = {}
+    pending = list(binaries)
+    while pending:
+        for name in run("patchelf", "--print-needed", pending.pop()).split():
+            path = prefix / "lib" / name
+            if path.exists() and name not in found and name not in FROM_THE_SYSTEM:
+                found[name] = path.resolve()
+                pending.append(path)
+    return found
+
+
+def symbols_of(library: Path) -> list[str]:
+    listed = run(f"{platform.machine()}-conda-linux-gnu-nm", "-D", "--defined-only", library)
+    names = re.findall(r"^\S+ [^A] ([^@\s]+)", listed, re.MULTILINE)  # A marks a version's name.
+    return [name for name in names if name not in ("_init", "_fini", "_end", "_edata")]
+
+
+def make_private(binary: Path, renames: Path) -> None:
+    run("patchelf", "--replace-needed", RUNTIME, PRIVATE_RUNTIME, "--remove-rpath", binary)
+    with binary.open("r+b") as file:
+        section = ELFFile(file).get_section_by_name(".dynstr")
+        strings = section.data()
+        for version, private in PRIVATE_VERSIONS.items():
+            strings = strings.replace(version, private)
+        file.seek(section["sh_offset"])
+        file.write(strings)
+    run("patchelf", "--rename-dynamic-symbols", renames, binary)
+
+
+def move_programs(contents: Path) -> None:
+    """Into site-packages, where they are at a known distance from their libraries."""
+    (contents / "sameseed.scripts").mkdir()
+    for program in list(contents.glob("*.data/scripts/*")):
+        program.rename(contents / "sameseed.scripts" / program.name)
+        program.write_text(LAUNCHER.format(name=program.name))
+        program.chmod(0o755)
+
+
+def copy_licences(libraries: list[Path], prefix: Path, folder: Path) -> None:
+    for record in (prefix / "conda-meta").glob("*.json"):
+        package = json.loads(record.read_text())
+        files = {prefix / file for file in package["files"]}
+        if files.isdisjoint(libraries):
+            continue
+        to = folder / package["name"]
+        to.mkdir(parents=True)
+        (to / "NOTICE").write_text(
+            "{name} {version}, from conda-forge: {license}\n".format(**package)
+        )
+        for text in Path(package["extracted_package_dir"], "info/licenses").rglob("*"):
+            if text.is_file():
+                shutil.copyfile(text, to / text.name)
+
+
+def bundle(wheel: Path, prefix: Path, output: Path, scratch: Path) -> None:
+    run("wheel", "unpack", "-d", scratch / "unpacked", wheel)
+    (contents,) = (scratch / "unpacked").iterdir()
+    move_programs(contents)
+    binaries = [path for path in contents.rglob("*") if path.is_file() and is_binary(path)]
+    libraries = libraries_of(binaries, prefix)
+    renames = scratch / "renames"
+    symbols = {symbol for library in libraries.values() for symbol in symbols_of(library)}
+    renames.write_text("".join(f"{symbol} {symbol}.sameseed\n" for symbol in sorted(symbols)))
+
+    private = scratch / "private"
+    private.mkdir()
+    for name, library in libraries.items():
+        copy = private / (PRIVATE_RUNTIME if name == RUNTIME else name)
+        run(f"{platform.machine()}-conda-linux-gnu-strip", "--strip-unneeded", "-o", copy, library)
+        run("patchelf", "--set-soname", copy.name, copy)
+    for binary in (*binaries, *private.iterdir()):
+        make_private(binary, renames)
+    (metadata,) = contents.glob("*.dist-info")
+    copy_licences(list(libraries.values()), prefix.resolve(), metadata / "licenses/bundled")
+
+    run("wheel", "pack", "-d", scratch, contents)
+    repair = ["auditwheel", "repair", "--plat", POLICY, "--only-plat", "-w", str(output)]
+    environment = {**os.environ, "LD_LIBRARY_PATH": str(private)}
+    subprocess.run([*repair, str(scratch / wheel.name)], check=True, env=environment)
+
+
+if __name__ == "__main__":
+    for path in sys.argv[3:]:
+        with tempfile.TemporaryDirectory() as temporary:
+            bundle(Path(path), Path(sys.argv[1]), Path(sys.argv[2]), Path(temporary))
