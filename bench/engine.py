@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import ROOT, Samples, heading, interleave, judge, processor, ratio, spread, timed
+from measure import SAMESEED, Samples, heading, interleave, judge, processor, ratio, spread, timed
 
 MACHINE = processor()
 PROCESSORS = os.sched_getaffinity(0)
@@ -22,7 +22,7 @@ import numpy as np  # noqa: E402
 import torch  # noqa: E402
 
 SIDE = 4096
-ENGINE = ctypes.CDLL(str(ROOT / "build/lib/libbench_engine.so"))
+ENGINE = ctypes.CDLL(str(Path(SAMESEED).parents[1] / "lib/libbench_engine.so"))
 ENGINE.SameseedTime.restype = ctypes.c_double
 MEMORY = torch.zeros(SIDE, SIDE)  # Everyone but JAX fills this, with its pages already there.
 OUT = ctypes.c_void_p(MEMORY.data_ptr())

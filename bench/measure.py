@@ -13,7 +13,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests/support"))  # The benchmarks start real servers as the tests do.
 
-SAMESEED = str(ROOT / "build/bin/sameseed")
+SAMESEED = str(Path(os.environ.get("SAMESEED_BIN", ROOT / "build/bin"), "sameseed"))
 Samples = dict[str, list[float]]
 
 

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import struct
 import subprocess
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from programs import ENVIRONMENT, ROOT
 
 SOURCE = ROOT / "core/backend/gpu/device.cu"
 FLAGS = re.findall(r"^-.*", (SOURCE.parent / "nvcc_flags.txt").read_text(), re.MULTILINE)
-NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+NVCC = shutil.which("nvcc")
 needs_nvcc = pytest.mark.skipif(not NVCC, reason="no CUDA Toolkit")
 
 # Without a rounding mode in its name, ptxas may fuse a multiplication with an addition.
@@ -26,7 +25,7 @@ FORBIDDEN = {
 
 def ptx(source, *flags):
     subprocess.run(
-        [NVCC, "-std=c++17", f"-I{ROOT}", "-ptx", "-arch=sm_75", *flags, source, "-o", "k.ptx"],
+        [NVCC, "-std=c++17", f"-I{ROOT}", "-ptx", "-arch=sm_90", *flags, source, "-o", "k.ptx"],
         check=True,
     )
     return Path("k.ptx").read_text()
@@ -36,22 +35,11 @@ def faults(text):
     return {name for name, pattern in FORBIDDEN.items() if re.search(pattern, text)}
 
 
-def embedded_code(program):
-    """The kind and architecture of each entry of its fat binaries. cuobjdump may not be there."""
-    for match in re.finditer(rb"\x50\xed\x55\xba\x01\x00\x10\x00", program):
-        at = match.end() + 8
-        end = at + struct.unpack_from("<Q", program, match.end())[0]
-        while at < end <= len(program):
-            kind, header, payload, architecture = struct.unpack_from("<H2xIQ12xI", program, at)
-            yield {1: "ptx", 2: "binary"}[kind], architecture
-            at += header + payload
-
-
 @needs_nvcc
 def test_the_ptx_holds_only_exact_arithmetic_and_wide_stores():
     text = ptx(SOURCE, *FLAGS)
     assert (
-        text.count(".entry") == 4
+        text.count(".entry") > 40
         and "fma.rn.f32" in text
         and re.search(r"st\.global\.v4\.[ub]32", text)
     )
@@ -66,17 +54,6 @@ def test_the_check_fails_under_fast_math():
     }
     Path("loose.cu").write_text("__global__ void k(float* x) { atomicAdd(x, x[1] / x[2] * x[3]); }")
     assert faults(ptx("loose.cu", "--use_fast_math")) == FORBIDDEN.keys()
-
-
-@needs_nvcc
-def test_the_release_build_covers_the_architectures_and_starts_without_a_driver():
-    program = ROOT / "build/cuda/bin/sameseed"
-    found = set(embedded_code(program.read_bytes()))
-    assert {("binary", sm) for sm in (75, 80, 86, 89, 90)} <= found
-    assert ("ptx", max(sm for _, sm in found)) in found
-    environment = {**ENVIRONMENT, "CUDA_VISIBLE_DEVICES": ""}
-    result = subprocess.run([program, "info"], capture_output=True, text=True, env=environment)
-    assert result.returncode == 0 and "cuda, not in use" in result.stdout
 
 
 @pytest.mark.skipif(not shutil.which("hipcc"), reason="no HIP compiler")

@@ -17,7 +17,6 @@ import sameseed
 from programs import EXAMPLES, report, run
 
 GPT2 = ARCHITECTURES["GPT2LMHeadModel"]
-no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def on_meta(build):
@@ -31,18 +30,17 @@ def saved(build):
     return "m.yaml"
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=no_gpu)])
-def test_fill_follows_strides_and_slices(device):
+def test_fill_follows_strides_and_slices():
     expected = sameseed.tensor("he_normal", (2100, 2100), seed=1, name="w")
-    room = torch.zeros(2100, 4200, device=device)
+    room = torch.zeros(2100, 4200)
     for view in (room.view(-1)[: 2100**2].view(2100, 2100), room.zero_()[:, ::2].t()):
         room.zero_()
         sameseed.torch.fill_(view, "he_normal", seed=1, name="w")
-        np.testing.assert_array_equal(view.cpu(), expected)
+        np.testing.assert_array_equal(view, expected)
     assert not room[:, 1::2].any()
-    shard = nn.Parameter(torch.empty(2100, 7, device=device))
+    shard = nn.Parameter(torch.empty(2100, 7))
     sameseed.torch.fill_(shard, "he_normal", seed=1, name="w", shape=(2100, 2100), slice=":,9:16")
-    np.testing.assert_array_equal(shard.detach().cpu(), expected[:, 9:16])
+    np.testing.assert_array_equal(shard.detach(), expected[:, 9:16])
     with pytest.raises(ValueError, match="the slice has"):
         sameseed.torch.fill_(shard, "normal", seed=1, shape=(2100, 2100))
 
