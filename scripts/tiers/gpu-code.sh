@@ -1,10 +1,8 @@
-# What can be checked of the GPU code without a GPU: its PTX, every architecture, and HIP.
+# What can be checked of the GPU code without a GPU: its PTX, and HIP.
 # shellcheck shell=bash
 
+need build
 need_python test
 if [[ $(uname -m) == x86_64 ]] && grep -qx ID=debian /etc/os-release; then need hip; fi
-if find_nvcc >/dev/null; then
-  scripts/gpu-check --build
-  build build/cuda -DSAMESEED_CUDA=ON -DSAMESEED_TESTS=ON sameseed
-fi
+need_conda cuda || say "There is no micromamba, so only a CUDA Toolkit on the PATH will be used"
 run_pytest tests/gpu

@@ -1,6 +1,6 @@
-# pip install from a git URL, in a fresh virtual environment. It builds everything again.
+# pip install from a git URL and from the sdist, each in a fresh virtual environment.
 # shellcheck shell=bash
 
 need build wheel
 need_python test
-SAMESEED_TEST_GIT_INSTALL=1 run_pytest tests/python/test_install.py -k git
+run_pytest tests/deploy/test_source_install.py

@@ -3,5 +3,5 @@
 
 build_tests
 need_python test
-ctest --test-dir build -j "$(nproc)" --output-on-failure
+ctest --test-dir "$BUILD" -j "$(nproc)" --output-on-failure
 run_pytest tests/programs tests/compatibility tests/port

@@ -1,8 +1,5 @@
-# The wheel, installed as a user would install it, with PyTorch, JAX and Transformers.
+# The release wheel, installed as a user would install it, with today's frameworks.
 # shellcheck shell=bash
 
-build_programs
-need wheel
-need_python test frameworks
-"$VENV/bin/pip" install -q --force-reinstall --no-deps "$(scripts/build-wheel)"
-run_pytest tests/python
+need_stack current 3.12 test
+run_pytest_in_stack tests/python

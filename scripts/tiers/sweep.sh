@@ -2,4 +2,4 @@
 # shellcheck shell=bash
 
 build_tests sweep
-build/bin/sweep
+"$BUILD/bin/sweep"
