@@ -8,6 +8,9 @@ import torchvision
 import transformers
 from torch import nn
 
+# Its _init_weights does not rebuild buffers, and it spells some arguments differently.
+TRANSFORMERS_4 = transformers.__version__.startswith("4.")
+
 TEXT = {"vocab_size": 300, "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 BERT = {**TEXT, "intermediate_size": 96}
 LLAMA = {

@@ -7,11 +7,15 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 import sameseed
+
+try:
+    from torch.distributed.fsdp import fully_shard
+except ImportError:  # Before PyTorch 2.6.
+    from torch.distributed._composable.fsdp import fully_shard
 
 dist.init_process_group("gloo")
 RANK = dist.get_rank()

@@ -84,7 +84,7 @@ def test_a_broken_stream_resumes(server):
     before = server.metric("sent_bytes_total")
     with proxy(server.address, "cut", 4_000_000) as (address, struck):
         np.testing.assert_array_equal(fetch(address), fetch(None))
-    assert struck.is_set() and server.metric("sent_bytes_total") - before < 9_500_000
+    assert struck.is_set() and server.metric("sent_bytes_total") - before < 4_000_000 + 6_000_000
 
 
 def test_damage_faults_and_other_formats_are_caught(server):

@@ -32,12 +32,12 @@ def test_each_device_holds_its_own_slice_of_a_transposed_tensor():
     code = """
 import jax, numpy as np, sameseed
 mesh = jax.sharding.Mesh(np.array(jax.devices()).reshape(2, 4), ["a", "b"])
-sharding = jax.NamedSharding(mesh, jax.P("b", None, "a"))
+sharding = jax.NamedSharding(mesh, jax.sharding.PartitionSpec("b", None, "a"))
 whole = sameseed.tensor("normal", (6, 8, 3), seed=1, name="w")
 manifest = sameseed.Manifest("tensors: {w: {shape: 6x8x3, init: normal}}")
 like = {"k": jax.ShapeDtypeStruct((8, 3, 6), "float32", sharding=sharding)}
 loaded = sameseed.jax.load(manifest, like, seed=1, names={"k": ("w", (1, 2, 0))})["k"]
-grid = jax.NamedSharding(mesh, jax.P("a", "b"))
+grid = jax.NamedSharding(mesh, jax.sharding.PartitionSpec("a", "b"))
 plain = sameseed.jax.tensor("normal", (6, 8, 3), seed=1, name="w", sharding=grid)
 print((loaded == whole.transpose(1, 2, 0)).all(), (plain == whole).all(), end=" ")
 print(loaded.addressable_shards[5].data.shape)

@@ -70,6 +70,8 @@ JAX_CASES = [
 
 @pytest.mark.parametrize(("name", "keywords"), JAX_CASES)
 def test_jax_initializers_scale_the_same(name, keywords):
+    if keywords.get("mode") == "fan_geo_avg" and jax.__version_info__ < (0, 5):
+        pytest.skip("this JAX has no fan_geo_avg")
     layouts = [(shape, {"in_axis": -2, "out_axis": -1}) for shape in SHAPES]
     for shape, axes in [*layouts, (SHAPES[5], {"in_axis": (1, 2), "out_axis": 4, "batch_axis": 0})]:
         ours = resolved(name, keywords | axes, shape)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from architectures import ARCHITECTURES
+from architectures import ARCHITECTURES, TRANSFORMERS_4
 from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
@@ -51,7 +51,9 @@ def test_a_wrapped_meta_model_gets_memory_in_its_own_dtype_and_keeps_its_ties():
     model.transformer.h[1] = checkpoint_wrapper(model.transformer.h[1])
     model.transformer.wpe.weight.requires_grad = False
     state = torch.get_rng_state()
-    wrapped = sameseed.torch.init_(torch.compile(model), manifest)
+    wrapped = sameseed.torch.init_(
+        torch.compile(model), sameseed.torch.trace(GPT2, seed=42) if TRANSFORMERS_4 else manifest
+    )
     assert torch.equal(state, torch.get_rng_state())
     assert model.lm_head.weight is model.transformer.wte.weight
     assert model.lm_head.weight.requires_grad and not model.transformer.wpe.weight.requires_grad
@@ -65,9 +67,12 @@ def test_a_wrapped_meta_model_gets_memory_in_its_own_dtype_and_keeps_its_ties():
 @pytest.mark.parametrize("emptied", [False, True])
 def test_computed_buffers_come_from_the_models_own_code(name, emptied):
     model = on_meta(ARCHITECTURES[name])
-    sameseed.torch.init_(
-        model.to_empty(device="cpu") if emptied else model, saved(ARCHITECTURES[name])
-    )
+    manifest = saved(ARCHITECTURES[name])
+    if TRANSFORMERS_4:
+        with pytest.raises(sameseed.InputError, match="use trace's own result"):
+            sameseed.torch.init_(model, manifest)
+        manifest = sameseed.torch.trace(ARCHITECTURES[name], seed=42)
+    sameseed.torch.init_(model.to_empty(device="cpu") if emptied else model, manifest)
     buffers = dict(ARCHITECTURES[name]().named_buffers())
     assert buffers and all(
         torch.equal(model.get_buffer(key), value) for key, value in buffers.items()
@@ -105,6 +110,7 @@ def test_a_buffer_that_init_code_writes_only_in_part_is_not_trusted():
         sameseed.torch.init_(on_meta(PartlyReset), saved(PartlyReset))
 
 
+@pytest.mark.skipif(TRANSFORMERS_4, reason="the model's own code gives no second opinion")
 def test_buffers_from_a_trace_of_another_configuration_are_refused():
     build = ARCHITECTURES["LlamaForCausalLM"]
     manifest, model = sameseed.torch.trace(build, seed=1), on_meta(build)

@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from architectures import ARCHITECTURES
 from torch import nn
 
 import sameseed
+import sameseed.trace
 from programs import EXAMPLES, run
 
 
@@ -201,14 +203,31 @@ def test_copies_keep_equal_values_and_layers_fold():
     assert "encoder.layers.{0..1}.linear1.weight:" in manifest.text
 
 
-def test_llama_3_8b_is_traced_without_memory_into_the_example():
-    config = transformers.LlamaConfig(
-        vocab_size=128256, intermediate_size=14336, num_key_value_heads=8, dtype="bfloat16"
+def trace_command(*arguments):
+    with mock.patch.object(sys, "argv", ["trace", *arguments]):
+        return sameseed.trace.main()
+
+
+def test_a_config_is_read_as_transformers_wrote_it_in_any_encoding_and_dtype(capsys):
+    config = transformers.Mamba2Config(
+        vocab_size=99, hidden_size=64, num_heads=2, num_hidden_layers=1, n_groups=1
     )
+    config.save_pretrained(".")
+    text = Path("config.json").read_text()
+    assert "Infinity" in text
+    Path("config.json").write_text(text, encoding="utf-16")
+    assert trace_command(".", "--dtype", "half", "-o", "m.yaml") == 0
+    assert "\ndtype: f16\n" in sameseed.Manifest.load("m.yaml").text
+    Path("config.json").write_text('{"model_type": "unheard_of", "auto_map": {}}')
+    assert trace_command(".") == 2 and "no model_type that" in capsys.readouterr().err
+
+
+def test_llama_3_8b_is_traced_without_memory_into_the_example():
+    transformers.LlamaConfig(
+        vocab_size=128256, intermediate_size=14336, num_key_value_heads=8, torch_dtype="bfloat16"
+    ).save_pretrained(".")
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    sameseed.torch.trace(
-        lambda: transformers.AutoModelForCausalLM.from_config(config), seed=42
-    ).save("m.yaml")
+    assert trace_command("config.json", "--seed", "42", "-o", "m.yaml") == 0
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 500_000
     run("diff", "m.yaml", EXAMPLES / "llama3-8b.yaml", "--only", "model.layers.31.*")
 

@@ -13,17 +13,20 @@ _DTYPE_NUMBERS = {name: number for name, _, number in _core.dtypes()}
 
 
 @functools.cache
-def _pool() -> Any:
+def _classes() -> dict[str, Any]:
+    """All are kept, since protobuf before 4.25 crashes if one that it made is collected."""
     pool = descriptor_pool.DescriptorPool()
     data = resources.files("sameseed").joinpath("sameseed.binpb").read_bytes()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(data).file:
-        pool.Add(file)
-    return pool
+    (file,) = descriptor_pb2.FileDescriptorSet.FromString(data).file
+    pool.Add(file)
+    descriptors = list(pool.FindFileByName(file.name).message_types_by_name.values())
+    for descriptor in descriptors:
+        descriptors.extend(descriptor.nested_types)
+    return {d.full_name: message_factory.GetMessageClass(d) for d in descriptors}
 
 
-@functools.cache
 def message(name: str) -> Any:
-    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"sameseed.v1.{name}"))
+    return _classes()[f"sameseed.v1.{name}"]
 
 
 def tensor_request(task: _core.Task) -> Any:

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,15 @@ def _read_config(path: Path) -> Any:
     file = path / "config.json" if path.is_dir() else path
     try:
         fields = json.loads(file.read_bytes())
-        return transformers.AutoConfig.for_model(**fields)
+        if (
+            not isinstance(fields, dict)
+            or fields.get("model_type") not in transformers.CONFIG_MAPPING
+        ):
+            raise ValueError("it has no model_type that this release of Transformers knows")
+        # Only its own loader knows how it spells infinity, and that takes only a file, in UTF-8.
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "config.json").write_text(json.dumps(fields))
+            return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     except (ValueError, TypeError) as error:
         reason = str(error).split(". Should")[0]
         raise sameseed.InputError(f"{file}: is not a Transformers config: {reason}") from None
@@ -27,20 +36,25 @@ def _build(config: Any, class_name: str | None, dtype: str | None) -> Any:
 
     from sameseed._plans import LONG_NAMES, make_plan
 
+    def parsed(name: object) -> torch.dtype:
+        return getattr(torch, LONG_NAMES[make_plan("ones", (), 0, "", name, None, {}).dtype])
+
     if dtype is not None:
-        config.dtype = getattr(
-            torch, LONG_NAMES[make_plan("ones", (), 0, "", dtype, None, {}).dtype]
-        )
+        config.dtype = parsed(dtype)
+    options = {}
+    if transformers.__version__.startswith("4."):  # Which does not read a dtype from the config.
+        given = getattr(config, "dtype", None) or config.torch_dtype
+        options = {"torch_dtype": given and parsed(given)}
     class_name = class_name or (config.architectures or [None])[0]
     if class_name is None:
         causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
         auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModel
-        return lambda: auto.from_config(config)
+        return lambda: auto.from_config(config, **options)
     if not hasattr(transformers, class_name):
         raise sameseed.InputError(
             f"Transformers has no class {class_name!r}; name one with --class"
         )
-    return lambda: getattr(transformers, class_name)._from_config(config)
+    return lambda: getattr(transformers, class_name)._from_config(config, **options)
 
 
 def main() -> int:
