@@ -91,8 +91,8 @@ need_debian() {
 
 # A system without apt may have been given the libraries by hand. CMake names any that are missing.
 check_installed_by_hand() {
-  has c++ && has cmake && has ninja && pkg-config --exists grpc++ 2>/dev/null ||
-    die "put micromamba on the PATH; it fetches the compiler and the libraries, and needs no root"
+  if has c++ && has cmake && has ninja && pkg-config --exists grpc++ 2>/dev/null; then return; fi
+  die "put micromamba on the PATH; it fetches the compiler and the libraries, and needs no root"
 }
 
 # Makes $TOOLS/NAME from conda-forge: the list of that name in scripts/conda-packages.txt, or else
