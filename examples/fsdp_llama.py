@@ -10,15 +10,11 @@ import argparse
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from transformers import LlamaConfig, LlamaForCausalLM
 
 import sameseed
-
-try:
-    from torch.distributed.fsdp import fully_shard
-except ImportError:  # Before PyTorch 2.6.
-    from torch.distributed._composable.fsdp import fully_shard
 
 CONFIG = LlamaConfig(
     vocab_size=251,

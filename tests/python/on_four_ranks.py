@@ -12,9 +12,10 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 import sameseed
 
-try:
+FORWARD = torch.__version__ >= "2.6"  # Before that, FSDP2 has no forward pass on a CPU.
+if FORWARD:
     from torch.distributed.fsdp import fully_shard
-except ImportError:  # Before PyTorch 2.6.
+else:
     from torch.distributed._composable.fsdp import fully_shard
 
 dist.init_process_group("gloo")
@@ -60,7 +61,7 @@ for way, build in WAYS.items():
     for name, tensor in model.state_dict().items():
         whole = tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
         assert torch.equal(whole, EXPECTED[name.removeprefix("module.")]), (way, name)
-    if build is not stage:
+    if build is not stage and (FORWARD or way in ("DDP", "tensor parallelism")):
         torch.testing.assert_close(model(sample), reference)
 
 for placements in ([Shard(0), Shard(0)], [Shard(1), Shard(0)], [Replicate(), Shard(1)]):
@@ -82,11 +83,12 @@ for way in ("FSDP2, with uneven and empty shards", "hybrid sharding"):
         bits[1, 1] ^= RANK == 2
 
 # A forward pass leaves gathered copies in place of the shards.
-model = sameseed.torch.init_(fully_shard(new(), mesh=LINE), MANIFEST, seed=1)
-with torch.no_grad():
-    model(sample)
-    sameseed.torch.init_(model, MANIFEST).reshard()
-    torch.testing.assert_close(model(sample), reference)
+if FORWARD:
+    model = sameseed.torch.init_(fully_shard(new(), mesh=LINE), MANIFEST, seed=1)
+    with torch.no_grad():
+        model(sample)
+        sameseed.torch.init_(model, MANIFEST).reshard()
+        torch.testing.assert_close(model(sample), reference)
 
 model = sameseed.torch.init_(fully_shard(new(), mesh=LINE), MANIFEST, seed=RANK)
 with pytest.raises(sameseed.MismatchError, match="another manifest or seed"):

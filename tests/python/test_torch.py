@@ -194,6 +194,7 @@ def torchrun(ranks, *arguments):
     return result.stdout
 
 
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="its FSDP2 has no forward pass on a CPU")
 @pytest.mark.parametrize(("ranks", "tensor_parallel"), [(1, 1), (2, 1), (3, 1), (4, 1), (4, 2)])
 def test_the_example_llama_is_the_same_on_any_mesh(ranks, tensor_parallel):
     printed = torchrun(ranks, EXAMPLES / "fsdp_llama.py", "--tensor-parallel", tensor_parallel)
