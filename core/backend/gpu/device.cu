@@ -28,9 +28,13 @@ constexpr uint32_t kBlockThreads = 256;
 // Freed scratch memory is kept for the next call, up to this much.
 constexpr uint64_t kKeptScratchBytes = 64 << 20;
 
-// The second bound leaves each thread enough registers that none spills.
+// How many blocks must fit on a multiprocessor: few enough that no register spills.
 template <typename Kernel>
-__global__ void __launch_bounds__(kBlockThreads, Kernel::kKind.aligned ? 4 : 2)
+constexpr int kLeastBlocks =
+    Kernel::kKind.aligned&& Kernel::kKind.encoding != Encoding::kScaledFp8 ? 3 : 2;
+
+template <typename Kernel>
+__global__ void __launch_bounds__(kBlockThreads, kLeastBlocks<Kernel>)
     RunKernel(const Launch launch) {
   __shared__ typename Kernel::Shared shared;
   const Job& job = JobOf(launch, blockIdx.x);
