@@ -62,20 +62,23 @@ def _exchange_for(function: FunctionType) -> tuple[CodeType, FunctionType]:
     original = FunctionType(function.__code__, namespace, None, function.__defaults__)
     original.__kwdefaults__ = function.__kwdefaults__
     original.__annotations__ = function.__annotations__
-    signature, understood = inspect.signature(original), inspect.signature(definition).parameters
-    name = function.__name__
+    parameters, name = inspect.signature(original).parameters, function.__name__
+    defaults = {key: p.default for key, p in parameters.items() if p.default is not p.empty}
+    unknown = parameters.keys() - inspect.signature(definition).parameters.keys()
+    helpers = SCALE_HELPERS.get(name.split("_")[0], ())
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        helpers = (
-            namespace.get(key, function) for key in SCALE_HELPERS.get(name.split("_")[0], ())
-        )
-        if not is_tracing() or not all(_is_defined_in(helper, namespace) for helper in helpers):
+        # Several times faster than Signature.bind. dict raises TypeError for a repeated argument.
+        arguments = defaults | dict(**dict(zip(parameters, args, strict=False)), **kwargs)
+        if (
+            not is_tracing()
+            or len(args) > len(parameters)
+            or arguments.keys() != parameters.keys()
+            or not all(_is_defined_in(namespace.get(key, function), namespace) for key in helpers)
+        ):
             return original(*args, **kwargs)
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        arguments = {key: value for key, value in bound.arguments.items() if key in understood}
-        for key in bound.arguments.keys() - arguments.keys():
-            if bound.arguments[key] is not signature.parameters[key].default:
+        for key in unknown:
+            if arguments.pop(key) is not parameters[key].default:
                 raise TraceError(f"tracing does not know what {key}= does in {name}")
         tensor = arguments.get("tensor")
         if name in OVERRIDABLE and torch.overrides.has_torch_function_variadic(tensor):
