@@ -76,15 +76,17 @@ def test_the_gil_is_released_and_ctrl_c_is_heard():
         endless.digest()
 
 
-def fetch(server):
-    return sameseed.tensor("normal", (1500, 1000), seed=1, server=server)
+def fetch(server, rows=1500):
+    return sameseed.tensor("normal", (rows, 1000), seed=1, server=server)
 
 
 def test_a_broken_stream_resumes(server):
     before = server.metric("sent_bytes_total")
-    with proxy(server.address, "cut", 4_000_000) as (address, struck):
-        np.testing.assert_array_equal(fetch(address), fetch(None))
-    assert struck.is_set() and server.metric("sent_bytes_total") - before < 4_000_000 + 6_000_000
+    # Far more than gRPC buffers, since what it has not yet delivered is lost with the connection.
+    whole, cut = 60_000_000, 50_000_000
+    with proxy(server.address, "cut", cut) as (address, struck):
+        np.testing.assert_array_equal(fetch(address, 15_000), fetch(None, 15_000))
+    assert struck.is_set() and server.metric("sent_bytes_total") - before < cut + whole - 1_000_000
 
 
 def test_damage_faults_and_other_formats_are_caught(server):
