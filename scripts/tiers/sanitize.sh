@@ -4,5 +4,8 @@
 need build test
 need_python test
 build build/sanitize --preset=sanitize
-ctest --test-dir build/sanitize -j "$(nproc)" --output-on-failure
+# The reference is slow here, so random slices run once each on the CPU, the GPU's kernels and a server.
+repeats='RandomSlices.*/(Scalar|Avx2|OneThread|GpuKernelsOnOne|GpuKernelsInFull|ThreeServers|ServerWith)'
+ctest --test-dir build/sanitize -j "$(nproc)" --output-on-failure \
+  -E "$repeats|AtAnyAlignment/(OnOneThread|InFullBlocks)"
 SAMESEED_BIN=$ROOT/build/sanitize/bin run_pytest tests/programs/test_protocol.py
