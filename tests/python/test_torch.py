@@ -165,6 +165,15 @@ def test_memory_that_is_not_there_or_overlaps_is_refused():
     assert sameseed.torch.fill_(torch.zeros(3)._neg_view(), "ones", seed=1).sum() == 3
 
 
+def test_check_finds_one_flipped_bit_in_memory_of_other_strides():
+    manifest = saved(lambda: nn.Conv2d(4, 6, 3))
+    model = sameseed.torch.init_(nn.Conv2d(4, 6, 3).to(memory_format=torch.channels_last), manifest)
+    assert sameseed.torch.check(model, manifest) == report("hash", manifest)["digest"]
+    model.weight.detach().view(torch.int32)[5, 3, 2, 1] ^= 1
+    with pytest.raises(sameseed.MismatchError, match="weight: wrong values"):
+        sameseed.torch.check(model, manifest)
+
+
 def test_a_model_that_does_not_fit_its_manifest_is_refused():
     manifest = saved(lambda: nn.Linear(3, 4))
     with pytest.raises(ValueError, match=r"weight has shape \[4, 5\] in the model, but \[4, 3\]"):

@@ -136,7 +136,7 @@ def _share_of(part: Part, on_gpu: bool) -> int:
         if on_gpu:
             share ^= _on_stream(engine().hash_cuda, [staged], memory.device)[0][1]
         else:
-            share ^= _share_of(staged, False)
+            share ^= engine().hash_memory(slab.task, memory.data_ptr())[1]
     return share
 
 
