@@ -22,8 +22,12 @@ def fresh_debian(root, release):
 
 
 def inside(root, *command, user="0:0"):
-    """The mount lives in a namespace of its own, and so ends with the command."""
-    script = 'mount -t proc proc "$0/proc" && exec chroot --userspec "$@"'
+    """The mounts live in a namespace of their own, and so end with the command."""
+    script = (
+        'mount -t proc proc "$0/proc" && '
+        'mount -t devpts -o newinstance,ptmxmode=666 devpts "$0/dev/pts" && '
+        'exec chroot --userspec "$@"'
+    )
     return ["unshare", "--mount", "sh", "-c", script, root, user, root, *command]
 
 
