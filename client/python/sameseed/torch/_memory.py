@@ -10,7 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 
 from sameseed import _core
 from sameseed._engine import Source, engine
-from sameseed._plans import Box, sizes_of, slabs
+from sameseed._plans import Box, slabs
 from sameseed.errors import DeviceError, InputError
 
 # What cannot be reached in place is staged this many elements at a time.
@@ -44,6 +44,12 @@ class Part:
         needed = (view.storage_offset() + span) * view.dtype.itemsize
         if not plain or view.untyped_storage().nbytes() < needed:
             raise InputError(f"{label}: has no memory; it is fake, or its storage has been freed")
+
+    def staged_on(self, device: torch.device | str) -> "Part":
+        """The same task, with fresh memory that the engine can reach in place."""
+        staged = Part(self.task, torch.empty(self.view.shape, dtype=self.view.dtype, device=device))
+        staged.check_memory(writing=True)
+        return staged
 
     def slabs(self, divisible: bool = True) -> Iterator["Part"]:
         if self.task.is_scales or not divisible:
@@ -113,9 +119,8 @@ def fill(parts: Sequence[Part], source: Source, strict_device: bool) -> None:
         plan, device = part.task.plan, part.view.device if part.view.device in gpus else "cpu"
         # Each slab of these would pay for the whole tensor again.
         for slab in part.slabs(divisible=not (plan.scaling or plan.init.startswith("orthogonal"))):
-            memory = torch.empty(sizes_of(slab.task.box), dtype=part.view.dtype, device=device)
-            staged = Part(slab.task, memory)
-            staged.check_memory(writing=True)
+            staged = slab.staged_on(device)
+            memory = staged.view
             if memory.is_cuda:
                 _on_stream(engine().fill_cuda, [staged], memory.device)
             else:
@@ -128,11 +133,8 @@ def _share_of(part: Part, on_gpu: bool) -> int:
         return engine().hash_memory(part.task, part.view.data_ptr())[1]
     share = 0
     for slab in part.slabs():
-        device = part.view.device if on_gpu else "cpu"
-        memory = torch.empty(slab.view.shape, dtype=slab.view.dtype, device=device)
-        staged = Part(slab.task, memory)
-        staged.check_memory(writing=True)
-        memory.copy_(slab.view)
+        staged = slab.staged_on(part.view.device if on_gpu else "cpu")
+        memory = staged.view.copy_(slab.view)
         if on_gpu:
             share ^= _on_stream(engine().hash_cuda, [staged], memory.device)[0][1]
         else:
