@@ -38,11 +38,11 @@ def longest_loop(code: str) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("architecture", nargs="?", default="sm_90")
-    sources, encodings = enumerators("Source"), enumerators("Encoding")
+    sources, encodings = enumerators("Input"), enumerators("Packing")
     counts: dict[tuple[str, str], dict[bool, float]] = {}
     spills = []
     for function in machine_code(parser.parse_args().architecture).split("Function : ")[1:]:
-        if kind := re.match(r"\S*AlignedKernelI\S*?SourceE(\d)E\S*?EncodingE(\d)ELb(\d)", function):
+        if kind := re.match(r"\S*AlignedKernelI\S*?InputE(\d)E\S*?PackingE(\d)ELb(\d)", function):
             source, encoding = sources[int(kind[1])], encodings[int(kind[2])]
             count = longest_loop(function) / UNIT_ELEMENTS.get(encoding, 4)
             counts.setdefault((source, encoding), {})[kind[3] == "1"] = count

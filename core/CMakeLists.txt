@@ -6,23 +6,31 @@ add_library(sameseed_spec STATIC
   base/document_text.cc
   base/file.cc
   base/float_environment.cc
+  base/mutex.cc
   base/numbers.cc
   base/process.cc
   base/sha256.cc
   base/text.cc
   spec/dtype.cc
+  spec/encoding.cc
   spec/expression.cc
+  spec/index_map.cc
   spec/initializer.cc
   spec/initializer_text.cc
   spec/json_as_yaml.cc
-  spec/layout.cc
   spec/manifest.cc
   spec/model.cc
+  spec/name_filter.cc
   spec/name_pattern.cc
   spec/plan.cc
+  spec/runs.cc
   spec/selection.cc
   spec/shape.cc
+  spec/source.cc
+  spec/spec_builder.cc
   spec/task.cc
+  spec/tensor_spec.cc
+  spec/values.cc
   spec/yaml.cc)
 target_include_directories(sameseed_spec PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>"
@@ -31,13 +39,15 @@ target_compile_features(sameseed_spec PUBLIC cxx_std_20)
 target_link_libraries(sameseed_spec
   PUBLIC absl::flat_hash_map absl::flat_hash_set absl::function_ref
          absl::inlined_vector absl::span absl::statusor absl::str_format absl::strings
+         absl::synchronization absl::time
   PRIVATE absl::cleanup OpenSSL::Crypto PkgConfig::SAMESEED_CORE_LIBS)
 
 add_library(sameseed_backend STATIC
   backend/checksum.cc
   backend/cpu/cpu_backend.cc
+  backend/cpu/gather.cc
   backend/cpu/scalar_kernels.cc
-  backend/cpu/tile_source.cc
+  backend/cpu/tile_reader.cc
   backend/cpu/vector_kernels.cc
   backend/gpu/cutting.cc
   backend/gpu/gpu_backend.cc
@@ -65,11 +75,11 @@ add_library(sameseed_engine STATIC
   engine/known_answers.cc
   engine/orthogonal.cc
   engine/parallel.cc
-  engine/pieces.cc
   engine/pipeline.cc
   engine/scale_window.cc
   engine/selftest.cc
-  engine/statistics.cc)
+  engine/statistics.cc
+  engine/tables.cc)
 target_include_directories(sameseed_engine PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 set_source_files_properties(engine/engine.cc PROPERTIES
   COMPILE_DEFINITIONS SAMESEED_VERSION="${PROJECT_VERSION}")

@@ -31,12 +31,12 @@ absl::StatusOr<Slice> SliceOf(const v1::TensorRequest& message, const Shape& sha
   return slice;
 }
 
-absl::Status AppendOutputs(const v1::TensorRequest& message, std::vector<Task>& tasks) {
-  SAMESEED_ASSIGN_OR_RETURN(TensorSpec spec, FromProto(message.spec()));
-  SAMESEED_ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(spec)));
+absl::Status AppendOutputs(const v1::TensorRequest& message, uint32_t format,
+                           std::vector<Task>& tasks) {
+  SAMESEED_ASSIGN_OR_RETURN(Plan plan, FromProto(message.spec(), format));
   bool carries_share = !message.omit_share();
-  SAMESEED_ASSIGN_OR_RETURN(const Slice slice, SliceOf(message, plan.shape, carries_share));
-  const bool scaled = plan.scaling != Scaling::kNone;
+  SAMESEED_ASSIGN_OR_RETURN(const Slice slice, SliceOf(message, plan.shape(), carries_share));
+  const bool scaled = plan.encoding().scaled();
   if (!v1::Part_IsValid(message.part())) return BadInput("part: unknown part ", message.part());
   if (message.part() == v1::PART_SCALES && !scaled) return BadInput("part: it has no scales");
   AppendTasks(std::make_shared<Plan>(std::move(plan)), slice, carries_share, tasks);
@@ -85,7 +85,7 @@ absl::StatusOr<Request> Parse(absl::string_view bytes) {
   Request request;
   request.tasks.reserve(message.tensors_size());
   for (int i = 0; i < message.tensors_size(); ++i) {
-    const absl::Status status = AppendOutputs(message.tensors(i), request.tasks);
+    const absl::Status status = AppendOutputs(message.tensors(i), message.format(), request.tasks);
     if (status.ok()) continue;
     return At(absl::StrCat("tensors[", i, "]"),
               At(Label(message.tensors(i).spec().name()), status));
@@ -113,12 +113,12 @@ template <typename Message, typename Finish>
 std::string Serialize(absl::Span<const Task> tasks, Finish finish) {
   protobuf::Arena arena;
   Message& message = *Message::default_instance().New(&arena);
-  message.set_format(format::kVersion);
+  message.set_format(tasks.empty() ? format::kVersion : tasks[0].plan->format());
   for (size_t i = 0; i < tasks.size(); ++i) {
     const Task& task = tasks[i];
     v1::TensorRequest& tensor = *message.add_tensors();
     ToProto(*task.plan, *tensor.mutable_spec());
-    if (task.slice != Whole(task.plan->shape)) {
+    if (task.slice != Whole(task.plan->shape())) {
       for (const Range range : task.slice) SetRange(range, *tensor.mutable_slice()->add_axes());
     }
     tensor.set_omit_share(!task.carries_share);
@@ -126,7 +126,7 @@ std::string Serialize(absl::Span<const Task> tasks, Finish finish) {
     if (i + 1 < tasks.size() && SharesPreparation(task, tasks[i + 1]) && !task.partial() &&
         !tasks[i + 1].partial() && task.carries_share == tasks[i + 1].carries_share) {
       ++i;
-    } else if (task.plan->scaling != Scaling::kNone) {
+    } else if (task.encoding().scaled()) {
       tensor.set_part(task.part == Part::kValues ? v1::PART_VALUES : v1::PART_SCALES);
     }
   }
@@ -158,14 +158,6 @@ std::string SerializeRequest(Method method, absl::Span<const Task> tasks, uint64
     return Serialize<v1::StatsRequest>(tasks, [&](auto& m) { m.set_bins(bins); });
   }
   return Serialize<v1::ChecksumRequest>(tasks, [](auto& /*message*/) {});
-}
-
-uint64_t RequestBytesOf(const Task& task) {
-  const Plan& plan = *task.plan;
-  uint64_t bytes = 128 + plan.name.size() + 32 * plan.shape.size() + 10 * plan.zero_rows.size();
-  for (const format::Program& step : plan.steps) bytes += 32 * step.size();
-  const auto* literal = std::get_if<init::Literal>(&plan.init);
-  return bytes + (literal == nullptr ? 0 : 10 * literal->values->size());
 }
 
 }  // namespace sameseed::wire

@@ -30,9 +30,6 @@ absl::StatusOr<Request> ParseRequest(Method method, absl::string_view bytes);
 std::string SerializeRequest(Method method, absl::Span<const Task> tasks, uint64_t resume_offset,
                              uint32_t bins);
 
-// About how many bytes a task adds to a request: never far too few.
-uint64_t RequestBytesOf(const Task& task);
-
 }  // namespace sameseed::wire
 
 #endif  // SAMESEED_PROTO_REQUEST_H_

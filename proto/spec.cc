@@ -4,6 +4,7 @@
 
 #include "core/base/status.h"
 #include "core/spec/expression.h"
+#include "core/spec/spec_builder.h"
 
 namespace sameseed::wire {
 namespace {
@@ -101,8 +102,8 @@ absl::StatusOr<Scaling> ScalingOf(v1::Scaling scaling) {
 // A plan's values fit its dtype, so those of an integer dtype are whole and fit in 64 bits.
 int64_t Exact(const Number& number) { return static_cast<int64_t>(number.Whole().value_or(0)); }
 
-void InitializerToProto(const Plan& plan, Message& m) {
-  const bool integers = Info(plan.dtype).is_integer();
+void InitializerToProto(const TensorSpec& spec, Message& m) {
+  const bool integers = Info(spec.dtype).is_integer();
   std::visit(Overloaded{
                  [&](const init::Bits&) { m.mutable_bits(); },
                  [&](const init::Uniform& u) {
@@ -134,48 +135,43 @@ void InitializerToProto(const Plan& plan, Message& m) {
                  [&](const init::Orthogonal& o) { m.mutable_orthogonal()->set_gain(o.gain); },
                  [](const auto&) {},  // A plan has resolved the others to these.
              },
-             plan.init);
+             spec.init);
 }
 
 }  // namespace
 
-absl::StatusOr<TensorSpec> FromProto(const v1::TensorSpec& message) {
-  TensorSpec spec;
-  spec.name = message.name();
-  spec.shape.assign(message.shape().begin(), message.shape().end());
+absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format) {
+  SpecBuilder spec;
+  spec.shape.emplace(message.shape().begin(), message.shape().end());
   SAMESEED_ASSIGN_OR_RETURN(spec.init, At("init", InitializerOf(message.init())));
   if (!message.has_seed()) return BadInput("seed: is required; there is no default seed");
-  spec.sequence = {message.seed(), message.has_stream() ? message.stream() : StreamOf(spec.name),
-                   message.offset()};
+  spec.settings.seed = message.seed();
+  spec.stream = If(message.has_stream(), message.stream());
+  spec.offset = message.offset();
   if (!v1::Dtype_IsValid(message.dtype()))
     return BadInput("dtype: unknown dtype ", message.dtype());
-  if (message.dtype() != v1::DTYPE_UNSPECIFIED) {
-    spec.dtype = static_cast<Dtype>(message.dtype());
-  } else if (std::holds_alternative<init::Bits>(spec.init)) {
-    spec.dtype = Dtype::kU32;
-  }
-  SAMESEED_ASSIGN_OR_RETURN(spec.scaling, At("scaling", ScalingOf(message.scaling())));
-  std::vector<format::Program> steps;
-  for (const std::string& step : message.then()) {
-    SAMESEED_ASSIGN_OR_RETURN(steps.emplace_back(), At("then", ParseStep(step)));
-  }
-  spec.steps = SharedList(std::move(steps));
+  spec.settings.dtype =
+      If(message.dtype() != v1::DTYPE_UNSPECIFIED, static_cast<Dtype>(message.dtype()));
+  SAMESEED_ASSIGN_OR_RETURN(spec.settings.scaling, At("scaling", ScalingOf(message.scaling())));
+  const std::vector<absl::string_view> steps(message.then().begin(), message.then().end());
+  SAMESEED_RETURN_IF_ERROR(At("then", spec.Set("then", steps)));
   spec.zero_rows =
       SharedList(std::vector<uint64_t>(message.zero_rows().begin(), message.zero_rows().end()));
-  return spec;
+  return spec.Build(message.name(), {}, format);
 }
 
 void ToProto(const Plan& plan, v1::TensorSpec& message) {
-  message.set_name(plan.name);
-  message.mutable_shape()->Add(plan.shape.begin(), plan.shape.end());
-  InitializerToProto(plan, *message.mutable_init());
-  message.set_seed(plan.sequence.seed);
-  message.set_stream(plan.sequence.stream);
-  message.set_offset(plan.sequence.offset);
-  message.set_dtype(static_cast<v1::Dtype>(plan.dtype));
-  message.set_scaling(static_cast<v1::Scaling>(plan.scaling));
-  for (const format::Program& step : plan.steps) message.add_then(FormatStep(step));
-  message.mutable_zero_rows()->Add(plan.zero_rows.begin(), plan.zero_rows.end());
+  const TensorSpec& spec = plan.spec();
+  message.set_name(spec.name);
+  message.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
+  InitializerToProto(spec, *message.mutable_init());
+  message.set_seed(spec.sequence.seed);
+  message.set_stream(spec.sequence.stream);
+  message.set_offset(spec.sequence.offset);
+  message.set_dtype(static_cast<v1::Dtype>(spec.dtype));
+  message.set_scaling(static_cast<v1::Scaling>(spec.scaling));
+  for (const format::Program& step : spec.steps) message.add_then(FormatStep(step));
+  message.mutable_zero_rows()->Add(spec.zero_rows.begin(), spec.zero_rows.end());
 }
 
 }  // namespace sameseed::wire

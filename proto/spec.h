@@ -1,4 +1,4 @@
-// TensorSpec to and from its message.
+// A plan to and from the message of its spec.
 #ifndef SAMESEED_PROTO_SPEC_H_
 #define SAMESEED_PROTO_SPEC_H_
 
@@ -8,8 +8,8 @@
 
 namespace sameseed::wire {
 
-// Applies the message's defaults. Errors begin with the field's name.
-absl::StatusOr<TensorSpec> FromProto(const v1::TensorSpec& message);
+// Errors begin with the field's name.
+absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format);
 
 void ToProto(const Plan& plan, v1::TensorSpec& message);
 

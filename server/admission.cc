@@ -6,7 +6,7 @@
 namespace sameseed::server {
 
 std::shared_ptr<Admission::Ticket> Admission::Arrive(uint64_t size) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   // Twice the active limit, since as many small requests again may pass a full queue.
   if (arrived_ + active_ >= limits_.queued + 2 * limits_.active ||
       (arrived_ > 0 && arrived_bytes_ + size > reserve())) {
@@ -33,7 +33,7 @@ void Admission::Activate(Ticket& ticket) {
 Admission::Verdict Admission::Request(Ticket& ticket, uint64_t memory, bool small,
                                       std::function<void()> admitted) {
   if (memory > most_memory()) return Verdict::kTooLarge;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ticket.memory_ = memory;
   if ((small || waiting_.empty()) && Fits(memory, small)) {
     Activate(ticket);
@@ -48,7 +48,7 @@ Admission::Verdict Admission::Request(Ticket& ticket, uint64_t memory, bool smal
 void Admission::Leave(Ticket& ticket) {
   std::vector<std::function<void()>> admitted;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (ticket.active_) {
       --active_;
       active_memory_ -= ticket.memory_;
@@ -66,7 +66,7 @@ void Admission::Leave(Ticket& ticket) {
 }
 
 Admission::Load Admission::load() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return {active_memory_ + arrived_bytes_, active_, waiting_.size()};
 }
 

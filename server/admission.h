@@ -6,9 +6,9 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 
 #include "absl/status/statusor.h"
+#include "core/base/mutex.h"
 
 namespace sameseed::server {
 
@@ -54,17 +54,18 @@ class Admission {
  private:
   // An eighth of the memory is for requests that wait, and an eighth for small ones.
   uint64_t reserve() const { return limits_.memory / 8; }
-  bool Fits(uint64_t memory, bool small) const;
-  void Activate(Ticket& ticket);
+  bool Fits(uint64_t memory, bool small) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Activate(Ticket& ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Leave(Ticket& ticket);
 
   const Limits limits_;
-  mutable std::mutex mutex_;
-  std::list<Ticket*> waiting_;
-  uint64_t arrived_ = 0;  // Tickets that are not active, whether or not they have asked yet.
-  uint64_t arrived_bytes_ = 0;
-  uint64_t active_ = 0;
-  uint64_t active_memory_ = 0;
+  mutable absl::Mutex mutex_;
+  std::list<Ticket*> waiting_ ABSL_GUARDED_BY(mutex_);
+  uint64_t arrived_ ABSL_GUARDED_BY(mutex_) =
+      0;  // Tickets that are not active, whether or not they have asked yet.
+  uint64_t arrived_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t active_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t active_memory_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 class Admission::Ticket {

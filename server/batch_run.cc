@@ -9,52 +9,58 @@ absl::Status OutOfMemory() { return absl::ResourceExhaustedError("the server ran
 
 }  // namespace
 
-BatchRun::BatchRun(const Workshop& workshop, absl::Span<const Task> tasks, Options options)
-    : workshop_(workshop),
+BatchRun::BatchRun(const Resources& resources, absl::Span<const Task> tasks, Options options)
+    : resources_(resources),
       options_(std::move(options)),
-      window_(workshop.engine.team().size() + 2),
-      cursor_(tasks, workshop.engine.dispatcher(), workshop.engine.team(),
+      window_(resources.engine.team().size() + 2),
+      cursor_(tasks, resources.engine.dispatcher(), resources.engine.team(),
               {.with_bytes = options_.with_bytes,
                .max_bytes = BufferPool::kBufferBytes,
                .skipped_elements = options_.skipped_elements}) {}
 
 BatchRun::~BatchRun() {
-  for (; borrowed_ > 0; --borrowed_) workshop_.buffers.Return();
+  for (; borrowed_ > 0; --borrowed_) resources_.buffers.Return();
 }
 
 void BatchRun::Start() { Turn(); }
 
 void BatchRun::Release() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   FreePlace();
-  Settle(std::move(lock));
+  const std::function<void()> end = Settle();
+  lock.Unlock();
+  end();
 }
 
 void BatchRun::Stop(const absl::Status& why) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   status_.Update(why);
-  Settle(std::move(lock));
+  const std::function<void()> end = Settle();
+  lock.Unlock();
+  end();
 }
 
 void BatchRun::Turn() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (!status_.ok()) {
     cutting_ = false;
-    return Settle(std::move(lock));
+    const std::function<void()> end = Settle();
+    lock.Unlock();
+    return end();
   }
   const uint64_t number = next_to_cut_++;
-  lock.unlock();
+  lock.Unlock();
   Made made = Cut();
 
-  lock.lock();
+  lock.Relock();
   exhausted_ = !made.status.ok() || cursor_.done();
   cutting_ = false;
   ++making_;
   ScheduleTurn();  // So that another thread can cut the next batch while this one is made.
-  lock.unlock();
+  lock.Unlock();
   Make(made);
 
-  lock.lock();
+  lock.Relock();
   --making_;
   made_.emplace(number, std::move(made));
   while (status_.ok() && made_.contains(next_to_deliver_)) {
@@ -62,7 +68,9 @@ void BatchRun::Turn() {
     status_ = next.status;
     if (!status_.ok() || !options_.on_batch(next.batch, std::move(next.bytes))) FreePlace();
   }
-  Settle(std::move(lock));
+  const std::function<void()> end = Settle();
+  lock.Unlock();
+  end();
 }
 
 BatchRun::Made BatchRun::Cut() try {
@@ -76,10 +84,10 @@ BatchRun::Made BatchRun::Cut() try {
 void BatchRun::Make(Made& made) try {
   if (made.batch.items.empty()) return;
   if (made.batch.with_bytes) {
-    made.bytes = workshop_.buffers.Take(made.batch.bytes);
+    made.bytes = resources_.buffers.Take(made.batch.bytes);
     if (made.bytes == nullptr) throw std::bad_alloc();
   }
-  made.status = made.batch.Compute(workshop_.engine.dispatcher(), made.bytes.get(), nullptr,
+  made.status = made.batch.Compute(resources_.engine.dispatcher(), made.bytes.get(), nullptr,
                                    options_.sink == nullptr);
   if (made.status.ok() && options_.sink != nullptr) {
     made.status = made.batch.WriteTo(*options_.sink, made.bytes.get());
@@ -92,30 +100,28 @@ void BatchRun::FreePlace() {
   --places_;
   if (borrowed_ == 0) return;
   --borrowed_;
-  workshop_.buffers.Return();
+  resources_.buffers.Return();
 }
 
 void BatchRun::ScheduleTurn() {
   if (cutting_ || exhausted_ || !status_.ok() || places_ == window_) return;
   if (places_ > 0 && options_.with_bytes) {
-    if (!workshop_.buffers.TryBorrow()) return;
+    if (!resources_.buffers.TryBorrow()) return;
     ++borrowed_;
   }
   ++places_;
   cutting_ = true;
-  workshop_.turns.PushNext([self = shared_from_this()] { self->Turn(); });
+  resources_.turns.PushNext([self = shared_from_this()] { self->Turn(); });
 }
 
-// Schedules the next turn, or ends the run if that is due.
-void BatchRun::Settle(std::unique_lock<std::mutex> lock) {
+std::function<void()> BatchRun::Settle() {
   ScheduleTurn();
-  if (cutting_ || making_ > 0 || (status_.ok() && !exhausted_) || !options_.on_end) return;
-  const auto on_end = std::exchange(options_.on_end, nullptr);
-  const auto on_batch = std::exchange(options_.on_batch, nullptr);  // Destroyed without the lock.
-  const absl::Status status = status_;
+  if (cutting_ || making_ > 0 || (status_.ok() && !exhausted_) || !options_.on_end) return [] {};
   made_.clear();
-  lock.unlock();
-  on_end(status);
+  // on_batch goes along only so that it too is destroyed without the lock.
+  return
+      [on_end = std::exchange(options_.on_end, nullptr),
+       on_batch = std::exchange(options_.on_batch, nullptr), status = status_] { on_end(status); };
 }
 
 }  // namespace sameseed::server

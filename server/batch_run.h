@@ -6,8 +6,8 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "core/base/mutex.h"
 #include "core/engine/cursor.h"
 #include "core/engine/engine.h"
 #include "server/buffer_pool.h"
@@ -15,7 +15,8 @@
 
 namespace sameseed::server {
 
-struct Workshop {
+// What all requests share.
+struct Resources {
   Engine& engine;
   TurnQueue& turns;
   BufferPool& buffers;
@@ -39,7 +40,7 @@ class BatchRun : public std::enable_shared_from_this<BatchRun> {
     std::function<void(const absl::Status&)> on_end;
   };
 
-  BatchRun(const Workshop& workshop, absl::Span<const Task> tasks, Options options);
+  BatchRun(const Resources& resources, absl::Span<const Task> tasks, Options options);
   ~BatchRun();
 
   // Takes the first turn on this thread.
@@ -58,25 +59,29 @@ class BatchRun : public std::enable_shared_from_this<BatchRun> {
   void Turn();
   Made Cut();
   void Make(Made& made);
-  void FreePlace();
-  void ScheduleTurn();
-  void Settle(std::unique_lock<std::mutex> lock);
+  void FreePlace() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ScheduleTurn() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const Workshop workshop_;
+  // Schedules the next turn. If the run is over instead, returns what to call without the lock.
+  std::function<void()> Settle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const Resources resources_;
   Options options_;
   const uint64_t window_;
   Cursor cursor_;  // Used without the lock by the one turn that is cutting.
 
-  std::mutex mutex_;
-  absl::Status status_;
-  bool cutting_ = true;  // A turn is waiting or at the cursor. The first is Start's.
-  bool exhausted_ = false;
-  uint64_t making_ = 0;
-  uint64_t places_ = 1;  // Batches between their turn's scheduling and their release.
-  uint64_t borrowed_ = 0;
-  uint64_t next_to_cut_ = 0;
-  uint64_t next_to_deliver_ = 0;
-  std::map<uint64_t, Made> made_;
+  absl::Mutex mutex_;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
+  bool cutting_ ABSL_GUARDED_BY(mutex_) =
+      true;  // A turn is waiting or at the cursor. The first is Start's.
+  bool exhausted_ ABSL_GUARDED_BY(mutex_) = false;
+  uint64_t making_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t places_ ABSL_GUARDED_BY(mutex_) =
+      1;  // Batches between their turn's scheduling and their release.
+  uint64_t borrowed_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t next_to_cut_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t next_to_deliver_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<uint64_t, Made> made_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed::server

@@ -13,7 +13,7 @@ bool BufferPool::TryBorrow() {
 std::shared_ptr<uint8_t> BufferPool::Take(uint64_t size) {
   if (size <= kBufferBytes / 8) return {static_cast<uint8_t*>(std::malloc(size + 1)), std::free};
   std::shared_ptr<uint8_t> memory;
-  if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+  if (const MutexLock lock(mutex_); !idle_.empty()) {
     memory = std::move(idle_.back());
     idle_.pop_back();
   }
@@ -21,7 +21,7 @@ std::shared_ptr<uint8_t> BufferPool::Take(uint64_t size) {
   uint8_t* address = memory.get();
   if (address == nullptr) return nullptr;
   return {address, [this, memory = std::move(memory)](uint8_t* /*address*/) mutable {
-            const std::lock_guard lock(mutex_);
+            const MutexLock lock(mutex_);
             if (idle_.size() < most_idle_) idle_.push_back(std::move(memory));
           }};
 }

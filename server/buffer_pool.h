@@ -5,9 +5,9 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "core/base/mutex.h"
 #include "core/engine/dispatcher.h"
 
 namespace sameseed::server {
@@ -32,8 +32,8 @@ class BufferPool {
   const Dispatcher& dispatcher_;
   const size_t most_idle_;
   std::atomic<int64_t> spare_;
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<uint8_t>> idle_;
+  absl::Mutex mutex_;
+  std::vector<std::shared_ptr<uint8_t>> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed::server

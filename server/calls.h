@@ -7,9 +7,9 @@
 #include <chrono>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "core/base/mutex.h"
 #include "core/base/text.h"
 #include "proto/grpc_bytes.h"
 #include "proto/wire.h"
@@ -116,15 +116,15 @@ class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
       context_.AddTrailingMetadata(wire::kResponseCrcKey, FormatCrc(Crc64(bytes)));
       response_ = wire::ToByteBuffer(
           "", {outcome.response, reinterpret_cast<uint8_t*>(bytes.data())}, bytes.size());
-      const std::lock_guard lock(mutex_);
-      ticket_ = outcome.ticket;
-      unread_since_ = Clock::now();
+      const MutexLock lock(mutex_);
+      ticket_ ABSL_GUARDED_BY(mutex_) = outcome.ticket;
+      unread_since_ ABSL_GUARDED_BY(mutex_) = Clock::now();
     }
     Finish(record_.Conclude(outcome, shared));
   }
 
   bool DropIfStalled(Clock::time_point cutoff) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!unread_since_ || *unread_since_ >= cutoff) return false;
     unread_since_.reset();
     context_.TryCancel();
@@ -139,7 +139,7 @@ class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
 
   void OnDone() override {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       unread_since_.reset();  // The context is about to go.
     }
     record_.Report();
@@ -152,9 +152,9 @@ class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
   OnCallDone on_done_;
   std::function<void()> leave_;
 
-  std::mutex mutex_;
-  std::shared_ptr<Admission::Ticket> ticket_;
-  std::optional<Clock::time_point> unread_since_;
+  absl::Mutex mutex_;
+  std::shared_ptr<Admission::Ticket> ticket_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Clock::time_point> unread_since_ ABSL_GUARDED_BY(mutex_);
 };
 
 // The job calls in under its own lock, so this never calls the job under `mutex_`.
@@ -176,37 +176,38 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
   }
 
   void End(const Outcome& outcome) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     outcome_ = outcome;
     Advance();
   }
 
   bool DropIfStalled(Clock::time_point cutoff) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!writing_ || !broken_.ok() || write_started_ >= cutoff) return false;
-    broken_ = absl::CancelledError("the client stopped reading");
+    broken_ ABSL_GUARDED_BY(mutex_) = absl::CancelledError("the client stopped reading");
     context_.TryCancel();
     return true;
   }
 
  private:
   void Send(Message message) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (broken_.ok()) waiting_.push_back(std::move(message));
     Advance();
   }
 
   // Finish counts as a write, so it too must wait for the one under way.
-  void Advance() {
+  void Advance() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (writing_ || finished_) return;
     if (broken_.ok() && !waiting_.empty()) {
       Message& message = waiting_.front();
-      written_ = wire::ToByteBuffer(message.head, std::move(message.data), message.size);
-      writing_ = true;
-      write_started_ = Clock::now();
+      written_ ABSL_GUARDED_BY(mutex_) =
+          wire::ToByteBuffer(message.head, std::move(message.data), message.size);
+      writing_ ABSL_GUARDED_BY(mutex_) = true;
+      write_started_ ABSL_GUARDED_BY(mutex_) = Clock::now();
       StartWrite(&written_);
     } else if (outcome_) {
-      finished_ = true;
+      finished_ ABSL_GUARDED_BY(mutex_) = true;
       if (!broken_.ok()) outcome_->status = broken_;
       Finish(record_.Conclude(*outcome_, false));
     }
@@ -214,12 +215,12 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
 
   void OnWriteDone(bool ok) override {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       if (ok) record_.CountSent(waiting_.front().size);
       if (!ok) broken_.Update(absl::CancelledError());
       waiting_.pop_front();
       written_.Clear();
-      writing_ = false;
+      writing_ ABSL_GUARDED_BY(mutex_) = false;
       Advance();
     }
     ok ? job_->MessageSent() : job_->Cancel();
@@ -227,7 +228,7 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
 
   void OnCancel() override {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       broken_.Update(absl::CancelledError());
     }
     if (job_ != nullptr) job_->Cancel();
@@ -235,7 +236,7 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
 
   void OnDone() override {
     {
-      const std::lock_guard lock(mutex_);  // Waits for the thread that called Finish to let go.
+      const MutexLock lock(mutex_);  // Waits for the thread that called Finish to let go.
       record_.Report();
     }
     std::exchange(on_done_, nullptr)(this);
@@ -246,14 +247,14 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
   OnCallDone on_done_;
   std::shared_ptr<Job> job_;
 
-  std::mutex mutex_;
-  std::deque<Message> waiting_;  // The first is being written, if any is.
-  grpc::ByteBuffer written_;
-  Clock::time_point write_started_;
-  bool writing_ = false;
-  bool finished_ = false;
-  absl::Status broken_;
-  std::optional<Outcome> outcome_;
+  absl::Mutex mutex_;
+  std::deque<Message> waiting_ ABSL_GUARDED_BY(mutex_);  // The first is being written, if any is.
+  grpc::ByteBuffer written_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point write_started_ ABSL_GUARDED_BY(mutex_);
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status broken_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Outcome> outcome_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed::server

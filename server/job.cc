@@ -28,7 +28,7 @@ Job::Job(const Context& context, Method method, std::string request, Listener li
 void Job::Start() {
   ticket_ = context_.admission.Arrive(bytes_.size());
   if (ticket_ == nullptr) return End(Full(), true);
-  context_.workshop.turns.PushFirst([self = shared_from_this()] { self->Admit(); });
+  context_.resources.turns.PushFirst([self = shared_from_this()] { self->Admit(); });
 }
 
 absl::Status Job::Parse() try {
@@ -47,7 +47,9 @@ uint64_t Job::MemoryNeeded() const {
     memory += std::min(BytesOf(request_.tasks), BufferPool::kBufferBytes);
   }
   for (const Task& task : request_.tasks) {
-    memory += kBytesForEachOutput + uint64_t{24} * request_.bins + 5 * wire::RequestBytesOf(task);
+    memory += kBytesForEachOutput + uint64_t{24} * request_.bins +
+              2 * SizeBound(task.plan->spec()) +
+              2 * sizeof(Patch) * (task.values().patch_count() - 1);
   }
   return memory;
 }
@@ -57,14 +59,14 @@ void Job::Admit() {
   const uint64_t memory = MemoryNeeded();
   const bool small =
       outcome_.work <= format::kChunkElements && memory <= 2 * BufferPool::kBufferBytes;
-  const auto admitted = [weak = weak_from_this(), &turns = context_.workshop.turns] {
+  const auto admitted = [weak = weak_from_this(), &turns = context_.resources.turns] {
     turns.PushNext([weak] {
       if (const std::shared_ptr<Job> self = weak.lock()) self->Resume();
     });
   };
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (cancelled_) {
-    lock.unlock();
+    lock.Unlock();
     return End(absl::CancelledError());
   }
   const Admission::Verdict verdict = context_.admission.Request(*ticket_, memory, small, admitted);
@@ -73,7 +75,7 @@ void Job::Admit() {
     waiting_ = shared_from_this();
     return;
   }
-  lock.unlock();
+  lock.Unlock();
   if (verdict == Admission::Verdict::kRun) return RunPass();
   if (verdict == Admission::Verdict::kFull) return End(Full(), true);
   End(absl::ResourceExhaustedError(absl::StrCat(
@@ -83,7 +85,10 @@ void Job::Admit() {
 }
 
 void Job::Resume() {
-  if (const std::lock_guard lock(mutex_); std::exchange(waiting_, nullptr) == nullptr) return;
+  MutexLock lock(mutex_);
+  const std::shared_ptr<Job> waiting = std::exchange(waiting_, nullptr);
+  lock.Unlock();
+  if (waiting == nullptr) return;
   if (const absl::Status status = Parse(); !status.ok()) return End(status);
   RunPass();
 }
@@ -92,7 +97,7 @@ void Job::RunPass() {
   BatchRun::Options options;
   options.with_bytes = method_ != Method::kChecksum;
   if (request_.resume_offset > 0) {
-    options.skipped_elements = request_.resume_offset / Info(request_.tasks[0].region.dtype).size;
+    options.skipped_elements = ElementsIn(request_.tasks[0].region.dtype, request_.resume_offset);
   }
   if (method_ == Method::kStats) {
     if (!statistics_) statistics_.emplace(request_.tasks, request_.bins);
@@ -104,11 +109,11 @@ void Job::RunPass() {
   };
   options.on_end = [self = shared_from_this()](const absl::Status& s) { self->OnPassEnd(s); };
   const auto run =
-      std::make_shared<BatchRun>(context_.workshop, request_.tasks, std::move(options));
-  std::unique_lock lock(mutex_);
+      std::make_shared<BatchRun>(context_.resources, request_.tasks, std::move(options));
+  MutexLock lock(mutex_);
   run_ = run;
   const bool cancelled = cancelled_;
-  lock.unlock();
+  lock.Unlock();
   if (cancelled) run->Stop(absl::CancelledError());
   run->Start();
 }
@@ -139,7 +144,7 @@ bool Job::OnBatch(const Batch& batch, const std::shared_ptr<uint8_t>& bytes) {
 void Job::OnPassEnd(const absl::Status& status) {
   if (status.ok() && statistics_ && ++passes_ == 1) {
     statistics_->StartHistograms();
-    return context_.workshop.turns.PushNext([self = shared_from_this()] { self->RunPass(); });
+    return context_.resources.turns.PushNext([self = shared_from_this()] { self->RunPass(); });
   }
   if (status.ok() && statistics_) {
     Answer(wire::SerializeStatistics(request_.tasks, statistics_->Take()));
@@ -161,18 +166,18 @@ void Job::End(const absl::Status& status, bool retry_later) {
 }
 
 void Job::MessageSent() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::shared_ptr<BatchRun> run = run_;
-  lock.unlock();
+  lock.Unlock();
   run->Release();
 }
 
 void Job::Cancel() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   cancelled_ = true;
   const std::shared_ptr<Job> waiting = std::exchange(waiting_, nullptr);
   const std::shared_ptr<BatchRun> run = run_;
-  lock.unlock();
+  lock.Unlock();
   if (run != nullptr) run->Stop(absl::CancelledError());
   if (waiting != nullptr) End(absl::CancelledError());
 }

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "core/base/mutex.h"
 #include "core/engine/statistics.h"
 #include "proto/request.h"
 #include "server/admission.h"
@@ -41,7 +41,7 @@ struct Outcome {
 class Job : public std::enable_shared_from_this<Job> {
  public:
   struct Context {
-    Workshop workshop;
+    Resources resources;
     Admission& admission;
     uint64_t max_work;
   };
@@ -74,7 +74,7 @@ class Job : public std::enable_shared_from_this<Job> {
   const wire::Method method_;
   const std::string bytes_;
 
-  // Used by one stage at a time.
+  // These need no lock: parsing, each pass and the ending follow one another, and never overlap.
   Listener listener_;
   std::shared_ptr<Admission::Ticket> ticket_;
   wire::Request request_;
@@ -83,10 +83,10 @@ class Job : public std::enable_shared_from_this<Job> {
   Outcome outcome_;
   int passes_ = 0;
 
-  std::mutex mutex_;
-  bool cancelled_ = false;
-  std::shared_ptr<Job> waiting_;  // Itself, while it waits for admission.
-  std::shared_ptr<BatchRun> run_;
+  absl::Mutex mutex_;
+  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
+  std::shared_ptr<Job> waiting_ ABSL_GUARDED_BY(mutex_);  // Itself, while it waits for admission.
+  std::shared_ptr<BatchRun> run_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed::server

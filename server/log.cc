@@ -2,13 +2,12 @@
 
 #include <unistd.h>
 
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "core/base/mutex.h"
 #include "core/base/text.h"
 
 namespace sameseed::server {
@@ -20,28 +19,28 @@ struct Writer {
   Writer() { std::thread(&Writer::Run, this).detach(); }
 
   [[noreturn]] void Run() {
-    std::unique_lock lock(mutex);
+    MutexLock lock(mutex);
     while (true) {
-      changed.wait(lock, [this] { return !pending.empty(); });
+      while (pending.empty()) lock.Wait(changed);
       const std::string lines = std::exchange(pending, "");
       writing = true;
-      lock.unlock();
+      lock.Unlock();
       for (size_t done = 0; done < lines.size();) {
         const ssize_t wrote = write(STDERR_FILENO, &lines[done], lines.size() - done);
         if (wrote < 0 && errno != EINTR) break;
         done += std::max<ssize_t>(wrote, 0);
       }
-      lock.lock();
+      lock.Relock();
       writing = false;
-      changed.notify_all();
+      changed.SignalAll();
     }
   }
 
-  std::mutex mutex;
-  std::condition_variable changed;
-  std::string pending;
-  bool writing = false;
-  uint64_t dropped = 0;
+  absl::Mutex mutex;
+  absl::CondVar changed;
+  std::string pending ABSL_GUARDED_BY(mutex);
+  bool writing ABSL_GUARDED_BY(mutex) = false;
+  uint64_t dropped ABSL_GUARDED_BY(mutex) = 0;
 };
 
 // Never destroyed, since its thread may be stuck in a write at exit.
@@ -70,25 +69,26 @@ LogLine& LogLine::Number(absl::string_view key, double value) {
 
 void LogLine::Write() {
   Writer& writer = TheWriter();
-  const std::lock_guard lock(writer.mutex);
+  const MutexLock lock(writer.mutex);
   if (writer.pending.size() > kMostPendingBytes) {
     ++writer.dropped;
     return;
   }
   absl::StrAppend(&writer.pending, json_, "}\n");
-  writer.changed.notify_all();
+  writer.changed.SignalAll();
 }
 
 void LogLine::Flush() {
   Writer& writer = TheWriter();
-  std::unique_lock lock(writer.mutex);
-  writer.changed.wait_for(lock, std::chrono::seconds(1),
-                          [&] { return writer.pending.empty() && !writer.writing; });
+  MutexLock lock(writer.mutex);
+  const absl::Time deadline = absl::Now() + absl::Seconds(1);
+  while ((!writer.pending.empty() || writer.writing) && lock.Wait(writer.changed, deadline)) {
+  }
 }
 
 uint64_t LogLine::dropped() {
   Writer& writer = TheWriter();
-  const std::lock_guard lock(writer.mutex);
+  const MutexLock lock(writer.mutex);
   return writer.dropped;
 }
 

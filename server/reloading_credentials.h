@@ -9,9 +9,9 @@
 #include <grpcpp/version_info.h>
 
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "core/base/mutex.h"
 #include "server/secrets.h"
 
 namespace sameseed::server {
@@ -47,7 +47,7 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
   static grpc_ssl_certificate_config_reload_status Fetch(
       void* owner, grpc_ssl_server_certificate_config** config) {
     auto& self = *static_cast<ReloadingCredentials*>(owner);
-    const std::lock_guard lock(self.mutex_);
+    const MutexLock lock(self.mutex_);
     const std::shared_ptr<const TlsMaterial> tls = self.secrets_.tls();
     if (std::exchange(self.in_use_, tls) == tls)
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
@@ -59,8 +59,8 @@ class ReloadingCredentials final : public grpc::ServerCredentials {
   }
 
   const Secrets& secrets_;
-  std::mutex mutex_;
-  std::shared_ptr<const TlsMaterial> in_use_;
+  absl::Mutex mutex_;
+  std::shared_ptr<const TlsMaterial> in_use_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed::server

@@ -29,7 +29,7 @@ absl::Status Secrets::ReadTls() {
   if (!files_.client_ca.empty()) {
     SAMESEED_ASSIGN_OR_RETURN(material.client_ca, ReadCertificates(files_.client_ca));
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (tls_ != nullptr && *tls_ == material) return absl::OkStatus();
   if (tls_ != nullptr) LogLine("info", "certificates_reloaded").Write();
   tls_ = std::make_shared<TlsMaterial>(std::move(material));
@@ -40,7 +40,7 @@ absl::Status Secrets::ReadTokens() {
   if (files_.tokens.empty()) return absl::OkStatus();
   SAMESEED_ASSIGN_OR_RETURN(const std::vector<std::string> tokens,
                             sameseed::ReadTokens(files_.tokens));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   token_hashes_.clear();
   for (const std::string& token : tokens) token_hashes_.push_back(Sha256(token));
   return absl::OkStatus();
@@ -56,7 +56,7 @@ void Secrets::Reload() {
 }
 
 std::shared_ptr<const TlsMaterial> Secrets::tls() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return tls_;
 }
 
@@ -66,7 +66,7 @@ bool Secrets::Accepts(absl::string_view authorization) const {
   if (!absl::StartsWithIgnoreCase(authorization, kScheme)) return false;
   // Hashing first makes every comparison the same length.
   const std::array<uint8_t, 32> offered = Sha256(authorization.substr(kScheme.size()));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   bool accepted = false;
   for (const std::array<uint8_t, 32>& hash : token_hashes_) {
     accepted |= CRYPTO_memcmp(hash.data(), offered.data(), hash.size()) == 0;

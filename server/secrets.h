@@ -4,12 +4,12 @@
 
 #include <array>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "core/base/mutex.h"
 
 namespace sameseed::server {
 
@@ -52,9 +52,9 @@ class Secrets {
 
   const SecretFiles files_;
   absl::Status last_problem_;
-  mutable std::mutex mutex_;
-  std::shared_ptr<const TlsMaterial> tls_;
-  std::vector<std::array<uint8_t, 32>> token_hashes_;
+  mutable absl::Mutex mutex_;
+  std::shared_ptr<const TlsMaterial> tls_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::array<uint8_t, 32>> token_hashes_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed::server

@@ -3,12 +3,12 @@
 #ifndef SAMESEED_SERVER_SERVICE_H_
 #define SAMESEED_SERVER_SERVICE_H_
 
-#include <condition_variable>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "absl/time/clock.h"
+#include "core/base/mutex.h"
 #include "proto/response.h"
 #include "sameseed/v1/sameseed.grpc.pb.h"
 #include "server/calls.h"
@@ -28,7 +28,7 @@ class Service final : public RawService {
   void DropStalled(Clock::duration timeout) {
     std::vector<std::shared_ptr<Call>> calls;
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       for (const auto& [key, call] : calls_) calls.push_back(call);
     }
     const Clock::time_point cutoff = Clock::now() - timeout;
@@ -39,9 +39,11 @@ class Service final : public RawService {
 
   // Refuses new calls, and waits for the others to end.
   void Drain(Clock::duration timeout) {
-    std::unique_lock lock(mutex_);
-    draining_ = true;
-    idle_.wait_for(lock, timeout, [this] { return calls_.empty(); });
+    MutexLock lock(mutex_);
+    draining_ ABSL_GUARDED_BY(mutex_) = true;
+    const absl::Time deadline = absl::Now() + absl::FromChrono(std::chrono::nanoseconds(timeout));
+    while (!calls_.empty() && lock.Wait(idle_, deadline)) {
+    }
   }
 
  private:
@@ -89,7 +91,7 @@ class Service final : public RawService {
     if (const absl::Status status = Enter(context, call); !status.ok()) {
       call->End({.status = status});
     } else if (method == wire::Method::kGetCapabilities) {
-      Capabilities capabilities = jobs_.workshop.engine.capabilities();
+      Capabilities capabilities = jobs_.resources.engine.capabilities();
       capabilities.max_work = jobs_.max_work;
       call->End(
           {.response = std::make_shared<std::string>(wire::SerializeCapabilities(capabilities))});
@@ -106,7 +108,7 @@ class Service final : public RawService {
         secrets_.Accepts(header == context.client_metadata().end()
                              ? absl::string_view()
                              : absl::string_view(header->second.data(), header->second.size()));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     calls_.emplace(call.get(), call);
     if (!accepted) return absl::UnauthenticatedError("this server needs a valid bearer token");
     return draining_ ? absl::UnavailableError("the server is stopping") : absl::OkStatus();
@@ -115,9 +117,9 @@ class Service final : public RawService {
   OnCallDone Forgetter() {
     return [this](Call* call) {
       std::shared_ptr<Call> last;  // Destroyed without the lock.
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       last = std::move(calls_.extract(call).mapped());
-      if (calls_.empty()) idle_.notify_all();
+      if (calls_.empty()) idle_.SignalAll();
     };
   }
 
@@ -125,10 +127,10 @@ class Service final : public RawService {
   SharedJobs& shared_;
   const Secrets& secrets_;
   Metrics& metrics_;
-  std::mutex mutex_;
-  std::condition_variable idle_;
-  std::map<Call*, std::shared_ptr<Call>> calls_;
-  bool draining_ = false;
+  absl::Mutex mutex_;
+  absl::CondVar idle_;
+  std::map<Call*, std::shared_ptr<Call>> calls_ ABSL_GUARDED_BY(mutex_);
+  bool draining_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace sameseed::server

@@ -5,9 +5,9 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "core/base/mutex.h"
 #include "server/job.h"
 
 namespace sameseed::server {
@@ -35,8 +35,8 @@ class SharedJobs {
   void Finish(const Key& key, const std::shared_ptr<Group>& group, const Outcome& outcome);
 
   const Job::Context context_;
-  std::mutex mutex_;
-  std::map<Key, std::shared_ptr<Group>> groups_;
+  absl::Mutex mutex_;
+  std::map<Key, std::shared_ptr<Group>> groups_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed::server

@@ -9,31 +9,37 @@ TurnQueue::TurnQueue(int threads) {
 
 TurnQueue::~TurnQueue() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
-  wake_.notify_all();
+  wake_.SignalAll();
   for (std::thread& thread : threads_) thread.join();
 }
 
-void TurnQueue::Push(std::deque<Turn>& line, Turn turn) {
-  {
-    const std::lock_guard lock(mutex_);
-    line.push_back(std::move(turn));
-  }
-  wake_.notify_one();
+void TurnQueue::PushFirst(Turn turn) {
+  MutexLock lock(mutex_);
+  first_turns_.push_back(std::move(turn));
+  lock.Unlock();
+  wake_.Signal();
+}
+
+void TurnQueue::PushNext(Turn turn) {
+  MutexLock lock(mutex_);
+  next_turns_.push_back(std::move(turn));
+  lock.Unlock();
+  wake_.Signal();
 }
 
 void TurnQueue::Work() {
   while (true) {
-    std::unique_lock lock(mutex_);
-    wake_.wait(lock, [this] { return stopping_ || !first_turns_.empty() || !next_turns_.empty(); });
+    MutexLock lock(mutex_);
+    while (!stopping_ && first_turns_.empty() && next_turns_.empty()) lock.Wait(wake_);
     if (first_turns_.empty() && next_turns_.empty()) return;
     took_first_ = next_turns_.empty() || (!first_turns_.empty() && !took_first_);
     std::deque<Turn>& line = took_first_ ? first_turns_ : next_turns_;
     const Turn turn = std::move(line.front());
     line.pop_front();
-    lock.unlock();
+    lock.Unlock();
     turn();
     // With every core busy, gRPC's threads would otherwise wait out whole time slices.
     std::this_thread::yield();

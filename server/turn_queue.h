@@ -2,12 +2,12 @@
 #ifndef SAMESEED_SERVER_TURN_QUEUE_H_
 #define SAMESEED_SERVER_TURN_QUEUE_H_
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
 #include <vector>
+
+#include "core/base/mutex.h"
 
 namespace sameseed::server {
 
@@ -24,19 +24,18 @@ class TurnQueue {
 
   // A request's first turn goes in a line of its own, which gets every other go. A small request
   // then needs no more, and neither line can starve the other.
-  void PushFirst(Turn turn) { Push(first_turns_, std::move(turn)); }
-  void PushNext(Turn turn) { Push(next_turns_, std::move(turn)); }
+  void PushFirst(Turn turn);
+  void PushNext(Turn turn);
 
  private:
-  void Push(std::deque<Turn>& line, Turn turn);
   void Work();
 
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::deque<Turn> first_turns_;
-  std::deque<Turn> next_turns_;
-  bool took_first_ = false;
-  bool stopping_ = false;
+  absl::Mutex mutex_;
+  absl::CondVar wake_;
+  std::deque<Turn> first_turns_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Turn> next_turns_ ABSL_GUARDED_BY(mutex_);
+  bool took_first_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> threads_;
 };
 

@@ -61,7 +61,7 @@ absl::StatusOr<Trial> TrialOf(const Case& c, Engine& engine, Sink& sink) {
   const DtypeInfo& info = sameseed::Info(c.dtype);
   return Trial{absl::StrCat(c.checksum_only ? "hash of " : "", c.init, " ", info.name,
                             c.scaling == Scaling::kNone ? "" : absl::StrCat(" ", Name(c.scaling))),
-               info.size, [&engine, tasks, to = c.checksum_only ? nullptr : &sink] {
+               BytesOf(c.dtype, 1), [&engine, tasks, to = c.checksum_only ? nullptr : &sink] {
                  return engine.Generate(tasks, to, nullptr).status();
                }};
 }

@@ -37,7 +37,7 @@ absl::StatusOr<std::vector<Checksum>> WholeChecksums(const Selection& selection,
                                                      Generator& generator) {
   std::vector<Task> whole;
   for (const Task& task : selection.tasks) {
-    if (task.part == Part::kValues) AppendTasks(task.plan, Whole(task.plan->shape), true, whole);
+    if (task.part == Part::kValues) AppendTasks(task.plan, Whole(task.plan->shape()), true, whole);
   }
   return generator.Generate(whole, nullptr, ProgressBar("checking"));
 }
@@ -94,7 +94,7 @@ absl::Status Preview(const Selection& selection, const Flags& flags) {
     std::vector<std::vector<std::string>> rows;
     for (uint64_t k = 0; k < tasks[i].range.end; ++k) {
       if (k == 0 || (!tasks[i].partial() && k % width == 0)) rows.push_back({""});
-      rows.back().push_back(FormatElement(region.dtype, &bytes[i][k * info.size]));
+      rows.back().push_back(FormatElement(region.dtype, &bytes[i][tasks[i].BytesOf(k)]));
     }
     if (tasks[i].partial()) rows.back().emplace_back("...");
     text += FormatTable(rows);

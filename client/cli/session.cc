@@ -18,15 +18,6 @@ namespace {
 
 constexpr std::array<int, 3> kStopSignals = {SIGINT, SIGTERM, SIGHUP};
 
-absl::StatusOr<SharedList<uint64_t>> ParseRows(absl::string_view text) {
-  std::vector<uint64_t> rows;
-  for (const absl::string_view row :
-       absl::StrSplit(text, absl::ByAnyChar(",[] "), absl::SkipEmpty())) {
-    SAMESEED_ASSIGN_OR_RETURN(rows.emplace_back(), ParseUint64(row));
-  }
-  return SharedList(std::move(rows));
-}
-
 // A manifest of one tensor, whose settings are its own rather than defaults.
 absl::StatusOr<Manifest> ManifestOfOne(const Flags& flags, const Settings& settings) {
   if (!flags.shape) return BadInput("--init needs --shape, such as --shape 4096,4096");
@@ -36,18 +27,20 @@ absl::StatusOr<Manifest> ManifestOfOne(const Flags& flags, const Settings& setti
   entry.key = flags.name.value_or("");
   SAMESEED_RETURN_IF_ERROR(At("--name", CheckName(entry.key)));
   entry.names = NamePattern::Exactly(entry.key);
-  entry.settings = settings;
-  TensorSpec& spec = entry.spec;
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--init", flags.init, ParseInitializer, spec.init));
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--shape", flags.shape, ParseShape, spec.shape));
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--stream", flags.stream, ParseUint64, entry.stream));
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--offset", flags.offset, ParseUint64, spec.sequence.offset));
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--zero-rows", flags.zero_rows, ParseRows, spec.zero_rows));
-  std::vector<format::Program> steps;
-  for (const std::string& step : flags.then) {
-    SAMESEED_RETURN_IF_ERROR(ReadFlag("--then", step, ParseStep, steps.emplace_back()));
+  entry.spec.settings = settings;
+  for (const auto& [field, text] : {std::pair("init", flags.init),
+                                    {"shape", flags.shape},
+                                    {"stream", flags.stream},
+                                    {"offset", flags.offset}}) {
+    if (text)
+      SAMESEED_RETURN_IF_ERROR(At(absl::StrCat("--", field), entry.spec.Set(field, {*text})));
   }
-  spec.steps = SharedList(std::move(steps));
+  const std::string all_rows = flags.zero_rows.value_or("");
+  const std::vector<absl::string_view> rows =
+      absl::StrSplit(all_rows, absl::ByAnyChar(",[] "), absl::SkipEmpty());
+  const std::vector<absl::string_view> steps(flags.then.begin(), flags.then.end());
+  SAMESEED_RETURN_IF_ERROR(At("--zero-rows", entry.spec.Set("zero_rows", rows)));
+  SAMESEED_RETURN_IF_ERROR(At("--then", entry.spec.Set("then", steps)));
   return manifest;
 }
 

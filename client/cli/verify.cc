@@ -56,10 +56,9 @@ void AdoptTies(Side& side, const Side& other, const NameFilter& only) {
   const Selection& selection = other.subject->selection;
   for (size_t i = 0; i < selection.tasks.size(); ++i) {
     const Task& task = selection.tasks[i];
-    const auto tied = left_out.find(selection.sources[i].tensor->plan.get());
+    const auto tied = left_out.find(selection.origins[i].tensor->plan.get());
     if (tied == left_out.end()) continue;
-    const auto found = stored.find(
-        task.part == Part::kScales ? ScalesName(*tied->second, task.plan->scaling) : *tied->second);
+    const auto found = stored.find(task.encoding().NameOf(task.part, *tied->second));
     if (found != stored.end()) stored.emplace(task.name, found->second);
   }
 }
@@ -69,12 +68,12 @@ void AdoptTies(Side& side, const Side& other, const NameFilter& only) {
 void AdoptParts(WeightFiles& first, WeightFiles& second) {
   for (auto& [name, tensor] : first.tensors) {
     const auto other = second.tensors.find(name);
-    if (other == second.tensors.end() || tensor.parts.size() != 1 ||
-        other->second.parts.size() != 1) {
+    if (other == second.tensors.end() || tensor.slices.size() != 1 ||
+        other->second.slices.size() != 1) {
       continue;
     }
-    Region& a = tensor.parts[0].region;
-    Region& b = other->second.parts[0].region;
+    Region& a = tensor.slices[0].region;
+    Region& b = other->second.slices[0].region;
     if (a.shape != b.shape || a.slice != b.slice) continue;
     for (Region* region : {&a, &b}) *region = Region::All(region->dtype, LocalShape(region->slice));
   }
@@ -90,7 +89,7 @@ void KeepChosen(Side& side, const NameFilter& only) {
     if (!scales || !only.Matches(std::string(owner))) return true;
     const auto found = side.files.tensors.find(std::string(owner));
     return found == side.files.tensors.end() ||
-           !sameseed::Info(found->second.parts[0].region.dtype).is_fp8();
+           !sameseed::Info(found->second.slices[0].region.dtype).is_fp8();
   });
 }
 

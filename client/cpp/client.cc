@@ -67,7 +67,7 @@ absl::StatusOr<Answer> AskBytes(Operation& operation, const Portion& portion,
     const size_t origin = portion.origins[index];
     operation.CountDone(bytes.size());
     const uint64_t skipped = task.range.begin - whole[origin].range.begin;
-    return sink.Write(origin, skipped * Info(task.region.dtype).size + offset, bytes);
+    return sink.Write(origin, task.BytesOf(skipped) + offset, bytes);
   });
   SAMESEED_ASSIGN_OR_RETURN(
       Replicas::Lease from,
@@ -110,8 +110,7 @@ class ReplicatedClient final : public Client {
       for (size_t i = 0; i < portion.tasks.size(); ++i) {
         const Task& whole = tasks[portion.origins[i]];
         const uint64_t after = whole.range.end - portion.tasks[i].range.end;
-        checksums[portion.origins[i]].Add(answer.checksums[i],
-                                          after * Info(whole.region.dtype).size);
+        checksums[portion.origins[i]].Add(answer.checksums[i], whole.BytesOf(after));
       }
       return absl::OkStatus();
     };

@@ -37,14 +37,14 @@ absl::Status Download::Take(const wire::Segment& segment, const uint8_t* bytes) 
   if (index == portion_.tasks.size() || first_in_call_ + segment.output != index)
     return OutOfStep();
   const Task& task = portion_.tasks[index];
-  const size_t size = Info(task.region.dtype).size;
+  const uint64_t elements = ElementsIn(task.region.dtype, segment.size);
   const uint64_t left = task.bytes() - offset_;
-  if (segment.offset != offset_ || segment.size > left || segment.size % size != 0 ||
+  if (segment.offset != offset_ || segment.size > left || task.BytesOf(elements) != segment.size ||
       (segment.result && segment.size != left)) {
     return OutOfStep();
   }
   if (!hasher_) hasher_.emplace(task.region, task.range.begin);
-  hasher_->Update(bytes, segment.size / size);
+  hasher_->Update(bytes, elements);
   if (segment.size > 0) SAMESEED_RETURN_IF_ERROR(write_(index, offset_, {bytes, segment.size}));
   offset_ += segment.size;
   headway_ += segment.size + (segment.result ? 1 : 0);

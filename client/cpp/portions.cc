@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/base/arithmetic.h"
-#include "proto/request.h"
 
 namespace sameseed::client {
 namespace {
@@ -19,7 +18,7 @@ std::vector<Portion> Apportion(absl::Span<const Task> tasks, uint64_t work, size
   uint64_t held_work = 0;
   uint64_t held_bytes = 0;
   const auto add = [&](size_t origin, Range range, bool may_start_portion) {
-    const uint64_t bytes = wire::RequestBytesOf(tasks[origin]);
+    const uint64_t bytes = SizeBound(tasks[origin].plan->spec());
     const bool full = held_work >= work || held_bytes + bytes > kMostRequestBytes;
     if (portions.empty() ||
         (may_start_portion && (full || portions.back().tasks.size() >= most_tasks))) {
@@ -35,9 +34,8 @@ std::vector<Portion> Apportion(absl::Span<const Task> tasks, uint64_t work, size
   const uint64_t stride = CeilDivide(work, format::kChunkElements) * format::kChunkElements;
   for (size_t i = 0; i < tasks.size(); ++i) {
     const Task& task = tasks[i];
-    const bool prepared = task.plan->scaling != Scaling::kNone || task.plan->Is<init::Orthogonal>();
     Range left = task.range;
-    for (; divide && !prepared && left.size() > stride; left.begin += stride) {
+    for (; divide && !task.needs_preparing() && left.size() > stride; left.begin += stride) {
       add(i, {left.begin, left.begin + stride}, true);
     }
     add(i, left, i == 0 || !SharesPreparation(tasks[i - 1], task));

@@ -118,7 +118,7 @@ Plan NewPlan(const std::string& init, const std::string& shape, const std::strin
   for (size_t i = 0; i < rows.size(); ++i)
     rows[i] = Check(At("zero_rows", ParseUint64(zero_rows[i])));
   spec.zero_rows = SharedList(std::move(rows));
-  return Check(At(Label(name), MakePlan(std::move(spec))));
+  return Check(At(Label(name), Plan::Make(std::move(spec))));
 }
 
 void BindPlan(nb::module_& m) {
@@ -148,7 +148,7 @@ void BindPlan(nb::module_& m) {
              spec.dtype = Check(At(Label(p.name), ParseDtype(dtype)));
              if (spec.dtype == p.dtype) return p;
              if (!Info(spec.dtype).is_fp8()) spec.scaling = Scaling::kNone;
-             return Check(At(Label(p.name), MakePlan(std::move(spec))));
+             return Check(At(Label(p.name), Plan::Make(std::move(spec))));
            })
       .def("box",
            [](const Plan& p, const std::string& slice) {
@@ -319,7 +319,7 @@ void BindFunctions(nb::module_& m) {
   });
   m.def("assemble",
         [](const Numbers& shape, const std::vector<std::tuple<std::string, Box, uint64_t>>& held) {
-          std::vector<HeldPart> parts;
+          std::vector<HeldSlice> parts;
           parts.reserve(held.size());
           for (const auto& [holder, box, share] : held)
             parts.push_back({holder, SliceOf(box), share});

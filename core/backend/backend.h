@@ -2,8 +2,10 @@
 #ifndef SAMESEED_CORE_BACKEND_BACKEND_H_
 #define SAMESEED_CORE_BACKEND_BACKEND_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,22 +23,30 @@ struct Scales {
   std::vector<float> values;
 };
 
-// The f32 values of a tensor that has to be worked out whole.
-class DenseValues {
+// The f32 values of a source whose elements have to be worked out together. Thread-safe.
+class Table {
  public:
-  virtual ~DenseValues() = default;
-  virtual void Read(Range global, float* out) const = 0;
+  virtual ~Table() = default;
+  virtual void Read(Range indices, float* out) const = 0;
 };
 
 // Consecutive elements of a task's region. How a task is cut into pieces never changes a bit.
 struct Piece {
-  uint64_t bytes() const { return range.size() * Info(task->region.dtype).size; }
+  // The longest piece from the start of `range` that crosses no multiple of `limit`.
+  static Piece First(const Task& task, Range range, uint64_t limit) {
+    return {&task, {range.begin, std::min(range.end, (range.begin / limit + 1) * limit)}};
+  }
+
+  uint64_t bytes() const { return task->BytesOf(range.size()); }
+
+  // Of a piece of values.
+  std::vector<Patch> patches() const { return task->values().PatchesIn(task->slice, range); }
 
   const Task* task = nullptr;
   Range range;
-  bool zero = false;  // Whether it lies in zero_rows. No piece lies partly in them.
   std::shared_ptr<const Scales> scales;
-  std::shared_ptr<const DenseValues> dense;
+  // By the position of their source, for those of its sources that need one.
+  std::map<uint32_t, std::shared_ptr<const Table>> tables;
 };
 
 // The greatest magnitudes found so far in consecutive groups, as the bits of f32 values. A maximum
@@ -60,7 +70,7 @@ class Backend {
 
   virtual std::string name() const = 0;
 
-  // Whether it can do this task's pieces, other than the zero ones.
+  // Whether it can do this task's pieces.
   virtual bool Supports(const Task& task) const = 0;
 
   // Writes a piece's bytes to host memory at `out`, and its checksum to `checksum`. Either may be

@@ -36,22 +36,20 @@ uint64_t Crc64(absl::string_view bytes, uint64_t before) {
 
 Checksum FromRawCrcs(const Region& region, Range range, uint64_t local, uint64_t global) {
   if (range.size() == 0) return {};
-  const uint64_t size = Info(region.dtype).size;
-  const uint64_t zeros = CrcOfZeros(range.size() * size);
+  const uint64_t zeros = CrcOfZeros(BytesOf(region.dtype, range.size()));
   if (!region.carries_share) return {local ^ zeros, 0};
   if (range.begin == 0 && Contains(region.owned, Shape(region.shape.size(), 0))) {
     const uint64_t elements = Elements(region.shape);
-    global ^= elements == range.size() ? zeros : CrcOfZeros(elements * size);
+    global ^= elements == range.size() ? zeros : CrcOfZeros(BytesOf(region.dtype, elements));
   }
   return {local ^ zeros, global};
 }
 
 Hasher::Hasher(const Region& region, uint64_t first_element)
     : region_(region),
-      layout_(region.shape, region.slice),
-      size_(Info(region.dtype).size),
+      runs_(region.shape, region.slice),
       owns_all_(region.owned == region.slice),
-      walker_(layout_, first_element),
+      walker_(runs_, first_element),
       range_{first_element, first_element} {}
 
 void Hasher::Update(const uint8_t* bytes, uint64_t elements) {
@@ -71,28 +69,29 @@ void Hasher::UpdateRuns(const uint8_t* bytes, uint64_t elements) {
       run_.begin = next.begin;
     }
     run_.end = next.end;
-    run_crc_ = RawCrc(run_crc_, bytes, next.size() * size_);
-    bytes += next.size() * size_;
+    const uint64_t size = Bytes(next.size());
+    run_crc_ = RawCrc(run_crc_, bytes, size);
+    bytes += size;
     elements -= next.size();
   }
 }
 
 // Only scales come here, and they are few.
 void Hasher::UpdateOwned(const uint8_t* bytes, uint64_t elements) {
-  local_crc_ = RawCrc(local_crc_, bytes, elements * size_);
+  local_crc_ = RawCrc(local_crc_, bytes, Bytes(elements));
   if (Elements(region_.owned) == 0) return;
   for (uint64_t i = 0; i < elements; ++i) {
     const Range next = walker_.Next(1);
     if (!Contains(region_.owned, Coordinates(region_.shape, next.begin))) continue;
     global_crc_ = Shift(global_crc_, next.begin - global_end_, false);
-    global_crc_ = RawCrc(global_crc_, bytes + i * size_, size_);
+    global_crc_ = RawCrc(global_crc_, bytes + Bytes(i), Bytes(1));
     global_end_ = next.end;
   }
 }
 
 void Hasher::CloseRun() {
   if (run_.size() == 0) return;
-  const bool recurring = run_.size() == layout_.run_length();
+  const bool recurring = run_.size() == runs_.run_length();
   local_crc_ = Shift(local_crc_, run_.size(), recurring) ^ run_crc_;
   global_crc_ = Shift(global_crc_, run_.end - global_end_, recurring) ^ run_crc_;
   global_end_ = run_.end;
@@ -103,12 +102,12 @@ void Hasher::CloseRun() {
 // Whole runs lie at one of a few distances from each other, one for each axis, so each of those
 // earns a table.
 uint64_t Hasher::Shift(uint64_t crc, uint64_t elements, bool recurring) {
-  if (crc == 0 || !recurring) return ShiftBytes(crc, elements * size_);
+  if (crc == 0 || !recurring) return ShiftBytes(crc, Bytes(elements));
   for (const auto& [distance, factor] : factors_) {
     if (distance == elements) return format::CrcMultiply(factor, crc);
   }
   factors_.emplace_back(elements,
-                        format::MakeCrcFactor(ShiftBytes(format::kCrcOne, elements * size_)));
+                        format::MakeCrcFactor(ShiftBytes(format::kCrcOne, Bytes(elements))));
   return format::CrcMultiply(factors_.back().second, crc);
 }
 
@@ -119,7 +118,7 @@ Checksum Hasher::Finish() {
 }
 
 Checksum Hasher::OfRepeated(const Region& region, Range range, const uint8_t* element) {
-  const uint64_t size = Info(region.dtype).size;
+  const uint64_t size = BytesOf(region.dtype, 1);
   uint64_t crc = 0;
   uint64_t block = RawCrc(0, element, size);  // Of 1, 2, 4... elements.
   uint64_t factor = ShiftBytes(format::kCrcOne, size);
@@ -128,7 +127,7 @@ Checksum Hasher::OfRepeated(const Region& region, Range range, const uint8_t* el
     block ^= format::CrcMultiply(block, factor);
     factor = format::CrcMultiply(factor, factor);
   }
-  const uint64_t end = Layout(region.shape, region.slice).GlobalOf(0) + range.end;
+  const uint64_t end = Runs(region.shape, region.slice).GlobalOf(0) + range.end;
   return FromRawCrcs(region, range, crc, ShiftBytes(crc, (Elements(region.shape) - end) * size));
 }
 

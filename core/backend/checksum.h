@@ -8,8 +8,8 @@
 
 #include "absl/strings/string_view.h"
 #include "core/format/crc64.h"
-#include "core/spec/layout.h"
-#include "core/spec/task.h"
+#include "core/spec/encoding.h"
+#include "core/spec/runs.h"
 
 namespace sameseed {
 
@@ -54,12 +54,12 @@ class Hasher {
  private:
   void UpdateRuns(const uint8_t* bytes, uint64_t elements);
   void UpdateOwned(const uint8_t* bytes, uint64_t elements);
+  uint64_t Bytes(uint64_t elements) const { return BytesOf(region_.dtype, elements); }
   void CloseRun();
   uint64_t Shift(uint64_t crc, uint64_t elements, bool recurring);
 
   const Region& region_;
-  const Layout layout_;
-  const uint64_t size_;
+  const Runs runs_;
   const bool owns_all_;
   RunWalker walker_;
   Range range_;

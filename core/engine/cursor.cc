@@ -2,18 +2,13 @@
 
 #include <algorithm>
 
+#include "core/base/arithmetic.h"
 #include "core/base/status.h"
-#include "core/engine/pieces.h"
 
 namespace sameseed {
 namespace {
 
 constexpr size_t kMaxItems = 512;
-
-bool NeedsMatrix(const Task& task) {
-  return task.plan->Is<init::Orthogonal>() && task.range.size() > 0 &&
-         Elements(task.plan->shape) > 0;
-}
 
 }  // namespace
 
@@ -26,7 +21,7 @@ absl::Status Batch::Compute(Dispatcher& dispatcher, uint8_t* buffer, Sink* sink,
         dispatcher.Fill(item.piece, out, with_checksums ? &item.checksum : nullptr));
     if (buffer != nullptr) buffer += item.piece.bytes();
     // A batch may now wait long for a slow reader, and should not keep these alive.
-    item.piece.dense = nullptr;
+    item.piece.tables.clear();
     item.piece.scales = nullptr;
   }
   return absl::OkStatus();
@@ -59,9 +54,8 @@ Cursor::Cursor(absl::Span<const Task> tasks, Dispatcher& dispatcher, ThreadTeam&
 uint64_t Cursor::MemoryNeeded(absl::Span<const Task> tasks) {
   uint64_t most = 0;
   for (const Task& task : tasks) {
-    const uint64_t matrix = NeedsMatrix(task) ? OrthogonalMatrix(*task.plan).memory_needed() : 0;
-    const bool scaled = task.plan->scaling != Scaling::kNone;
-    most = std::max(most, matrix + (scaled ? ScaleWindow::MemoryNeeded(task) : 0));
+    const uint64_t scales = task.encoding().scaled() ? ScaleWindow::MemoryNeeded(task) : 0;
+    most = std::max(most, SaturatingAdd(Tables::MemoryNeeded(task), scales));
   }
   return most;
 }
@@ -74,12 +68,17 @@ absl::StatusOr<Batch> Cursor::Next() {
   Batch batch;
   if (done()) return batch;
   batch.with_bytes = wants_bytes();
-  if (!Ready()) SAMESEED_RETURN_IF_ERROR(Prepare());
   uint64_t work = 0;
-  while (!done() && batch.items.size() < kMaxItems && wants_bytes() == batch.with_bytes &&
-         Ready()) {
-    Piece piece = Cut(batch.with_bytes);
-    work += piece.range.size() * (piece.task->plan->steps.empty() ? 1 : 64);
+  for (bool prepared = false;
+       !done() && batch.items.size() < kMaxItems && wants_bytes() == batch.with_bytes;) {
+    std::optional<Piece> cut = Cut(batch.with_bytes);
+    if (!cut) {
+      if (!batch.items.empty() || std::exchange(prepared, true)) break;
+      SAMESEED_RETURN_IF_ERROR(Prepare());
+      continue;
+    }
+    Piece& piece = *cut;
+    work += piece.range.size() * piece.task->element_cost();
     const bool overfull = work > format::kChunkElements ||
                           (batch.with_bytes && batch.bytes + piece.bytes() > options_.max_bytes);
     if (overfull && !batch.items.empty()) break;
@@ -90,37 +89,29 @@ absl::StatusOr<Batch> Cursor::Next() {
   return batch;
 }
 
-// Starts what the next piece needs, and says whether all of that is finished.
-bool Cursor::Ready() {
-  const Task& task = tasks_[task_];
-  if (task.range.size() == 0) return true;
-  if (NeedsMatrix(task) && matrix_ == nullptr) {
-    matrix_ = std::make_shared<OrthogonalMatrix>(*task.plan);
-  }
-  if (task.plan->scaling != Scaling::kNone) {
-    const Range covered = window_ ? window_->Covers(task) : Range();
-    if (position_ < covered.begin || position_ >= covered.end) window_.emplace(task, position_);
-  }
-  return (matrix_ == nullptr || matrix_->done()) && (!window_ || window_->done());
-}
-
 absl::Status Cursor::Prepare() {
-  if (matrix_ != nullptr && !matrix_->done()) return matrix_->Step(dispatcher_.cpu(), team_);
-  return window_ ? window_->Step(dispatcher_, team_, matrix_) : absl::OkStatus();
+  if (window_ && !window_->done()) return window_->Step(dispatcher_, team_, *tables_);
+  return tables_->Step(dispatcher_.cpu(), team_);
 }
 
-Piece Cursor::Cut(bool with_bytes) const {
+std::optional<Piece> Cursor::Cut(bool with_bytes) {
   const Task& task = tasks_[task_];
   Range range = {position_, task.range.end};
+  if (task.range.size() == 0) return Piece{&task, range};
+  if (!tables_) tables_.emplace(task);
   if (options_.with_bytes && !with_bytes) range.end = task.range.begin + options_.skipped_elements;
-  const bool scaled = window_ && window_->done() && range.size() > 0;
-  if (scaled) range.end = std::min(range.end, window_->Covers(task).end);
+  if (task.encoding().scaled()) {
+    const Range covered = window_ ? window_->Covers(task) : Range();
+    if (position_ < covered.begin || position_ >= covered.end) window_.emplace(task, position_);
+    if (!window_->done()) return std::nullopt;
+    range.end = std::min(range.end, window_->Covers(task).end);
+  }
   uint64_t limit =
       options_.piece_limit != 0 ? options_.piece_limit : dispatcher_.PieceLimit(task, with_bytes);
-  if (with_bytes) limit = std::min(limit, options_.max_bytes / Info(task.region.dtype).size);
-  Piece piece = NextPiece(task, range, limit);
-  piece.dense = matrix_;
-  if (scaled) piece.scales = window_->scales();
+  if (with_bytes) limit = std::min(limit, ElementsIn(task.region.dtype, options_.max_bytes));
+  Piece piece = Piece::First(task, range, limit);
+  if (!tables_->Supply(piece)) return std::nullopt;
+  if (window_) piece.scales = window_->scales();
   return piece;
 }
 
@@ -129,7 +120,7 @@ void Cursor::MoveOn(uint64_t position) {
   if (position_ < tasks_[task_].range.end) return;
   ++task_;
   if (done() || !SharesPreparation(tasks_[task_ - 1], tasks_[task_])) {
-    matrix_ = nullptr;
+    tables_.reset();
     window_.reset();
   }
   if (!done()) position_ = tasks_[task_].range.begin;

@@ -10,16 +10,16 @@
 
 #include "absl/types/span.h"
 #include "core/engine/dispatcher.h"
-#include "core/engine/orthogonal.h"
 #include "core/engine/parallel.h"
 #include "core/engine/scale_window.h"
+#include "core/engine/tables.h"
 
 namespace sameseed {
 
 struct Batch {
   struct Item {
     uint64_t offset() const {
-      return (piece.range.begin - piece.task->range.begin) * Info(piece.task->region.dtype).size;
+      return piece.task->BytesOf(piece.range.begin - piece.task->range.begin);
     }
     bool last() const { return piece.range.end == piece.task->range.end; }
 
@@ -62,13 +62,13 @@ class Cursor {
   bool done() const { return task_ == tasks_.size(); }
 
   // Takes a bounded time. The batch has no items if the time went on what has to come before the
-  // next piece: a matrix to orthogonalize, or scales to find.
+  // next piece: tables or scales to work out.
   absl::StatusOr<Batch> Next();
 
  private:
-  bool Ready();
+  // The next piece. Empty if something that it needs is not done, for which there is Prepare.
+  std::optional<Piece> Cut(bool with_bytes);
   absl::Status Prepare();
-  Piece Cut(bool with_bytes) const;
   void MoveOn(uint64_t position);
 
   const absl::Span<const Task> tasks_;
@@ -77,7 +77,7 @@ class Cursor {
   const Options options_;
   size_t task_ = 0;
   uint64_t position_;
-  std::shared_ptr<OrthogonalMatrix> matrix_;
+  std::optional<Tables> tables_;
   std::optional<ScaleWindow> window_;
 };
 

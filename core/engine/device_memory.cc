@@ -5,7 +5,6 @@
 #include "core/backend/gpu/cutting.h"
 #include "core/base/status.h"
 #include "core/engine/cursor.h"
-#include "core/engine/pieces.h"
 #include "core/engine/pipeline.h"
 
 namespace sameseed {
@@ -25,23 +24,16 @@ struct Target {
   uint32_t* failed = nullptr;
 };
 
-// Adds a job for each piece of `task`, which is the target's own or its whole groups.
-absl::Status AddPieces(const Target& target, const Task& task, gpu::Action action,
-                       gpu::Queue& queue) {
-  for (Range left = task.range; left.size() > 0;) {
-    const Piece piece = NextPiece(task, left, kMaxElements);
-    left.begin = piece.range.end;
-    if (piece.zero && action == gpu::Action::kFindAmax) continue;
-    gpu::Job job = gpu::JobToMake(piece);
-    job.action = action;
-    job.failed = target.failed;
-    if (!piece.zero) job.groups = target.groups;
-    if (action == gpu::Action::kFill) {
-      job.bytes = target.bytes + (piece.range.begin - task.range.begin) * job.element_size;
-    }
-    SAMESEED_RETURN_IF_ERROR(queue.Add(piece, job));
-  }
-  return absl::OkStatus();
+// `task` is the target's own, or its whole groups.
+absl::Status AddJobs(const Target& target, const Task& task, gpu::Action action,
+                     gpu::Queue& queue) {
+  const Piece piece = {&task, task.range};
+  gpu::Job job = gpu::JobFor(piece);
+  job.action = action;
+  job.failed = target.failed;
+  job.groups = target.groups;
+  if (action == gpu::Action::kFill) job.bytes = target.bytes;
+  return queue.AddMaking(piece, job);
 }
 
 // Leaves each target's scales in its groups, and writes the targets that are themselves scales.
@@ -56,14 +48,14 @@ absl::Status FindScales(std::vector<Target>& targets, gpu::Queue& queue) {
     if (!target.scaled()) continue;
     target.groups = std::exchange(groups, groups + target.whole_groups[1].range.size());
     SAMESEED_RETURN_IF_ERROR(
-        AddPieces(target, target.whole_groups[0], gpu::Action::kFindAmax, queue));
+        AddJobs(target, target.whole_groups[0], gpu::Action::kFindAmax, queue));
   }
   SAMESEED_RETURN_IF_ERROR(queue.Launch());
   for (const Target& target : targets) {
     if (!target.scaled()) continue;
     const bool stored = target.task->part == Part::kScales;
     const Range range = stored ? target.task->range : target.whole_groups[1].range;
-    SAMESEED_RETURN_IF_ERROR(queue.AddScales(*Info(target.task->plan->dtype).narrow,
+    SAMESEED_RETURN_IF_ERROR(queue.AddScales(*Info(target.task->encoding().dtype).narrow,
                                              target.groups + range.begin, range.size(),
                                              stored ? target.bytes : nullptr));
   }
@@ -95,7 +87,7 @@ absl::StatusOr<Checksum> HashOnCpu(const Task& task, const uint8_t* from, gpu::Q
   for (uint64_t done = 0; done < task.bytes(); done += kStagedBytes) {
     staged.resize(std::min(kStagedBytes, task.bytes() - done));
     SAMESEED_RETURN_IF_ERROR(queue.Download(staged.data(), from + done, staged.size()));
-    hasher.Update(staged.data(), staged.size() / Info(task.region.dtype).size);
+    hasher.Update(staged.data(), ElementsIn(task.region.dtype, staged.size()));
   }
   return hasher.Finish();
 }
@@ -115,10 +107,8 @@ absl::Status FillDeviceMemory(absl::Span<const Task> tasks, absl::Span<void* con
       continue;
     }
     Target& target = targets.emplace_back(Target{&task, static_cast<uint8_t*>(addresses[i])});
-    if (task.plan->scaling != Scaling::kNone) {
-      AppendTasks(task.plan, WholeGroups(*task.plan, task.slice), false, target.whole_groups);
-    }
-    steps |= !task.plan->steps.empty();
+    if (task.encoding().scaled()) AppendTasks(task.plan, task.reach(), false, target.whole_groups);
+    steps |= task.values().Any(&Source::has_steps);
   }
   if (steps) {
     SAMESEED_ASSIGN_OR_RETURN(uint32_t * flag, queue.Zeros<uint32_t>(targets.size()));
@@ -127,7 +117,7 @@ absl::Status FillDeviceMemory(absl::Span<const Task> tasks, absl::Span<void* con
   SAMESEED_RETURN_IF_ERROR(FindScales(targets, queue));
   for (const Target& target : targets) {
     if (target.task->part == Part::kScales) continue;
-    SAMESEED_RETURN_IF_ERROR(AddPieces(target, *target.task, gpu::Action::kFill, queue));
+    SAMESEED_RETURN_IF_ERROR(AddJobs(target, *target.task, gpu::Action::kFill, queue));
   }
   SAMESEED_RETURN_IF_ERROR(queue.Launch());
   for (const size_t i : copied) {
@@ -156,10 +146,10 @@ absl::StatusOr<std::vector<Checksum>> HashDeviceMemory(absl::Span<const Task> ta
   for (size_t i = 0; i < tasks.size(); ++i) {
     if (!on_gpu(tasks[i].region)) continue;
     const Piece piece = {&tasks[i], tasks[i].range};
-    gpu::Job job = gpu::JobToRead(piece);
+    gpu::Job job = gpu::JobFor(piece);
     job.bytes = static_cast<uint8_t*>(addresses[i]);
     job.sums = on_device + i;
-    SAMESEED_RETURN_IF_ERROR(queue.Add(piece, job));
+    SAMESEED_RETURN_IF_ERROR(queue.AddReading(piece, job));
   }
   std::vector<gpu::Sums> sums(tasks.size());
   SAMESEED_RETURN_IF_ERROR(queue.Download(sums.data(), on_device, sums.size() * sizeof(sums[0])));

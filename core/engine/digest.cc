@@ -33,7 +33,7 @@ std::optional<std::string> Digest(const Selection& selection,
   std::vector<DigestEntry> entries;
   for (size_t i = 0; i < selection.tasks.size(); ++i) {
     const Task& task = selection.tasks[i];
-    if (selection.sources[i].repeat) continue;
+    if (selection.origins[i].repeat) continue;
     entries.push_back({task.name, task.region.dtype, task.region.shape, checksums[i].crc64});
   }
   return Digest(std::move(entries));

@@ -17,8 +17,9 @@ constexpr uint64_t kGpuPieceElements = uint64_t{1} << 29;
 
 std::string WhyNotOnGpu(const Task& task) {
   const absl::string_view obstacle = gpu::ObstacleTo(task);
-  if (obstacle.empty() || !task.plan->computes() || task.range.size() == 0) return "";
-  const std::string label = Label(task.plan->name);
+  if (obstacle.empty() || !task.values().Any(&Source::computes) || task.range.size() == 0)
+    return "";
+  const std::string label = Label(task.plan->name());
   return absl::StrCat(label, label.empty() ? "" : ": ", "the GPU has no kernel for ", obstacle);
 }
 
@@ -36,8 +37,7 @@ bool Dispatcher::Suits(const Gpu& gpu, const Task& task, bool with_bytes) const 
 }
 
 uint64_t Dispatcher::PieceLimit(const Task& task, bool with_bytes) const {
-  // Steps cost many times what a plain element does, and a turn should stay short.
-  const uint64_t cost = task.plan->steps.empty() ? 1 : 64;
+  const uint64_t cost = task.element_cost();
   if (!with_bytes) {
     if (HashesWithoutGenerating(task)) return kMaxElements;
     for (const Gpu& gpu : gpus_) {
@@ -53,7 +53,7 @@ absl::Status Dispatcher::AllowOnCpu(const Task& task) {
   if (fallback_ == CpuFallback::kRefuse) {
     return absl::UnimplementedError(why + ", and --strict-device rules out the CPU");
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (announced_.insert(gpu::ObstacleTo(task)).second) {
     warn_(why + ", so the CPU makes this and any like it");
   }
@@ -62,7 +62,7 @@ absl::Status Dispatcher::AllowOnCpu(const Task& task) {
 
 absl::Status Dispatcher::Run(const Piece& piece, bool with_bytes,
                              const std::function<absl::Status(Backend&)>& work) {
-  if (gpus_.empty() || piece.zero || piece.range.size() == 0) return work(cpu_);
+  if (gpus_.empty() || piece.range.size() == 0) return work(cpu_);
   const bool strict = fallback_ == CpuFallback::kRefuse;
   const size_t first = turn_++;
   for (size_t i = 0; i < gpus_.size(); ++i) {
@@ -72,11 +72,11 @@ absl::Status Dispatcher::Run(const Piece& piece, bool with_bytes,
     if (status.ok()) return status;
     // The CPU says which element a step fails at. If it finds none, the GPU is at fault.
     if (absl::IsInvalidArgument(status)) SAMESEED_RETURN_IF_ERROR(work(cpu_));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (gpu.failed.exchange(true)) continue;
-    gpu.problem = std::string(status.message());
+    problems_[&gpu] = std::string(status.message());
     if (warn_) {
-      warn_(absl::StrCat(gpu.problem, "; this GPU is set aside",
+      warn_(absl::StrCat(status.message(), "; this GPU is set aside",
                          strict ? "" : " and its work is redone"));
     }
   }
@@ -112,8 +112,12 @@ std::shared_ptr<uint8_t> Dispatcher::Allocate(size_t size) const {
 
 std::vector<BackendReport> Dispatcher::Reports() const {
   std::vector<BackendReport> reports = {{cpu_.name(), true, ""}};
-  const std::lock_guard lock(mutex_);
-  for (const Gpu& gpu : gpus_) reports.push_back({gpu.backend->name(), !gpu.failed, gpu.problem});
+  const MutexLock lock(mutex_);
+  for (const Gpu& gpu : gpus_) {
+    const auto problem = problems_.find(&gpu);
+    reports.push_back(
+        {gpu.backend->name(), !gpu.failed, problem == problems_.end() ? "" : problem->second});
+  }
   return reports;
 }
 

@@ -5,14 +5,15 @@
 #include <atomic>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "core/backend/cpu/cpu_backend.h"
 #include "core/backend/gpu/gpu_backend.h"
+#include "core/base/mutex.h"
 #include "core/engine/generator.h"
 
 namespace sameseed {
@@ -59,7 +60,6 @@ class Dispatcher {
   struct Gpu {
     std::shared_ptr<GpuBackend> backend;
     std::atomic<bool> failed = false;
-    std::string problem;  // Guarded by mutex_.
   };
 
   bool Suits(const Gpu& gpu, const Task& task, bool with_bytes) const;
@@ -72,8 +72,9 @@ class Dispatcher {
   const Warn warn_;
   const CpuFallback fallback_;
   std::atomic<size_t> turn_ = 0;
-  mutable std::mutex mutex_;
-  std::set<absl::string_view> announced_;  // Guarded by mutex_.
+  mutable absl::Mutex mutex_;
+  std::set<absl::string_view> announced_ ABSL_GUARDED_BY(mutex_);
+  std::map<const Gpu*, std::string> problems_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed

@@ -89,7 +89,7 @@ Capabilities Engine::capabilities() const {
 }
 
 absl::StatusOr<std::shared_ptr<GpuBackend>> Engine::GpuAt(int ordinal) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto known = callers_gpus_.find(ordinal); known != callers_gpus_.end()) {
     return known->second;
   }

@@ -4,8 +4,8 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "core/base/mutex.h"
 #include "core/engine/dispatcher.h"
 #include "core/engine/generator.h"
 #include "core/engine/hardware.h"
@@ -64,9 +64,9 @@ class Engine final : public Generator {
   const TrustedBackends trusted_;
   Dispatcher dispatcher_;
   ThreadTeam team_;
-  std::mutex mutex_;
-  // Guarded by mutex_. Of failures, only wrong bits are kept: a GPU may have been short of memory.
-  std::map<int, absl::StatusOr<std::shared_ptr<GpuBackend>>> callers_gpus_;
+  absl::Mutex mutex_;
+  // Of failures, only wrong bits are kept: a GPU may have been short of memory.
+  std::map<int, absl::StatusOr<std::shared_ptr<GpuBackend>>> callers_gpus_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed

@@ -2,44 +2,36 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "core/base/numbers.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/expression.h"
+#include "core/spec/spec_builder.h"
 
 namespace sameseed {
 namespace {
 
 using Fields = std::vector<absl::string_view>;
 
-absl::StatusOr<TensorSpec> ParseSpec(const Fields& fields) {
-  TensorSpec spec;
-  SAMESEED_ASSIGN_OR_RETURN(spec.sequence.seed, ParseUint64(fields[0]));
-  SAMESEED_ASSIGN_OR_RETURN(spec.sequence.stream, ParseUint64(fields[1]));
-  SAMESEED_ASSIGN_OR_RETURN(spec.sequence.offset, ParseUint64(fields[2]));
-  SAMESEED_ASSIGN_OR_RETURN(spec.dtype, ParseDtype(fields[3]));
-  SAMESEED_ASSIGN_OR_RETURN(spec.scaling, ParseScaling(fields[4]));
-  SAMESEED_ASSIGN_OR_RETURN(spec.shape, ParseShape(fields[5]));
-  SAMESEED_ASSIGN_OR_RETURN(const Shape rows, ParseShape(fields[7]));
-  spec.zero_rows = SharedList(std::vector<uint64_t>(rows.begin(), rows.end()));
-  const Fields stages = absl::StrSplit(fields[8], ';');
-  SAMESEED_ASSIGN_OR_RETURN(spec.init, ParseInitializer(stages[0]));
-  std::vector<format::Program> steps;
-  for (size_t i = 1; i < stages.size(); ++i) {
-    SAMESEED_ASSIGN_OR_RETURN(steps.emplace_back(), ParseStep(stages[i]));
+absl::StatusOr<Plan> PlanOf(const Fields& fields) {
+  SpecBuilder spec;
+  size_t next = 0;
+  for (const char* field : {"seed", "stream", "offset", "dtype", "scaling", "shape"}) {
+    SAMESEED_RETURN_IF_ERROR(spec.Set(field, {fields[next++]}));
   }
-  spec.steps = SharedList(std::move(steps));
-  return spec;
+  const Fields rows = absl::StrSplit(fields[7], absl::ByAnyChar("[,]"), absl::SkipEmpty());
+  const Fields stages = absl::StrSplit(fields[8], ';');
+  SAMESEED_RETURN_IF_ERROR(spec.Set("zero_rows", rows));
+  SAMESEED_RETURN_IF_ERROR(spec.Set("init", {stages[0]}));
+  SAMESEED_RETURN_IF_ERROR(spec.Set("then", absl::MakeSpan(stages).subspan(1)));
+  return spec.Build("");
 }
 
 absl::StatusOr<KnownAnswer> ParseLine(absl::string_view line) {
   const std::pair<absl::string_view, absl::string_view> halves = absl::StrSplit(line, " -> ");
   const Fields fields = absl::StrSplit(halves.first, absl::MaxSplits(' ', 8));
   if (fields.size() != 9) return BadInput("a field is missing");
-  SAMESEED_ASSIGN_OR_RETURN(TensorSpec spec, ParseSpec(fields));
-  SAMESEED_ASSIGN_OR_RETURN(const Plan plan, MakePlan(std::move(spec)));
+  SAMESEED_ASSIGN_OR_RETURN(const Plan plan, PlanOf(fields));
   SAMESEED_ASSIGN_OR_RETURN(const SlicePattern pattern, SlicePattern::Parse(fields[6]));
-  SAMESEED_ASSIGN_OR_RETURN(const Slice slice, pattern.Of(plan.shape));
+  SAMESEED_ASSIGN_OR_RETURN(const Slice slice, pattern.Of(plan.shape()));
   KnownAnswer answer = {std::string(halves.first), {}, {}};
   AppendTasks(std::make_shared<Plan>(plan), slice, true, answer.tasks);
   const Fields sums = absl::StrSplit(halves.second, ' ', absl::SkipEmpty());

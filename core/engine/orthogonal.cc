@@ -15,9 +15,25 @@ namespace {
 constexpr uint64_t kDrawPiece = 1 << 16;
 constexpr uint64_t kDrawStep = 1 << 22;
 
-float GainOf(const Plan& plan) {
+// How many entries a step may pass over before it gives way. Short steps would cost a server turns.
+constexpr uint64_t kStepEntries = 1 << 22;
+
+float GainOf(const Source& source) {
   return InDefaultFloatEnvironment(
-      [&] { return static_cast<float>(std::get<init::Orthogonal>(plan.init).gain); });
+      [&] { return static_cast<float>(std::get<init::Orthogonal>(source.rule).gain); });
+}
+
+// One past the last column of the tall matrix that the maps read.
+uint64_t ColumnsWanted(absl::Span<const IndexMap> maps, uint64_t row_size, bool transposed) {
+  uint64_t last = 0;
+  for (const IndexMap& map : maps) {
+    uint64_t along_row = map.source % row_size;
+    for (const IndexMap::Axis& axis : map.axes)
+      along_row += (axis.size - 1) * (axis.source_stride % row_size);
+    last = std::max(last, transposed ? (map.SourceHull().end - 1) / row_size
+                                     : std::min(along_row, row_size - 1));
+  }
+  return last + 1;
 }
 
 double SumOfSquares(const float* values, uint64_t count) {
@@ -28,13 +44,13 @@ double SumOfSquares(const float* values, uint64_t count) {
 
 }  // namespace
 
-OrthogonalMatrix::OrthogonalMatrix(const Plan& plan)
-    : sequence_(plan.sequence),
-      gain_(GainOf(plan)),
-      row_size_(Elements(plan.shape) / plan.shape[0]),
-      height_(std::max(plan.shape[0], row_size_)),
-      columns_(std::min(plan.shape[0], row_size_)),
-      transposed_(plan.shape[0] < row_size_),
+OrthogonalMatrix::OrthogonalMatrix(const Source& source, absl::Span<const IndexMap> wanted)
+    : sequence_(source.sequence),
+      gain_(GainOf(source)),
+      row_size_(Elements(source.shape) / source.shape[0]),
+      height_(std::max(source.shape[0], row_size_)),
+      transposed_(source.shape[0] < row_size_),
+      columns_(ColumnsWanted(wanted, row_size_, transposed_)),
       width_(std::min<uint64_t>(columns_, kPanelWidth)),
       panels_(CeilDivide(columns_, width_)),
       entries_(nullptr, std::free),
@@ -46,14 +62,14 @@ Range OrthogonalMatrix::ColumnsOf(uint64_t panel) const {
 }
 
 template <typename Visit>
-void OrthogonalMatrix::ForEachEntry(Range global, Visit visit) const {
-  uint64_t outer = global.begin / row_size_;
-  uint64_t inner = global.begin % row_size_;
-  for (uint64_t left = global.size(); left > 0; --left) {
+void OrthogonalMatrix::ForEachEntry(Range indices, uint64_t row_size, Visit visit) const {
+  uint64_t outer = indices.begin / row_size;
+  uint64_t inner = indices.begin % row_size;
+  for (uint64_t left = indices.size(); left > 0; --left) {
     const uint64_t row = transposed_ ? inner : outer;
     const uint64_t column = transposed_ ? outer : inner;
     visit(Panel(column / kPanelWidth)[row * width_ + column % kPanelWidth], column);
-    if (++inner == row_size_) {
+    if (++inner == row_size) {
       inner = 0;
       ++outer;
     }
@@ -63,10 +79,12 @@ void OrthogonalMatrix::ForEachEntry(Range global, Visit visit) const {
 absl::Status OrthogonalMatrix::Step(CpuBackend& cpu, ThreadTeam& team) {
   return InDefaultFloatEnvironment([&]() -> absl::Status {
     if (stage_ == Stage::kDraw) return Draw(cpu, team);
-    if (stage_ == Stage::kFactor) {
-      Factor(cpu.kernels(), team);
-    } else {
-      Form(cpu.kernels(), team);
+    if (chores_.empty() && stage_ == Stage::kFactor) QueueFactor(cpu.kernels(), team);
+    if (chores_.empty()) QueueForm(cpu.kernels(), team);
+    for (uint64_t entries = 0; !chores_.empty() && entries < kStepEntries;
+         entries += panel_size()) {
+      chores_.front()();
+      chores_.pop_front();
     }
     return absl::OkStatus();
   });
@@ -83,21 +101,24 @@ absl::Status OrthogonalMatrix::Draw(CpuBackend& cpu, ThreadTeam& team) {
     std::fill_n(Panel(panels_ - 1), panel_size(), 0.0F);  // It may have columns to spare.
   }
   TensorSpec spec;
-  spec.shape = {height_ * columns_};
+  spec.shape = {transposed_ ? columns_ : height_, row_size_};
   spec.init = init::Normal();
   spec.sequence = sequence_;
-  SAMESEED_ASSIGN_OR_RETURN(const std::vector<Task> tasks, TasksFor(spec));
+  SAMESEED_ASSIGN_OR_RETURN(Plan normals, Plan::Make(spec));
+  const uint64_t row_size = transposed_ ? row_size_ : columns_;
+  const Task task =
+      TaskOf(std::make_shared<Plan>(std::move(normals)), {{0, spec.shape[0]}, {0, row_size}});
   const Range step = {drawn_, std::min(drawn_ + kDrawStep, height_ * columns_)};
   drawn_ = step.end;
   if (drawn_ == height_ * columns_) stage_ = Stage::kFactor;
   return team.ForEach(CeilDivide(step.size(), kDrawPiece), [&](size_t index) {
     const uint64_t begin = step.begin + index * kDrawPiece;
-    const Piece piece = {
-        tasks.data(), {begin, std::min(begin + kDrawPiece, step.end)}, false, {}, {}};
+    const Piece piece = {&task, {begin, std::min(begin + kDrawPiece, step.end)}};
     std::vector<float> values(piece.range.size());
     SAMESEED_RETURN_IF_ERROR(cpu.Fill(piece, reinterpret_cast<uint8_t*>(values.data()), nullptr));
     const float* next = values.data();
-    ForEachEntry(piece.range, [&](float& entry, uint64_t /*column*/) { entry = *next++; });
+    ForEachEntry(piece.range, row_size,
+                 [&](float& entry, uint64_t /*column*/) { entry = *next++; });
     return absl::OkStatus();
   });
 }
@@ -132,63 +153,91 @@ void OrthogonalMatrix::Reflect(const CpuKernels& kernels, uint64_t panel,
   }
 }
 
-void OrthogonalMatrix::ReflectPanels(const CpuKernels& kernels, ThreadTeam& team,
-                                     uint64_t first_panel, absl::Span<const Reflector> reflectors) {
-  const auto reflect = [&](size_t index) {
-    Reflect(kernels, first_panel + index, reflectors);
-    return absl::OkStatus();
-  };
-  team.ForEach(panels_ - first_panel, reflect).IgnoreError();
+// Applies the current panel's reflections to the panels from `first_panel` on.
+void OrthogonalMatrix::QueueReflections(const CpuKernels& kernels, ThreadTeam& team,
+                                        uint64_t first_panel) {
+  const uint64_t count = ColumnsOf(panel_).size();
+  const uint64_t reflectors_at_once = std::clamp<uint64_t>(2 * kStepEntries / height_, 1, count);
+  const uint64_t panels_at_once = team.size() * CeilDivide(4 * kStepEntries, panel_size());
+  for (uint64_t panel = first_panel; panel < panels_; panel += panels_at_once) {
+    for (uint64_t first = 0; first < count; first += reflectors_at_once) {
+      chores_.emplace_back([=, this, &kernels, &team] {
+        const auto reflect = [&](size_t index) {
+          Reflect(kernels, panel + index,
+                  absl::MakeSpan(reflectors_).subspan(first, reflectors_at_once));
+          return absl::OkStatus();
+        };
+        team.ForEach(std::min(panels_at_once, panels_ - panel), reflect).IgnoreError();
+      });
+    }
+  }
+}
+
+void OrthogonalMatrix::QueueRows(Range rows, const std::function<void(Range)>& work) {
+  for (uint64_t first = rows.begin; first < rows.end; first += kStepEntries / width_) {
+    const Range some = {first, std::min(first + kStepEntries / width_, rows.end)};
+    chores_.emplace_back([work, some] { work(some); });
+  }
 }
 
 // Finds one panel's reflections, applies them to the later panels, and keeps their vectors in the
 // place of its columns, since R is not wanted.
-void OrthogonalMatrix::Factor(const CpuKernels& kernels, ThreadTeam& team) {
+void OrthogonalMatrix::QueueFactor(const CpuKernels& kernels, ThreadTeam& team) {
   const Range columns = ColumnsOf(panel_);
-  std::vector<Reflector> reflectors;
+  reflectors_.clear();
   for (uint64_t column = columns.begin; column < columns.end; ++column) {
-    reflectors.push_back(MakeReflector(column));
-    Reflect(kernels, panel_, {&reflectors.back(), 1});
+    chores_.emplace_back([this, column] { reflectors_.push_back(MakeReflector(column)); });
+    chores_.emplace_back([this, &kernels] { Reflect(kernels, panel_, {&reflectors_.back(), 1}); });
   }
-  ReflectPanels(kernels, team, panel_ + 1, reflectors);
-  for (uint64_t row = columns.begin; row < height_; ++row) {
-    for (uint64_t column = columns.begin; column < columns.end; ++column) {
-      Panel(panel_)[row * width_ + column - columns.begin] = Vector(column)[row];
+  QueueReflections(kernels, team, panel_ + 1);
+  QueueRows({columns.begin, height_}, [this, columns](Range rows) {
+    for (uint64_t row = rows.begin; row < rows.end; ++row) {
+      for (uint64_t column = columns.begin; column < columns.end; ++column) {
+        Panel(panel_)[row * width_ + column - columns.begin] = Vector(column)[row];
+      }
     }
-  }
-  if (panel_ + 1 == panels_) {
-    stage_ = Stage::kForm;
-  } else {
-    ++panel_;
-  }
+  });
+  chores_.emplace_back([this] {
+    if (panel_ + 1 == panels_) {
+      stage_ = Stage::kForm;
+    } else {
+      ++panel_;
+    }
+  });
 }
 
 // Replaces one panel by columns of the identity, and applies its reflections, last first, to it and
 // to the later panels.
-void OrthogonalMatrix::Form(const CpuKernels& kernels, ThreadTeam& team) {
+void OrthogonalMatrix::QueueForm(const CpuKernels& kernels, ThreadTeam& team) {
   const Range columns = ColumnsOf(panel_);
-  float* panel = Panel(panel_);
-  for (uint64_t row = columns.begin; row < height_; ++row) {
-    for (uint64_t column = columns.begin; column < columns.end; ++column) {
-      Vector(column)[row] = panel[row * width_ + column - columns.begin];
+  QueueRows({0, height_}, [this, columns](Range rows) {
+    float* panel = Panel(panel_);
+    for (uint64_t row = std::max(rows.begin, columns.begin); row < rows.end; ++row) {
+      for (uint64_t column = columns.begin; column < columns.end; ++column) {
+        Vector(column)[row] = panel[row * width_ + column - columns.begin];
+      }
     }
-  }
-  std::fill_n(panel, panel_size(), 0.0F);
-  std::vector<Reflector> reflectors;
-  for (uint64_t column = columns.end; column-- > columns.begin;) {
-    panel[column * width_ + column - columns.begin] = 1;
-    reflectors.push_back({Vector(column) + columns.begin, taus_[column]});
-  }
-  ReflectPanels(kernels, team, panel_, reflectors);
-  if (panel_ == 0) {
-    stage_ = Stage::kDone;
-  } else {
-    --panel_;
-  }
+    std::fill(panel + rows.begin * width_, panel + rows.end * width_, 0.0F);
+  });
+  chores_.emplace_back([this, columns] {
+    reflectors_.clear();
+    for (uint64_t column = columns.end; column-- > columns.begin;) {
+      Panel(panel_)[column * width_ + column - columns.begin] = 1;
+      reflectors_.push_back({Vector(column) + columns.begin, taus_[column]});
+    }
+  });
+  QueueReflections(kernels, team, panel_);
+  chores_.emplace_back([this] {
+    if (panel_ == 0) {
+      stage_ = Stage::kDone;
+    } else {
+      --panel_;
+    }
+  });
 }
 
-void OrthogonalMatrix::Read(Range global, float* out) const {
-  ForEachEntry(global, [&](float entry, uint64_t column) {
+void OrthogonalMatrix::Read(Range indices, float* out) const {
+  ForEachEntry(indices, row_size_, [&](float entry, uint64_t column) {
     *out++ = format::Clamp(entry, -1, 1) * factors_[column] + 0.0F;
   });
 }

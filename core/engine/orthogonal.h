@@ -3,32 +3,30 @@
 //
 // docs/format.md writes the algorithm one column at a time. Here the columns are stored in panels
 // that fit the cache, and panels are reflected in parallel. Every column still meets the same
-// reflections in the same order, so the bits are those of the written algorithm.
+// reflections in the same order, so the bits are those of the written algorithm. No column
+// depends on a later one, so those after the last that is wanted are left out.
 #ifndef SAMESEED_CORE_ENGINE_ORTHOGONAL_H_
 #define SAMESEED_CORE_ENGINE_ORTHOGONAL_H_
 
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <memory>
 #include <vector>
 
-#include "core/backend/cpu/cpu_backend.h"
-#include "core/engine/parallel.h"
+#include "core/engine/tables.h"
 
 namespace sameseed {
 
-class OrthogonalMatrix final : public DenseValues {
+class OrthogonalMatrix final : public TableMaker {
  public:
-  // The plan is orthogonal and has elements.
-  explicit OrthogonalMatrix(const Plan& plan);
+  // The source is orthogonal. Only the elements that `wanted` take from it may be read.
+  OrthogonalMatrix(const Source& source, absl::Span<const IndexMap> wanted);
 
-  uint64_t memory_needed() const { return (panels_ + 1) * panel_size() * sizeof(float); }
-  bool done() const { return stage_ == Stage::kDone; }
-
-  // Does the next part of the work, so that a caller can stop or take turns in between.
-  absl::Status Step(CpuBackend& cpu, ThreadTeam& team);
-
-  // Once done.
-  void Read(Range global, float* out) const override;
+  uint64_t memory_needed() const override { return (panels_ + 1) * panel_size() * sizeof(float); }
+  bool done() const override { return stage_ == Stage::kDone && chores_.empty(); }
+  absl::Status Step(CpuBackend& cpu, ThreadTeam& team) override;
+  void Read(Range indices, float* out) const override;
 
  private:
   enum class Stage : uint8_t { kDraw, kFactor, kForm, kDone };
@@ -38,25 +36,26 @@ class OrthogonalMatrix final : public DenseValues {
   float* Vector(uint64_t column) const { return Panel(panels_) + column % width_ * height_; }
   Range ColumnsOf(uint64_t panel) const;
 
-  // Calls visit(entry, column) for the entries behind these elements of the tensor.
+  // Calls visit(entry, column) for the entries behind some elements of the tensor's first rows,
+  // each cut to `row_size`.
   template <typename Visit>
-  void ForEachEntry(Range global, Visit visit) const;
+  void ForEachEntry(Range indices, uint64_t row_size, Visit visit) const;
 
   absl::Status Draw(CpuBackend& cpu, ThreadTeam& team);
-  void Factor(const CpuKernels& kernels, ThreadTeam& team);
-  void Form(const CpuKernels& kernels, ThreadTeam& team);
+  void QueueFactor(const CpuKernels& kernels, ThreadTeam& team);
+  void QueueForm(const CpuKernels& kernels, ThreadTeam& team);
+  void QueueReflections(const CpuKernels& kernels, ThreadTeam& team, uint64_t first_panel);
+  void QueueRows(Range rows, const std::function<void(Range)>& work);
   Reflector MakeReflector(uint64_t column);
   void Reflect(const CpuKernels& kernels, uint64_t panel, absl::Span<const Reflector> reflectors);
-  void ReflectPanels(const CpuKernels& kernels, ThreadTeam& team, uint64_t first_panel,
-                     absl::Span<const Reflector> reflectors);
 
   const format::Sequence sequence_;
   const float gain_;
   const uint64_t row_size_;  // Of the tensor.
   const uint64_t height_;    // Of the tall matrix: the tensor, or else its transpose.
-  const uint64_t columns_;
   const bool transposed_;
-  const uint64_t width_;  // Of a panel.
+  const uint64_t columns_;  // Of those, as many as are wanted.
+  const uint64_t width_;    // Of a panel.
   const uint64_t panels_;
 
   // The panels, then room for the reflection vectors of one of them.
@@ -66,6 +65,9 @@ class OrthogonalMatrix final : public DenseValues {
   Stage stage_ = Stage::kDraw;
   uint64_t drawn_ = 0;
   uint64_t panel_ = 0;
+  std::vector<Reflector> reflectors_;  // Of that panel.
+  // What is left of the work on that panel, in parts that are short however tall the matrix is.
+  std::deque<std::function<void()>> chores_;
 };
 
 }  // namespace sameseed

@@ -1,11 +1,13 @@
 #include "core/engine/parallel.h"
 
+#include <pthread.h>
 #include <tbb/global_control.h>
 #include <tbb/info.h>
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <atomic>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +21,13 @@
 
 namespace sameseed {
 namespace {
+
+// oneTBB's state does not survive fork: its workers are gone, and may have held its locks. So a
+// child never touches it, if its parent had.
+std::atomic<bool> tbb_in_use = false;
+std::atomic<bool> tbb_broken = false;
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { tbb_broken = tbb_in_use.load(); });
 
 std::string ReadOrEmpty(const std::string& path) { return ReadSmallFile(path).value_or(""); }
 
@@ -70,17 +79,23 @@ struct ThreadTeam::Arena {
 };
 
 ThreadTeam::ThreadTeam(int threads) : size_(threads) {
-  if (threads == 1) return;
+  if (size() == 1) return;
   arena_.reset(new Arena{std::nullopt, tbb::task_arena(threads)});
   if (threads > tbb::info::default_concurrency()) {
+    tbb_in_use = true;
     arena_->permit.emplace(tbb::global_control::max_allowed_parallelism, threads);
   }
 }
 
-ThreadTeam::~ThreadTeam() = default;
+ThreadTeam::~ThreadTeam() {
+  if (tbb_broken) std::ignore = arena_.release();
+}
+
+int ThreadTeam::size() const { return tbb_broken ? 1 : size_; }
 
 void ThreadTeam::Enter(const std::function<void()>& work) {
-  if (arena_ == nullptr) return work();
+  if (size() == 1) return work();
+  tbb_in_use = true;
   arena_->arena.execute(work);
 }
 
@@ -89,7 +104,7 @@ absl::Status ThreadTeam::ForEach(size_t count, const std::function<absl::Status(
   const auto run = [&](size_t index) {
     results[index] = InDefaultFloatEnvironment([&] { return work(index); });
   };
-  if (count <= 1 || arena_ == nullptr) {
+  if (count <= 1 || size() == 1) {
     for (size_t index = 0; index < count; ++index) run(index);
   } else {
     // Isolated, so that a thread waiting here never picks up the outer work that is waiting for it.

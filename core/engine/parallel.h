@@ -23,7 +23,8 @@ class ThreadTeam {
   explicit ThreadTeam(int threads);
   ~ThreadTeam();
 
-  int size() const { return size_; }
+  // 1 in the child of a fork, if its parent had run any team on several threads.
+  int size() const;
 
   // Runs `work` on this thread, with the others ready to help with oneTBB's algorithms.
   void Enter(const std::function<void()>& work);

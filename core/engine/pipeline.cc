@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 
 #include "core/base/arithmetic.h"
+#include "core/base/mutex.h"
 #include "core/base/status.h"
 #include "core/engine/cursor.h"
 
@@ -104,13 +104,13 @@ class Pipeline {
 
   void Deliver(Work& work) {
     if (work.status.ok()) work.status = work.batch.WriteTo(*sink_, work.buffer.get());
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     idle_buffers_.push_back(std::move(work.buffer));
   }
 
   // The most recently used buffer is the likeliest to be in this core's cache.
   std::shared_ptr<uint8_t> TakeBuffer() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (idle_buffers_.empty()) return dispatcher_.Allocate(std::min(kBufferBytes, total_));
     std::shared_ptr<uint8_t> buffer = std::move(idle_buffers_.back());
     idle_buffers_.pop_back();
@@ -129,8 +129,8 @@ class Pipeline {
   std::atomic<bool> stopped_ = false;
   absl::Status status_;
   uint64_t done_ = 0;
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<uint8_t>> idle_buffers_;
+  absl::Mutex mutex_;
+  std::vector<std::shared_ptr<uint8_t>> idle_buffers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include "core/base/float_environment.h"
 #include "core/base/status.h"
-#include "core/engine/pieces.h"
 
 namespace sameseed {
 namespace {
@@ -20,53 +19,51 @@ uint64_t StartOfBand(const format::GroupGrid& grid, uint64_t band) {
 }
 
 // The elements of a slice that lie in these bands.
-Range ElementsOf(const Plan& plan, const Slice& slice, Range bands) {
-  const uint64_t elements = Elements(slice);
-  if (elements == 0 || plan.scaling == Scaling::kTensor) return {0, elements};
-  const format::GroupGrid grid = GridOf(plan, slice);
-  return {StartOfBand(grid, bands.begin), StartOfBand(grid, bands.end)};
+Range ElementsOf(const Task& task, Range bands) {
+  const format::GroupGrid grid = task.grid();
+  const uint64_t elements = Elements(task.slice);
+  if (elements == 0) return {};
+  return {StartOfBand(grid, bands.begin), std::min(StartOfBand(grid, bands.end), elements)};
 }
 
 }  // namespace
 
 ScaleWindow::ScaleWindow(const Task& task, uint64_t position) {
-  const Plan& plan = *task.plan;
   std::vector<Task> whole;
-  AppendTasks(task.plan, WholeGroups(plan, task.slice), false, whole);
+  AppendTasks(task.plan, task.reach(), false, whole);
   // An empty slice has no grid, but may have scales: that of the tensor, or those of empty rows.
-  const format::GroupGrid grid =
-      Elements(task.slice) == 0 ? format::GroupGrid() : GridOf(plan, task.slice);
+  const format::GroupGrid grid = task.grid();
   const uint64_t group = task.part == Part::kScales ? position : GroupAt(grid, position).group;
   const uint64_t across = grid.groups_across;
   const uint64_t each = std::max<uint64_t>(kWindowGroups / across, 1);
   const uint64_t first = group / across / each * each;
   const Range bands = {first, std::min(first + each, whole[1].range.size() / across)};
   groups_ = {bands.begin * across, bands.end * across};
-  values_ = ElementsOf(plan, task.slice, bands);
+  values_ = ElementsOf(task, bands);
   search_ = std::move(whole[0]);
-  search_.range = ElementsOf(plan, search_.slice, bands);
+  search_.range = ElementsOf(search_, bands);
   amax_ = std::vector<std::atomic<uint32_t>>(groups_.size());
 }
 
 uint64_t ScaleWindow::MemoryNeeded(const Task& task) {
-  std::vector<Task> parts;
-  AppendTasks(task.plan, task.slice, false, parts);
-  const Slice& groups = parts[1].region.slice;
+  const Slice groups = TaskOf(task.plan, task.slice, Part::kScales).region.slice;
   const uint64_t most = std::max(kWindowGroups, groups.empty() ? 0 : groups.back().size());
   // Magnitudes and scales, beside the scales of the window before.
   return std::min(Elements(groups), most) * 3 * sizeof(float);
 }
 
-absl::Status ScaleWindow::Step(Dispatcher& dispatcher, ThreadTeam& team,
-                               const std::shared_ptr<const DenseValues>& dense) {
+absl::Status ScaleWindow::Step(Dispatcher& dispatcher, ThreadTeam& team, Tables& tables) {
   std::vector<Piece> pieces;
   Range left = search_.range;
   const uint64_t limit = dispatcher.PieceLimit(search_, false);
   while (left.size() > 0 && pieces.size() < kPiecesForEachThread * team.size()) {
-    Piece piece = NextPiece(search_, left, limit);
-    piece.dense = dense;
+    Piece piece = Piece::First(search_, left, limit);
+    if (!tables.Supply(piece)) {
+      if (pieces.empty()) return tables.Step(dispatcher.cpu(), team);
+      break;
+    }
     left.begin = piece.range.end;
-    if (!piece.zero) pieces.push_back(std::move(piece));
+    pieces.push_back(std::move(piece));
   }
   const AmaxTable table = {groups_.begin, absl::MakeSpan(amax_)};
   SAMESEED_RETURN_IF_ERROR(team.ForEach(
@@ -80,7 +77,7 @@ absl::Status ScaleWindow::Step(Dispatcher& dispatcher, ThreadTeam& team,
   InDefaultFloatEnvironment([&] {
     for (const std::atomic<uint32_t>& amax : amax_) {
       scales->values.push_back(
-          ScaleFor(*Info(search_.plan->dtype).narrow, format::BitCast<float>(amax.load())));
+          ScaleFor(*Info(search_.encoding().dtype).narrow, format::BitCast<float>(amax.load())));
     }
   });
   scales_ = std::move(scales);

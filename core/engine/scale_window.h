@@ -8,6 +8,7 @@
 
 #include "core/engine/dispatcher.h"
 #include "core/engine/parallel.h"
+#include "core/engine/tables.h"
 
 namespace sameseed {
 
@@ -26,8 +27,7 @@ class ScaleWindow {
   bool done() const { return scales_ != nullptr; }
 
   // Does the next part of the work, so that a caller can stop or take turns in between.
-  absl::Status Step(Dispatcher& dispatcher, ThreadTeam& team,
-                    const std::shared_ptr<const DenseValues>& dense);
+  absl::Status Step(Dispatcher& dispatcher, ThreadTeam& team, Tables& tables);
 
   // Once done.
   const std::shared_ptr<const Scales>& scales() const { return scales_; }

@@ -15,12 +15,12 @@ constexpr size_t kMostAtOnce = 1 << 16;
 // Every floating-point dtype holds only values that are also f32 values.
 void DecodeFloats(const DtypeInfo& info, const uint8_t* bytes, absl::Span<float> values) {
   if (info.dtype == Dtype::kF32) {
-    std::memcpy(values.data(), bytes, values.size() * info.size);
+    std::memcpy(values.data(), bytes, values.size() * sizeof(float));
   } else if (info.narrow == nullptr) {
     for (size_t i = 0; i < values.size(); ++i) {
-      values[i] = static_cast<float>(DecodeElement(info.dtype, bytes + i * info.size));
+      values[i] = static_cast<float>(DecodeElement(info.dtype, bytes, i));
     }
-  } else if (const format::NarrowFloat type = *info.narrow; info.size == 2) {
+  } else if (const format::NarrowFloat type = *info.narrow; info.bits == 16) {
     for (size_t i = 0; i < values.size(); ++i) {
       values[i] = Widen(type, bytes[2 * i] | bytes[2 * i + 1] << 8);
     }
@@ -60,18 +60,23 @@ StatisticsSink::StatisticsSink(absl::Span<const Task> tasks, uint32_t bins)
   for (Statistics& result : results_) result.histogram.resize(bins);
 }
 
+std::vector<Statistics> StatisticsSink::Take() {
+  const MutexLock lock(mutex_);
+  return std::move(results_);
+}
+
 absl::Status StatisticsSink::Write(size_t task, uint64_t /*offset*/,
                                    absl::Span<const uint8_t> bytes) {
   return InDefaultFloatEnvironment([&]() -> absl::Status {
     const DtypeInfo& info = Info(tasks_[task].region.dtype);
     std::vector<float> floats;
     std::vector<int64_t> integers;
-    for (size_t at = 0; at < bytes.size(); at += kMostAtOnce * info.size) {
-      const size_t count = std::min(kMostAtOnce, (bytes.size() - at) / info.size);
+    for (size_t at = 0; at < bytes.size(); at += BytesOf(info.dtype, kMostAtOnce)) {
+      const size_t count = std::min(kMostAtOnce, ElementsIn(info.dtype, bytes.size() - at));
       if (info.is_integer()) {
         integers.resize(count);
         for (size_t i = 0; i < count; ++i) {
-          integers[i] = DecodeInteger(info.dtype, &bytes[at + i * info.size]);
+          integers[i] = DecodeInteger(info.dtype, &bytes[at], i);
         }
         Add<int64_t>(task, integers);
       } else {
@@ -86,17 +91,19 @@ absl::Status StatisticsSink::Write(size_t task, uint64_t /*offset*/,
 
 template <typename T>
 void StatisticsSink::Add(size_t task, absl::Span<const T> values) {
-  Statistics& result = results_[task];
   if (second_pass_) {
+    MutexLock lock(mutex_);
+    Statistics& result = results_[task];
     const auto bins = static_cast<int32_t>(result.histogram.size());
     const double min = result.min;
     const double density = result.max > min ? bins / (result.max - min) : 0;
+    lock.Unlock();
     std::vector<uint32_t> counts(bins);
     for (const T value : values) {
       const auto bin = static_cast<int32_t>((static_cast<double>(value) - min) * density);
       ++counts[std::clamp(bin, 0, bins - 1)];
     }
-    const std::lock_guard lock(mutex_);
+    lock.Relock();
     for (int32_t bin = 0; bin < bins; ++bin) result.histogram[bin] += counts[bin];
     return;
   }
@@ -112,7 +119,8 @@ void StatisticsSink::Add(size_t task, absl::Span<const T> values) {
   auto moments = std::make_unique<ExactMoments>();
   moments->Add(values);
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
+  Statistics& result = results_[task];
   result.min = result.count == 0 ? min : std::min(result.min, min);
   result.max = result.count == 0 ? max : std::max(result.max, max);
   if (result.count > 0) moments->Add(*moments_[task]);
@@ -126,8 +134,8 @@ void StatisticsSink::Add(size_t task, absl::Span<const T> values) {
 }
 
 std::optional<double> ExpectedStd(const Task& task) {
-  const Plan& plan = *task.plan;
-  if (!plan.steps.empty() || plan.scaling != Scaling::kNone || task.range.size() == 0) {
+  const TensorSpec& spec = task.plan->spec();
+  if (!spec.steps.empty() || task.encoding().scaled() || task.range.size() == 0) {
     return std::nullopt;
   }
   using Result = std::optional<double>;
@@ -138,12 +146,12 @@ std::optional<double> ExpectedStd(const Task& task) {
       [](const init::TruncatedNormal& t) -> Result { return TruncatedStd(t); },
       [](const init::Constant&) -> Result { return 0.0; },
       [&](const init::Orthogonal& o) -> Result {
-        const uint64_t longer = std::max(plan.shape[0], Elements(plan.shape) / plan.shape[0]);
+        const uint64_t longer = std::max(spec.shape[0], Elements(spec.shape) / spec.shape[0]);
         return std::abs(o.gain) / std::sqrt(static_cast<double>(longer));
       },
       [](const auto&) -> Result { return std::nullopt; },
   };
-  return InDefaultFloatEnvironment([&] { return std::visit(of, plan.init); });
+  return InDefaultFloatEnvironment([&] { return std::visit(of, spec.init); });
 }
 
 }  // namespace sameseed

@@ -3,10 +3,10 @@
 #define SAMESEED_CORE_ENGINE_STATISTICS_H_
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "core/base/mutex.h"
 #include "core/engine/exact_moments.h"
 #include "core/engine/generator.h"
 
@@ -23,7 +23,7 @@ class StatisticsSink final : public Sink {
   absl::Status Write(size_t task, uint64_t offset, absl::Span<const uint8_t> bytes) override;
 
   void StartHistograms() { second_pass_ = true; }
-  std::vector<Statistics> Take() { return std::move(results_); }
+  std::vector<Statistics> Take();
 
  private:
   template <typename T>
@@ -31,9 +31,10 @@ class StatisticsSink final : public Sink {
 
   const absl::Span<const Task> tasks_;
   bool second_pass_ = false;
-  std::mutex mutex_;
-  std::vector<Statistics> results_;
-  std::vector<std::unique_ptr<ExactMoments>> moments_;  // Only of tasks that are under way.
+  absl::Mutex mutex_;
+  std::vector<Statistics> results_ ABSL_GUARDED_BY(mutex_);
+  // Null, except for tasks that are under way.
+  std::vector<std::unique_ptr<ExactMoments>> moments_ ABSL_GUARDED_BY(mutex_);
 };
 
 // The std that a plan's initializer aims at, where nothing but rounding comes between that and the

@@ -32,7 +32,8 @@ void AddSpecChanges(const std::string& name, const Entry& expected, const Entry&
   }
   const auto before = LockFields(*expected.task->plan, name, std::nullopt);
   const auto after = LockFields(*actual.task->plan, name, std::nullopt);
-  const bool both_draw = expected.task->plan->draws_words() && actual.task->plan->draws_words();
+  const bool both_draw = expected.task->values().Any(&Source::draws_words) &&
+                         actual.task->values().Any(&Source::draws_words);
   for (size_t i = 0; i < before.size(); ++i) {
     const absl::string_view field = before[i].first;
     if (before[i].second == after[i].second || field == "shape" || field == "dtype") continue;
@@ -101,7 +102,7 @@ void FindRenames(const Inventory& expected, const Inventory& actual,
   }
   absl::flat_hash_map<Key, const std::string*> random_tensors;
   for (const auto& [name, entry] : expected.entries) {
-    if (entry.task != nullptr && entry.task->plan->random)
+    if (entry.task != nullptr && entry.task->values().Any(&Source::distribution))
       random_tensors.emplace(Contents(entry), &name);
   }
   for (Difference& difference : differences) {
@@ -153,7 +154,7 @@ absl::StatusOr<Comparison> Compare(const Inventory& expected, const Inventory& a
       ++comparison.matching;
       continue;
     }
-    to_explain += Elements(entry.shape) * Info(entry.dtype).size;
+    to_explain += BytesOf(entry.dtype, Elements(entry.shape));
     differences.push_back(std::move(difference));
   }
   std::sort(differences.begin(), differences.end(),
@@ -165,7 +166,7 @@ absl::StatusOr<Comparison> Compare(const Inventory& expected, const Inventory& a
     const Entry& entry = expected.entries.at(difference.name);
     SAMESEED_RETURN_IF_ERROR(
         Explain(entry, actual.entries.at(difference.name), generator, difference));
-    explained += Elements(entry.shape) * Info(entry.dtype).size;
+    explained += BytesOf(entry.dtype, Elements(entry.shape));
     if (progress) SAMESEED_RETURN_IF_ERROR(progress(explained, to_explain));
   }
   if (!differences.empty()) FindRenames(expected, actual, differences);

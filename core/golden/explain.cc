@@ -5,9 +5,9 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
-#include <mutex>
 
 #include "core/base/float_environment.h"
+#include "core/base/mutex.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
@@ -49,20 +49,21 @@ class Differ final : public Sink {
 
   absl::Status Write(size_t /*task*/, uint64_t offset, absl::Span<const uint8_t> bytes) override {
     const Entry& other = given_expected_ ? actual_ : expected_;
-    const size_t size = Info(given_expected_ ? expected_.dtype : actual_.dtype).size;
-    const Range range = {offset / size, (offset + bytes.size()) / size};
-    std::vector<uint8_t> read(range.size() * Info(other.dtype).size);
+    const Dtype dtype = given_expected_ ? expected_.dtype : actual_.dtype;
+    const Range range = {ElementsIn(dtype, offset), ElementsIn(dtype, offset + bytes.size())};
+    std::vector<uint8_t> read(BytesOf(other.dtype, range.size()));
     SAMESEED_RETURN_IF_ERROR(other.stored->Read(range, read.data()));
     const Findings findings = InDefaultFloatEnvironment([&] {
       return given_expected_ ? Scan(range, bytes.data(), read.data())
                              : Scan(range, read.data(), bytes.data());
     });
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     all_.Merge(findings);
     return absl::OkStatus();
   }
 
   void Report(Difference& difference) const {
+    const MutexLock lock(mutex_);
     const std::string from = expected_.TypeName();
     const std::string to = actual_.TypeName();
     if (all_.changes.count > 0 && expected_.shape == actual_.shape) {
@@ -117,8 +118,8 @@ class Differ final : public Sink {
   }
 
   Findings Scan(Range range, const uint8_t* expected, const uint8_t* actual) const {
-    const size_t expected_size = Info(expected_.dtype).size;
-    const size_t actual_size = Info(actual_.dtype).size;
+    const size_t expected_size = BytesOf(expected_.dtype, 1);
+    const size_t actual_size = BytesOf(actual_.dtype, 1);
     Findings found;
     for (uint64_t i = range.begin; i < range.end;
          ++i, expected += expected_size, actual += actual_size) {
@@ -146,19 +147,18 @@ class Differ final : public Sink {
   const Entry& actual_;
   const bool given_expected_;
   const bool transposable_;
-  std::mutex mutex_;
-  Findings all_;
+  mutable absl::Mutex mutex_;
+  Findings all_ ABSL_GUARDED_BY(mutex_);
 };
 
 absl::Status Feed(const Entry& entry, Generator& generator, Sink& sink) {
   if (entry.task != nullptr) return generator.Generate({entry.task, 1}, &sink, nullptr).status();
-  const size_t size = Info(entry.dtype).size;
   std::vector<uint8_t> bytes;
   for (uint64_t first = 0; first < Elements(entry.shape); first += format::kChunkElements) {
     const Range range = {first, std::min(first + format::kChunkElements, Elements(entry.shape))};
-    bytes.resize(range.size() * size);
+    bytes.resize(BytesOf(entry.dtype, range.size()));
     SAMESEED_RETURN_IF_ERROR(entry.stored->Read(range, bytes.data()));
-    SAMESEED_RETURN_IF_ERROR(sink.Write(0, first * size, bytes));
+    SAMESEED_RETURN_IF_ERROR(sink.Write(0, BytesOf(entry.dtype, first), bytes));
   }
   return absl::OkStatus();
 }
@@ -170,12 +170,10 @@ absl::StatusOr<bool> IsModelInOtherDtype(const Entry& model, const Entry& stored
       model.shape != stored.shape) {
     return false;
   }
-  TensorSpec spec = *model.task->plan;
-  spec.dtype = stored.dtype;
-  spec.scaling = Scaling::kNone;
-  const absl::StatusOr<std::vector<Task>> tasks = TasksFor(std::move(spec));
-  if (!tasks.ok()) return false;
-  SAMESEED_ASSIGN_OR_RETURN(const auto checksums, generator.Generate(*tasks, nullptr, nullptr));
+  const absl::StatusOr<Plan> plan = model.task->plan->Encoded({stored.dtype});
+  if (!plan.ok()) return false;
+  const Task task = TaskOf(std::make_shared<Plan>(*plan), model.task->slice);
+  SAMESEED_ASSIGN_OR_RETURN(const auto checksums, generator.Generate({task}, nullptr, nullptr));
   return checksums[0].crc64 == stored.crc64;
 }
 

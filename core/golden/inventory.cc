@@ -16,57 +16,57 @@ constexpr uint64_t kBlockBytes = 256 << 10;
 constexpr uint64_t kJobBytes = 8 << 20;
 
 struct HashJob {
-  const StoredTensor::Part* part;
+  const StoredTensor::FileSlice* slice;
   Range range;
   Checksum* total;
   Checksum checksum;
 };
 
 absl::Status Hash(HashJob& job) {
-  const uint64_t block = kBlockBytes / Info(job.part->region.dtype).size;
+  const uint64_t block = ElementsIn(job.slice->region.dtype, kBlockBytes);
   thread_local std::vector<uint8_t> bytes(kBlockBytes);
-  Hasher hasher(job.part->region, job.range.begin);
+  Hasher hasher(job.slice->region, job.range.begin);
   for (uint64_t first = job.range.begin; first < job.range.end; first += block) {
     const Range range = {first, std::min(first + block, job.range.end)};
-    SAMESEED_RETURN_IF_ERROR(job.part->Read(range, bytes.data()));
+    SAMESEED_RETURN_IF_ERROR(job.slice->Read(range, bytes.data()));
     hasher.Update(bytes.data(), range.size());
   }
   job.checksum = hasher.Finish();
   return absl::OkStatus();
 }
 
-// One checksum for each part of each tensor, in order.
-absl::StatusOr<std::vector<Checksum>> HashParts(const WeightFiles& files, ThreadTeam& team,
-                                                const Progress& progress) {
-  std::vector<const StoredTensor::Part*> parts;
+// One checksum for each slice of each tensor, in order.
+absl::StatusOr<std::vector<Checksum>> HashSlices(const WeightFiles& files, ThreadTeam& team,
+                                                 const Progress& progress) {
+  std::vector<const StoredTensor::FileSlice*> slices;
   uint64_t total = 0;
   for (const auto& [name, tensor] : files.tensors) {
-    for (const StoredTensor::Part& part : tensor.parts) {
-      parts.push_back(&part);
-      total += part.region.bytes();
+    for (const StoredTensor::FileSlice& slice : tensor.slices) {
+      slices.push_back(&slice);
+      total += slice.region.bytes();
     }
   }
-  std::vector<Checksum> checksums(parts.size());
+  std::vector<Checksum> checksums(slices.size());
   std::vector<HashJob> jobs;
   uint64_t done = 0;
   uint64_t dealt = 0;
   const auto run = [&] {
     SAMESEED_RETURN_IF_ERROR(team.ForEach(jobs.size(), [&](size_t i) { return Hash(jobs[i]); }));
     for (const HashJob& job : jobs) {
-      const Region& region = job.part->region;
-      job.total->Add(job.checksum, region.bytes() - job.range.end * Info(region.dtype).size);
+      const Region& region = job.slice->region;
+      job.total->Add(job.checksum, region.bytes() - BytesOf(region.dtype, job.range.end));
     }
     jobs.clear();
     done = dealt;
     return progress ? progress(done, total) : absl::OkStatus();
   };
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const uint64_t size = Info(parts[i]->region.dtype).size;
-    const uint64_t elements = Elements(parts[i]->region.slice);
-    for (uint64_t first = 0; first < elements; first += kJobBytes / size) {
-      jobs.push_back(
-          {parts[i], {first, std::min(first + kJobBytes / size, elements)}, &checksums[i], {}});
-      dealt += jobs.back().range.size() * size;
+  for (size_t i = 0; i < slices.size(); ++i) {
+    const Dtype dtype = slices[i]->region.dtype;
+    const uint64_t each = ElementsIn(dtype, kJobBytes);
+    const uint64_t elements = Elements(slices[i]->region.slice);
+    for (uint64_t first = 0; first < elements; first += each) {
+      jobs.push_back({slices[i], {first, std::min(first + each, elements)}, &checksums[i], {}});
+      dealt += BytesOf(dtype, jobs.back().range.size());
       if (dealt - done >= 16 * kJobBytes * team.size()) SAMESEED_RETURN_IF_ERROR(run());
     }
   }
@@ -77,7 +77,7 @@ absl::StatusOr<std::vector<Checksum>> HashParts(const WeightFiles& files, Thread
 }  // namespace
 
 std::string Inventory::Entry::TypeName() const {
-  return foreign() ? stored->parts[0].foreign_type : std::string(Info(dtype).name);
+  return foreign() ? stored->slices[0].foreign_type : std::string(Info(dtype).name);
 }
 
 absl::StatusOr<Inventory> Inventory::Of(const Selection& selection, Generator& generator,
@@ -99,13 +99,13 @@ absl::StatusOr<Inventory> Inventory::Of(const Selection& selection, Generator& g
     entry.crc64 = recorded ? selection.Recorded(i).value_or(0) : checksums[i].crc64;
     entry.task = &tasks[i];
   }
-  const auto add_tie = [&](const std::string& name, const std::string& target) {
-    (inventory.entries[name] = inventory.entries.at(target)).tie = true;
-  };
   for (const auto& [name, target] : selection.ties) {
-    add_tie(name, target);
-    const Scaling scaling = inventory.entries.at(target).task->plan->scaling;
-    if (scaling != Scaling::kNone) add_tie(ScalesName(name, scaling), ScalesName(target, scaling));
+    const Encoding encoding = inventory.entries.at(target).task->encoding();
+    for (const Part part : encoding.parts()) {
+      Entry& entry = inventory.entries[encoding.NameOf(part, name)];
+      entry = inventory.entries.at(encoding.NameOf(part, target));
+      entry.tie = true;
+    }
   }
   return inventory;
 }
@@ -113,21 +113,21 @@ absl::StatusOr<Inventory> Inventory::Of(const Selection& selection, Generator& g
 absl::StatusOr<Inventory> Inventory::Of(const WeightFiles& files, ThreadTeam& team,
                                         const Progress& progress) {
   SAMESEED_ASSIGN_OR_RETURN(const std::vector<Checksum> checksums,
-                            HashParts(files, team, progress));
+                            HashSlices(files, team, progress));
   Inventory inventory;
   inventory.from_files = true;
   size_t next = 0;
   for (const auto& [name, tensor] : files.tensors) {
     Entry& entry = inventory.entries.emplace_hint(inventory.entries.end(), name, Entry())->second;
-    entry.dtype = tensor.parts[0].region.dtype;
-    entry.shape = tensor.parts[0].region.shape;
+    entry.dtype = tensor.slices[0].region.dtype;
+    entry.shape = tensor.slices[0].region.shape;
     entry.stored = &tensor;
     SAMESEED_ASSIGN_OR_RETURN(
         const Assembly assembly,
-        Assemble(tensor, absl::MakeSpan(checksums).subspan(next, tensor.parts.size())));
+        Assemble(tensor, absl::MakeSpan(checksums).subspan(next, tensor.slices.size())));
     entry.crc64 = assembly.crc64;
     entry.problem = assembly.problem;
-    next += tensor.parts.size();
+    next += tensor.slices.size();
   }
   return inventory;
 }

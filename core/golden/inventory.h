@@ -18,8 +18,8 @@ namespace sameseed {
 
 struct Inventory {
   struct Entry {
-    // Whether its dtype is one that sameseed does not make. Its shape is then part of TypeName.
-    bool foreign() const { return stored != nullptr && !stored->parts[0].foreign_type.empty(); }
+    // Whether its dtype is one that sameseed does not make. Its shape is then slice of TypeName.
+    bool foreign() const { return stored != nullptr && !stored->slices[0].foreign_type.empty(); }
     std::string TypeName() const;
 
     Dtype dtype = Dtype::kF32;
@@ -32,7 +32,7 @@ struct Inventory {
 
     // From files.
     const StoredTensor* stored = nullptr;
-    std::string problem;  // Why its parts do not make one tensor, if they do not.
+    std::string problem;  // Why its slices do not make one tensor, if they do not.
   };
 
   // The selection is of whole tensors and must outlive the inventory. Checksums that a lock

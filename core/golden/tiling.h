@@ -1,4 +1,4 @@
-// Whether the parts of a tensor make one whole. Shares alone cannot tell: a part that is missing
+// Whether the slices of a tensor make one whole. Shares alone cannot tell: a slice that is missing
 // or doubled just gives another XOR.
 #ifndef SAMESEED_CORE_GOLDEN_TILING_H_
 #define SAMESEED_CORE_GOLDEN_TILING_H_
@@ -14,8 +14,8 @@
 
 namespace sameseed {
 
-// Someone's part of a tensor. Parts with the same elements are replicas.
-struct HeldPart {
+// Someone's slice of a tensor. Parts with the same elements are replicas.
+struct HeldSlice {
   std::string holder;  // A file, or a rank.
   Slice slice;
   uint64_t share = 0;
@@ -26,9 +26,9 @@ struct Assembly {
   std::string problem;  // A gap, an overlap or replicas that differ. If so, there is no CRC.
 };
 
-Assembly Assemble(const Shape& shape, std::vector<HeldPart> parts);
+Assembly Assemble(const Shape& shape, std::vector<HeldSlice> slices);
 
-// The same for a tensor in files, given the checksum of each of its parts.
+// The same for a tensor in files, given the checksum of each of its slices.
 absl::StatusOr<Assembly> Assemble(const StoredTensor& tensor, absl::Span<const Checksum> checksums);
 
 }  // namespace sameseed

@@ -11,14 +11,14 @@
 namespace sameseed {
 
 // A header to write.
-struct FileLayout {
-  std::string header;
+struct FileHeader {
+  std::string bytes;
   std::vector<uint64_t> offsets;  // In the file, of each tensor that was given.
   uint64_t size = 0;              // Of the whole file. Saturates.
 };
 
-// A tensor, or one rank's part of it, in a file that was read.
-struct StoredPart {
+// A tensor, or one rank's slice of it, in a file that was read.
+struct StoredSlice {
   std::string name;
   // A dtype that sameseed does not make is read as bytes: its region is u8 and flat.
   std::string foreign_type;

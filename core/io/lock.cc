@@ -30,18 +30,19 @@ std::vector<std::pair<absl::string_view, std::string>> LockFields(
   const auto step = [](std::string* out, const format::Program& p) {
     *out += Quote(FormatStep(p));
   };
-  const format::Sequence& sequence = plan.sequence;
-  const bool draws = plan.draws_words();
+  const TensorSpec& spec = plan.spec();
+  const format::Sequence& sequence = spec.sequence;
+  const bool draws = plan.values().Any(&Source::draws_words);
   const bool own_stream = draws && sequence.stream != StreamOf(name);
   // A tensor that draws no words needs a seed only to be read back, and only if the lock has none.
   const bool own_seed = default_seed ? draws && sequence.seed != *default_seed : true;
   return {
-      {"shape", FormatShape(plan.shape)},
-      {"dtype", std::string(Info(plan.dtype).name)},
-      {"scaling", plan.scaling == Scaling::kNone ? "" : Quote(Name(plan.scaling))},
-      {"init", Quote(FormatResolved(plan.init))},
-      {"then", list(plan.steps, step)},
-      {"zero_rows", list(plan.zero_rows, absl::AlphaNumFormatter())},
+      {"shape", FormatShape(spec.shape)},
+      {"dtype", std::string(Info(spec.dtype).name)},
+      {"scaling", spec.scaling == Scaling::kNone ? "" : Quote(Name(spec.scaling))},
+      {"init", Quote(FormatResolved(spec.init))},
+      {"then", list(spec.steps, step)},
+      {"zero_rows", list(spec.zero_rows, absl::AlphaNumFormatter())},
       {"seed", own_seed ? QuotedNumber(draws ? sequence.seed : 0) : ""},
       {"stream", own_stream ? Quote("0x" + FormatCrc(sequence.stream)) : ""},
       {"offset", draws && sequence.offset != 0 ? QuotedNumber(sequence.offset) : ""},

@@ -22,7 +22,7 @@ absl::string_view After(absl::string_view header, absl::string_view key) {
 
 }  // namespace
 
-absl::StatusOr<FileLayout> LayOutNpy(const Task& task) {
+absl::StatusOr<FileHeader> NpyHeader(const Task& task) {
   const DtypeInfo& info = Info(task.region.dtype);
   if (info.npy.empty()) {
     return BadInput("npy cannot hold ", info.name, ", since NumPy has no such dtype; write a ",
@@ -38,10 +38,10 @@ absl::StatusOr<FileLayout> LayOutNpy(const Task& task) {
   std::string header(kNpyMagic);
   header += {1, 0, static_cast<char>(text.size() & 255), static_cast<char>(text.size() >> 8)};
   header += text;
-  return FileLayout{header, {header.size()}, header.size() + task.bytes()};
+  return FileHeader{header, {header.size()}, header.size() + task.bytes()};
 }
 
-absl::StatusOr<StoredPart> ParseNpy(absl::string_view start, uint64_t file_size) {
+absl::StatusOr<StoredSlice> ParseNpy(absl::string_view start, uint64_t file_size) {
   if (start.size() < 12) return BadInput("the file is truncated within its npy header");
   const size_t length_bytes = start[6] == 1 ? 2 : 4;
   uint32_t length = 0;
@@ -69,7 +69,7 @@ absl::StatusOr<StoredPart> ParseNpy(absl::string_view start, uint64_t file_size)
     return BadInput(
         "is stored in Fortran order, as a transpose is; save np.ascontiguousarray of it");
   }
-  StoredPart part = {"", "", Region::All(info->dtype, shape), offset};
+  StoredSlice part = {"", "", Region::All(info->dtype, shape), offset};
   const uint64_t wanted = offset + part.region.bytes();
   if (wanted == file_size) return part;
   return BadInput(wanted > file_size ? "the file is truncated" : "bytes follow the array",

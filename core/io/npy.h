@@ -14,10 +14,10 @@ inline constexpr absl::string_view kNpyMagic = "\x93NUMPY";
 inline constexpr size_t kMaxNpyHeader = 1 << 16;
 
 // Byte for byte what numpy.save writes, for a dtype that NumPy has.
-absl::StatusOr<FileLayout> LayOutNpy(const Task& task);
+absl::StatusOr<FileHeader> NpyHeader(const Task& task);
 
 // `start` is the file's first kMaxNpyHeader bytes, or all of it. The part has no name.
-absl::StatusOr<StoredPart> ParseNpy(absl::string_view start, uint64_t file_size);
+absl::StatusOr<StoredSlice> ParseNpy(absl::string_view start, uint64_t file_size);
 
 }  // namespace sameseed
 

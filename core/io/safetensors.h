@@ -16,14 +16,14 @@ namespace sameseed {
 inline constexpr uint64_t kMaxSafetensorsHeader = 100000000;
 
 // Tensors that are slices say so in the metadata, so that the files of all ranks can be verified.
-absl::StatusOr<FileLayout> LayOutSafetensors(absl::Span<const Task> tasks);
+absl::StatusOr<FileHeader> SafetensorsHeader(absl::Span<const Task> tasks);
 
 // At least as much as a task adds to a file, its share of the header included.
 uint64_t SafetensorsSizeBound(const Task& task);
 
 // `json` is the header, without its length. Checks that the tensors fill the file exactly.
-absl::StatusOr<std::vector<StoredPart>> ParseSafetensors(absl::string_view json,
-                                                         uint64_t file_size);
+absl::StatusOr<std::vector<StoredSlice>> ParseSafetensors(absl::string_view json,
+                                                          uint64_t file_size);
 
 // From the "weight_map" of a Hugging Face index: each tensor's name, and its file's.
 absl::StatusOr<std::vector<std::pair<std::string, std::string>>> ParseIndex(absl::string_view json);

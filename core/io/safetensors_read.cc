@@ -149,14 +149,14 @@ absl::Status PlaceInWhole(absl::string_view metadata, Region& region) {
   return BadInput("does not fit the stored shape ", FormatShape(local));
 }
 
-absl::StatusOr<StoredPart> PartOf(const Entry& entry, const std::string* metadata) {
+absl::StatusOr<StoredSlice> PartOf(const Entry& entry, const std::string* metadata) {
   if (entry.dtype.empty() || !entry.has_shape || entry.offsets.size() != 2 ||
       entry.offsets[0] > entry.offsets[1]) {
     return BadInput("needs a dtype, a shape and two rising data_offsets");
   }
   SAMESEED_RETURN_IF_ERROR(CheckShape(entry.shape));
   const uint64_t size = entry.offsets[1] - entry.offsets[0];
-  StoredPart part = {entry.name, "", Region::All(Dtype::kU8, {size}), entry.offsets[0]};
+  StoredSlice part = {entry.name, "", Region::All(Dtype::kU8, {size}), entry.offsets[0]};
   const auto* info = std::find_if(AllDtypes().begin(), AllDtypes().end(),
                                   [&](const DtypeInfo& i) { return i.safetensors == entry.dtype; });
   if (info == AllDtypes().end()) {
@@ -174,7 +174,7 @@ absl::StatusOr<StoredPart> PartOf(const Entry& entry, const std::string* metadat
   return part;
 }
 
-absl::Status CheckPacking(std::vector<StoredPart>& parts, uint64_t data_size) {
+absl::Status CheckPacking(std::vector<StoredSlice>& parts, uint64_t data_size) {
   std::sort(parts.begin(), parts.end(),
             [](const auto& a, const auto& b) { return a.name < b.name; });
   std::vector<std::pair<uint64_t, uint64_t>> spans;
@@ -201,22 +201,22 @@ absl::Status CheckPacking(std::vector<StoredPart>& parts, uint64_t data_size) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<StoredPart>> ParseSafetensors(absl::string_view json,
-                                                         uint64_t file_size) {
+absl::StatusOr<std::vector<StoredSlice>> ParseSafetensors(absl::string_view json,
+                                                          uint64_t file_size) {
   HeaderWalker walker;
   SAMESEED_RETURN_IF_ERROR(At("bad safetensors header", walker.Walk(json)));
-  std::vector<StoredPart> parts;
+  std::vector<StoredSlice> parts;
   parts.reserve(walker.entries.size());
   for (const Entry& entry : walker.entries) {
     const auto metadata = walker.parts.find(entry.name);
-    absl::StatusOr<StoredPart> part =
+    absl::StatusOr<StoredSlice> part =
         PartOf(entry, metadata == walker.parts.end() ? nullptr : &metadata->second);
     if (!part.ok()) return At(Excerpt(entry.name), part.status());
     parts.push_back(*std::move(part));
   }
   const uint64_t data_start = 8 + json.size();
   SAMESEED_RETURN_IF_ERROR(CheckPacking(parts, file_size - std::min(file_size, data_start)));
-  for (StoredPart& part : parts) part.offset += data_start;
+  for (StoredSlice& part : parts) part.offset += data_start;
   return parts;
 }
 

@@ -26,18 +26,18 @@ std::string PartMetadata(const Task& task) {
 
 }  // namespace
 
-absl::StatusOr<FileLayout> LayOutSafetensors(absl::Span<const Task> tasks) {
+absl::StatusOr<FileHeader> SafetensorsHeader(absl::Span<const Task> tasks) {
   // Wider elements first, so that every tensor is aligned with no gaps.
   std::vector<size_t> order(tasks.size());
   std::iota(order.begin(), order.end(), 0);
   std::sort(order.begin(), order.end(), [&](size_t a, size_t b) {
-    const size_t size_a = Info(tasks[a].region.dtype).size;
-    const size_t size_b = Info(tasks[b].region.dtype).size;
-    return size_a != size_b ? size_a > size_b : tasks[a].name < tasks[b].name;
+    const size_t bits_a = Info(tasks[a].region.dtype).bits;
+    const size_t bits_b = Info(tasks[b].region.dtype).bits;
+    return bits_a != bits_b ? bits_a > bits_b : tasks[a].name < tasks[b].name;
   });
 
-  FileLayout layout;
-  layout.offsets.resize(tasks.size());
+  FileHeader header;
+  header.offsets.resize(tasks.size());
   std::string json = R"({"__metadata__":{"format":"pt")";
   for (const size_t index : order) json += PartMetadata(tasks[index]);
   json += "}";
@@ -46,9 +46,9 @@ absl::StatusOr<FileLayout> LayOutSafetensors(absl::Span<const Task> tasks) {
     if (tasks[index].name == "__metadata__") {
       return BadInput("__metadata__: safetensors reserves this name; rename the tensor");
     }
-    layout.offsets[index] = end;
+    header.offsets[index] = end;
     end = SaturatingAdd(end, tasks[index].bytes());
-    json += Entry(tasks[index], layout.offsets[index], end);
+    json += Entry(tasks[index], header.offsets[index], end);
   }
   json += "}";
   const uint64_t length = CeilDivide(json.size(), 8) * 8;
@@ -57,10 +57,10 @@ absl::StatusOr<FileLayout> LayOutSafetensors(absl::Span<const Task> tasks) {
                     "--max-file-size");
   }
   json.resize(length, ' ');
-  layout.header = std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + json;
-  for (uint64_t& offset : layout.offsets) offset += layout.header.size();
-  layout.size = SaturatingAdd(end, layout.header.size());
-  return layout;
+  header.bytes = std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + json;
+  for (uint64_t& offset : header.offsets) offset += header.bytes.size();
+  header.size = SaturatingAdd(end, header.bytes.size());
+  return header;
 }
 
 uint64_t SafetensorsSizeBound(const Task& task) {

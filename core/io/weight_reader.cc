@@ -14,7 +14,7 @@
 #include "core/io/npy.h"
 #include "core/io/safetensors.h"
 #include "core/io/weight_writer.h"
-#include "core/spec/layout.h"
+#include "core/spec/runs.h"
 
 namespace sameseed {
 namespace {
@@ -29,8 +29,8 @@ bool StartsLikeSafetensors(absl::string_view start) {
   return start.size() > 8 && start[8] == '{' && start[7] == 0;
 }
 
-absl::StatusOr<std::vector<StoredPart>> ReadSafetensors(const WeightFile& file,
-                                                        absl::string_view start, uint64_t size) {
+absl::StatusOr<std::vector<StoredSlice>> ReadSafetensors(const WeightFile& file,
+                                                         absl::string_view start, uint64_t size) {
   if (size == 0) return BadInput("the file is empty, and so truncated");
   if (!StartsLikeSafetensors(start)) {
     if (const std::string what = DescribeImpostor(start); !what.empty()) return BadInput(what);
@@ -58,19 +58,19 @@ absl::Status AddFile(const std::string& path, WeightFiles& files) {
   SAMESEED_ASSIGN_OR_RETURN(file->descriptor, OpenForReading(path));
   std::string start;
   SAMESEED_RETURN_IF_ERROR(ReadMore(file->descriptor, path, kMaxNpyHeader, start));
-  std::vector<StoredPart> parts;
+  std::vector<StoredSlice> slices;
   if (absl::StartsWith(start, kNpyMagic)) {
-    SAMESEED_ASSIGN_OR_RETURN(parts.emplace_back(),
+    SAMESEED_ASSIGN_OR_RETURN(slices.emplace_back(),
                               At(Printable(path), ParseNpy(start, status.st_size)));
-    parts[0].name = fs::path(path).stem();
+    slices[0].name = fs::path(path).stem();
   } else {
-    SAMESEED_ASSIGN_OR_RETURN(parts,
+    SAMESEED_ASSIGN_OR_RETURN(slices,
                               At(Printable(path), ReadSafetensors(*file, start, status.st_size)));
     files.named = true;
   }
-  for (StoredPart& part : parts) {
-    StoredTensor& tensor = files.tensors[part.name];
-    tensor.parts.push_back({std::move(part), file});
+  for (StoredSlice& slice : slices) {
+    StoredTensor& tensor = files.tensors[slice.name];
+    tensor.slices.push_back({std::move(slice), file});
   }
   return absl::OkStatus();
 }
@@ -100,8 +100,9 @@ absl::Status AddIndex(const std::string& path, WeightFiles& files) {
     const auto found = files.tensors.find(name);
     const std::string wanted = folder / file;
     if (found == files.tensors.end() ||
-        std::none_of(found->second.parts.begin(), found->second.parts.end(),
-                     [&](const StoredTensor::Part& part) { return part.file->path == wanted; })) {
+        std::none_of(
+            found->second.slices.begin(), found->second.slices.end(),
+            [&](const StoredTensor::FileSlice& slice) { return slice.file->path == wanted; })) {
       return BadInput(Printable(path), ": puts ", Excerpt(name), " in ", Excerpt(file),
                       ", which does not hold it");
     }
@@ -133,39 +134,38 @@ absl::Status AddFolder(const fs::path& folder, WeightFiles& files) {
 
 }  // namespace
 
-absl::Status StoredTensor::Part::Read(Range local, uint8_t* out) const {
-  const size_t size = Info(region.dtype).size;
-  return ReadAt(file->descriptor, file->path, offset + local.begin * size, out,
-                local.size() * size);
+absl::Status StoredTensor::FileSlice::Read(Range local, uint8_t* out) const {
+  return ReadAt(file->descriptor, file->path, offset + BytesOf(region.dtype, local.begin), out,
+                BytesOf(region.dtype, local.size()));
 }
 
-absl::Status StoredTensor::Part::Overlay(Range global, uint8_t* out) const {
+absl::Status StoredTensor::FileSlice::Overlay(Range global, uint8_t* out) const {
   if (region.whole()) return Read(global, out);
-  const Layout layout(region.shape, region.slice);
+  const Runs runs(region.shape, region.slice);
   const auto first_from = [&](uint64_t index) {
     Range search = {0, Elements(region.slice)};
     while (search.size() > 0) {
       const uint64_t middle = search.begin + search.size() / 2;
-      search = layout.GlobalOf(middle) < index ? Range{middle + 1, search.end}
-                                               : Range{search.begin, middle};
+      search = runs.GlobalOf(middle) < index ? Range{middle + 1, search.end}
+                                             : Range{search.begin, middle};
     }
     return search.begin;
   };
   const Range local = {first_from(global.begin), first_from(global.end)};
-  const size_t size = Info(region.dtype).size;
-  std::vector<uint8_t> bytes(local.size() * size);
+  const auto size = [&](uint64_t elements) { return BytesOf(region.dtype, elements); };
+  std::vector<uint8_t> bytes(size(local.size()));
   SAMESEED_RETURN_IF_ERROR(Read(local, bytes.data()));
-  RunWalker walker(layout, local.begin);
+  RunWalker walker(runs, local.begin);
   for (uint64_t done = 0; done < local.size();) {
     const Range run = walker.Next(local.size() - done);
-    std::memcpy(out + (run.begin - global.begin) * size, &bytes[done * size], run.size() * size);
+    std::memcpy(out + size(run.begin - global.begin), &bytes[size(done)], size(run.size()));
     done += run.size();
   }
   return absl::OkStatus();
 }
 
 absl::Status StoredTensor::Read(Range global, uint8_t* out) const {
-  for (const Part& part : parts) SAMESEED_RETURN_IF_ERROR(part.Overlay(global, out));
+  for (const FileSlice& slice : slices) SAMESEED_RETURN_IF_ERROR(slice.Overlay(global, out));
   return absl::OkStatus();
 }
 

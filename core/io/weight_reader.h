@@ -19,22 +19,22 @@ struct WeightFile {
   Descriptor descriptor;
 };
 
-// Everything that a set of files holds under one name: usually one part, or one for each rank.
+// Everything that a set of files holds under one name: usually one slice, or one for each rank.
 struct StoredTensor {
-  struct Part : StoredPart {
-    // Reads elements of this part, by their indices within it. Thread-safe.
+  struct FileSlice : StoredSlice {
+    // Reads elements of this slice, by their indices within it. Thread-safe.
     absl::Status Read(Range local, uint8_t* out) const;
 
-    // Copies those of the whole tensor's elements that this part holds to their places in `out`.
+    // Copies those of the whole tensor's elements that this slice holds to their places in `out`.
     absl::Status Overlay(Range global, uint8_t* out) const;
 
     std::shared_ptr<const WeightFile> file;
   };
 
-  // Reads elements of the whole tensor, whose parts must agree on its dtype and shape.
+  // Reads elements of the whole tensor, whose slices must agree on its dtype and shape.
   absl::Status Read(Range global, uint8_t* out) const;
 
-  std::vector<Part> parts;
+  std::vector<FileSlice> slices;
 };
 
 struct WeightFiles {

@@ -19,8 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<FileLayout> LayOut(const std::string& path, absl::Span<const Task> tasks) {
-  if (absl::EndsWithIgnoreCase(path, ".safetensors")) return LayOutSafetensors(tasks);
+absl::StatusOr<FileHeader> HeaderFor(const std::string& path, absl::Span<const Task> tasks) {
+  if (absl::EndsWithIgnoreCase(path, ".safetensors")) return SafetensorsHeader(tasks);
   const bool npy = absl::EndsWithIgnoreCase(path, ".npy");
   if (tasks.size() != 1) {
     const bool scaled = tasks.size() == 2 && tasks[1].part == Part::kScales;
@@ -29,7 +29,7 @@ absl::StatusOr<FileLayout> LayOut(const std::string& path, absl::Span<const Task
                            : absl::StrCat("there are ", tasks.size()),
                     "; write a .safetensors file", scaled ? "" : ", or pick one with --only");
   }
-  return npy ? LayOutNpy(tasks[0]) : FileLayout{"", {0}, tasks[0].bytes()};
+  return npy ? NpyHeader(tasks[0]) : FileHeader{"", {0}, tasks[0].bytes()};
 }
 
 // Fills files in the model's order. A tensor stays with its scales, and one that is too large for
@@ -85,8 +85,8 @@ absl::StatusOr<WeightWriter> WeightWriter::Open(const std::string& path,
     return BadInput(Printable(path), ": is a folder; name a file, or add --max-file-size 5GB to ",
                     "write Hugging Face's layout there");
   } else {
-    SAMESEED_ASSIGN_OR_RETURN(FileLayout layout, LayOut(path, tasks));
-    SAMESEED_RETURN_IF_ERROR(writer.Add(path, "", std::move(layout)));
+    SAMESEED_ASSIGN_OR_RETURN(FileHeader header, HeaderFor(path, tasks));
+    SAMESEED_RETURN_IF_ERROR(writer.Add(path, "", std::move(header)));
   }
   SAMESEED_RETURN_IF_ERROR(writer.Start());
   return writer;
@@ -109,8 +109,8 @@ absl::Status WeightWriter::OpenFolder(const std::string& path, absl::Span<const 
     names_.push_back(groups.size() == 1
                          ? "model.safetensors"
                          : absl::StrFormat("model-%05d-of-%05d.safetensors", i + 1, groups.size()));
-    SAMESEED_ASSIGN_OR_RETURN(FileLayout layout, LayOutSafetensors(groups[i]));
-    SAMESEED_RETURN_IF_ERROR(Add(fs::path(path) / names_.back(), staging, std::move(layout)));
+    SAMESEED_ASSIGN_OR_RETURN(FileHeader header, SafetensorsHeader(groups[i]));
+    SAMESEED_RETURN_IF_ERROR(Add(fs::path(path) / names_.back(), staging, std::move(header)));
     for (const Task& task : groups[i]) files[task.name] = names_.back();
   }
   std::string index = FormatIndex(files, BytesOf(tasks));
@@ -119,25 +119,25 @@ absl::Status WeightWriter::OpenFolder(const std::string& path, absl::Span<const 
 }
 
 absl::Status WeightWriter::Add(const std::string& path, const std::string& staging,
-                               FileLayout layout) {
+                               FileHeader header) {
   SAMESEED_ASSIGN_OR_RETURN(files_.emplace_back(), OutputFile::Create(path, staging));
   if (files_.back()->sequential() &&
-      (!folder_.empty() || !std::is_sorted(layout.offsets.begin(), layout.offsets.end()))) {
+      (!folder_.empty() || !std::is_sorted(header.offsets.begin(), header.offsets.end()))) {
     return BadInput(Printable(path), ": these tensors need a file that can seek, not a pipe");
   }
-  for (const uint64_t offset : layout.offsets) places_.push_back({files_.back().get(), offset});
-  size_ = SaturatingAdd(size_, layout.size);
-  layouts_.push_back(std::move(layout));
+  for (const uint64_t offset : header.offsets) places_.push_back({files_.back().get(), offset});
+  size_ = SaturatingAdd(size_, header.size);
+  headers_.push_back(std::move(header));
   return absl::OkStatus();
 }
 
 absl::Status WeightWriter::Start() {
   SAMESEED_RETURN_IF_ERROR(files_[0]->CheckSpace(size_));
   for (size_t i = 0; i < files_.size(); ++i) {
-    SAMESEED_RETURN_IF_ERROR(files_[i]->Reserve(layouts_[i].size));
-    SAMESEED_RETURN_IF_ERROR(files_[i]->WriteAt(0, layouts_[i].header));
+    SAMESEED_RETURN_IF_ERROR(files_[i]->Reserve(headers_[i].size));
+    SAMESEED_RETURN_IF_ERROR(files_[i]->WriteAt(0, headers_[i].bytes));
   }
-  layouts_.clear();
+  headers_.clear();
   return absl::OkStatus();
 }
 

@@ -46,13 +46,13 @@ class WeightWriter {
 
   WeightWriter() = default;
   absl::Status OpenFolder(const std::string& path, absl::Span<const Task> tasks, uint64_t max_size);
-  absl::Status Add(const std::string& path, const std::string& staging, FileLayout layout);
+  absl::Status Add(const std::string& path, const std::string& staging, FileHeader header);
   absl::Status Start();
 
   std::string folder_;
   std::vector<std::string> names_;  // Of the files in the folder.
   std::vector<std::unique_ptr<OutputFile>> files_;
-  std::vector<FileLayout> layouts_;
+  std::vector<FileHeader> headers_;
   std::vector<Place> places_;
   uint64_t size_ = 0;
 };

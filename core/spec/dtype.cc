@@ -17,20 +17,20 @@ namespace sameseed {
 namespace {
 
 constexpr std::array<DtypeInfo, 13> kDtypes = {{
-    {Dtype::kF32, "f32", "float32", "F32", "<f4", 4},
-    {Dtype::kBf16, "bf16", "bfloat16", "BF16", "", 2, &format::kBf16},
-    {Dtype::kF16, "f16", "float16", "F16", "<f2", 2, &format::kF16},
-    {Dtype::kF64, "f64", "float64", "F64", "<f8", 8},
-    {Dtype::kU32, "u32", "uint32", "U32", "<u4", 4, nullptr, 0, UINT32_MAX},
-    {Dtype::kI64, "i64", "int64", "I64", "<i8", 8, nullptr, INT64_MIN, INT64_MAX},
-    {Dtype::kI32, "i32", "int32", "I32", "<i4", 4, nullptr, INT32_MIN, INT32_MAX},
-    {Dtype::kU8, "u8", "uint8", "U8", "|u1", 1, nullptr, 0, UINT8_MAX},
-    {Dtype::kBool, "bool", "bool", "BOOL", "|b1", 1, nullptr, 0, 1},
-    {Dtype::kF8E4m3fn, "f8_e4m3fn", "float8_e4m3fn", "F8_E4M3", "", 1, &format::kF8E4m3fn},
-    {Dtype::kF8E5m2, "f8_e5m2", "float8_e5m2", "F8_E5M2", "", 1, &format::kF8E5m2},
-    {Dtype::kF8E4m3fnuz, "f8_e4m3fnuz", "float8_e4m3fnuz", "F8_E4M3FNUZ", "", 1,
+    {Dtype::kF32, "f32", "float32", "F32", "<f4", 32},
+    {Dtype::kBf16, "bf16", "bfloat16", "BF16", "", 16, &format::kBf16},
+    {Dtype::kF16, "f16", "float16", "F16", "<f2", 16, &format::kF16},
+    {Dtype::kF64, "f64", "float64", "F64", "<f8", 64},
+    {Dtype::kU32, "u32", "uint32", "U32", "<u4", 32, nullptr, 0, UINT32_MAX},
+    {Dtype::kI64, "i64", "int64", "I64", "<i8", 64, nullptr, INT64_MIN, INT64_MAX},
+    {Dtype::kI32, "i32", "int32", "I32", "<i4", 32, nullptr, INT32_MIN, INT32_MAX},
+    {Dtype::kU8, "u8", "uint8", "U8", "|u1", 8, nullptr, 0, UINT8_MAX},
+    {Dtype::kBool, "bool", "bool", "BOOL", "|b1", 8, nullptr, 0, 1},
+    {Dtype::kF8E4m3fn, "f8_e4m3fn", "float8_e4m3fn", "F8_E4M3", "", 8, &format::kF8E4m3fn},
+    {Dtype::kF8E5m2, "f8_e5m2", "float8_e5m2", "F8_E5M2", "", 8, &format::kF8E5m2},
+    {Dtype::kF8E4m3fnuz, "f8_e4m3fnuz", "float8_e4m3fnuz", "F8_E4M3FNUZ", "", 8,
      &format::kF8E4m3fnuz},
-    {Dtype::kF8E5m2fnuz, "f8_e5m2fnuz", "float8_e5m2fnuz", "F8_E5M2FNUZ", "", 1,
+    {Dtype::kF8E5m2fnuz, "f8_e5m2fnuz", "float8_e5m2fnuz", "F8_E5M2FNUZ", "", 8,
      &format::kF8E5m2fnuz},
 }};
 
@@ -47,9 +47,9 @@ constexpr std::array<absl::string_view, 4> kScalings = {"none", "dynamic", "dyna
                                                         "dynamic:block"};
 
 template <typename T>
-T Load(const uint8_t* bytes) {
+T Load(const uint8_t* bytes, uint64_t index) {
   T value;
-  std::memcpy(&value, bytes, sizeof(value));
+  std::memcpy(&value, bytes + index * sizeof(value), sizeof(value));
   return value;
 }
 
@@ -94,19 +94,20 @@ absl::StatusOr<Dtype> ParseDtype(absl::string_view text) {
   return BadInput(UnknownName("dtype", text, names));
 }
 
-double DecodeElement(Dtype dtype, const uint8_t* bytes) {
+double DecodeElement(Dtype dtype, const uint8_t* bytes, uint64_t index) {
   const DtypeInfo& info = Info(dtype);
   if (info.narrow != nullptr) {
-    return DecodeNarrow(*info.narrow, info.size == 2 ? Load<uint16_t>(bytes) : *bytes);
+    return DecodeNarrow(*info.narrow,
+                        info.bits == 16 ? Load<uint16_t>(bytes, index) : bytes[index]);
   }
-  if (info.is_integer()) return static_cast<double>(DecodeInteger(dtype, bytes));
-  return dtype == Dtype::kF32 ? Load<float>(bytes) : Load<double>(bytes);
+  if (info.is_integer()) return static_cast<double>(DecodeInteger(dtype, bytes, index));
+  return dtype == Dtype::kF32 ? Load<float>(bytes, index) : Load<double>(bytes, index);
 }
 
-int64_t DecodeInteger(Dtype dtype, const uint8_t* bytes) {
-  if (dtype == Dtype::kI64) return Load<int64_t>(bytes);
-  if (dtype == Dtype::kI32) return Load<int32_t>(bytes);
-  return dtype == Dtype::kU32 ? Load<uint32_t>(bytes) : *bytes;
+int64_t DecodeInteger(Dtype dtype, const uint8_t* bytes, uint64_t index) {
+  if (dtype == Dtype::kI64) return Load<int64_t>(bytes, index);
+  if (dtype == Dtype::kI32) return Load<int32_t>(bytes, index);
+  return dtype == Dtype::kU32 ? Load<uint32_t>(bytes, index) : bytes[index];
 }
 
 absl::string_view Name(Scaling scaling) { return kScalings[static_cast<size_t>(scaling)]; }

@@ -31,14 +31,14 @@ enum class Dtype : uint8_t {
 
 struct DtypeInfo {
   bool is_integer() const { return most != 0; }
-  bool is_fp8() const { return narrow != nullptr && size == 1; }
+  bool is_fp8() const { return narrow != nullptr && bits == 8; }
 
   Dtype dtype;
   absl::string_view name;       // As reports and digests spell it.
   absl::string_view long_name;  // As NumPy and PyTorch do.
   absl::string_view safetensors;
   absl::string_view npy;  // Empty if NumPy has no such type.
-  size_t size;
+  uint32_t bits;          // Of one element. BytesOf, in encoding.h, gives sizes in bytes.
   const format::NarrowFloat* narrow = nullptr;
   int64_t least = 0;  // The range of an integer type.
   int64_t most = 0;
@@ -50,11 +50,11 @@ const DtypeInfo& Info(Dtype dtype);
 // Takes the usual spellings: bf16, BF16, bfloat16, torch.bfloat16.
 absl::StatusOr<Dtype> ParseDtype(absl::string_view text);
 
-// The value of one stored element. An i64 beyond 2^53 is rounded.
-double DecodeElement(Dtype dtype, const uint8_t* bytes);
+// The value of element `index` of stored bytes. An i64 beyond 2^53 is rounded.
+double DecodeElement(Dtype dtype, const uint8_t* bytes, uint64_t index = 0);
 
 // The exact value of one stored element of an integer dtype.
-int64_t DecodeInteger(Dtype dtype, const uint8_t* bytes);
+int64_t DecodeInteger(Dtype dtype, const uint8_t* bytes, uint64_t index = 0);
 
 // The numbers are those of sameseed.v1.Scaling.
 enum class Scaling : uint8_t { kNone, kTensor, kRow, kBlock };

@@ -284,23 +284,27 @@ class Parser {
 };
 
 struct Printed {
-  std::string AtLeast(int wanted) const { return precedence >= wanted ? text : "(" + text + ")"; }
+  std::string AtLeast(int wanted) const {
+    if (precedence >= (negated ? kAtom : wanted)) return (negated ? "-" : "") + text;
+    return (negated ? "-(" : "(") + text + ")";
+  }
 
   std::string text;
   int precedence = kAtom;
+  bool negated = false;  // Kept apart from the text, so that two minus signs leave no trace.
 };
 
 Printed PrintOperation(Op op, const Printed& a, const Printed& b) {
   for (const auto& [candidate, text, precedence] : kSpellings) {
     if (candidate != op) continue;
     if (precedence == 0) {
-      return {absl::StrCat(text, "(", a.text, format::IsBinary(op) ? ", " : "", b.text, ")")};
+      return {absl::StrCat(text, "(", a.AtLeast(kSum), format::IsBinary(op) ? ", " : "",
+                           b.AtLeast(kSum), ")")};
     }
     return {absl::StrCat(a.AtLeast(precedence), " ", text, " ", b.AtLeast(precedence + 1)),
             precedence};
   }
-  const std::string operand = a.AtLeast(kAtom);
-  return {operand[0] == '-' ? operand.substr(1) : "-" + operand};
+  return {a.text, a.precedence, !a.negated};
 }
 
 }  // namespace
@@ -327,7 +331,7 @@ std::string FormatStep(const Program& program) {
     }
     stack.back() = PrintOperation(op, stack.back(), second);
   }
-  return stack.back().text;
+  return stack.back().AtLeast(kSum);
 }
 
 std::string FormatNumber(const Number& number) {

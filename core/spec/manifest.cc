@@ -11,7 +11,6 @@
 #include "core/base/file.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/expression.h"
 #include "core/spec/yaml.h"
 
 namespace sameseed {
@@ -50,22 +49,20 @@ absl::Status Read(const Node& node, Parse parse, Out& out) {
   return absl::OkStatus();
 }
 
-// Parses a list of scalars, or one scalar as a list of one.
-template <typename T>
-absl::StatusOr<std::vector<T>> ReadList(const Node& node,
-                                        absl::StatusOr<T> (*parse)(absl::string_view)) {
+// The scalars of a list, or one scalar as a list of one.
+absl::StatusOr<std::vector<absl::string_view>> Texts(const Node& node) {
   const std::vector<const Node*> self = {&node};
-  std::vector<T> items;
+  std::vector<absl::string_view> texts;
   for (const Node* item : node.kind == Node::kList ? node.children : self) {
-    SAMESEED_RETURN_IF_ERROR(Read(*item, parse, items.emplace_back()));
+    SAMESEED_ASSIGN_OR_RETURN(texts.emplace_back(), Text(*item));
   }
-  return items;
+  return texts;
 }
 
-absl::Status ReadShape(const Node& node, Shape& shape) {
-  if (node.kind != Node::kList) return Read(node, ParseShape, shape);
-  SAMESEED_ASSIGN_OR_RETURN(const std::vector<uint64_t> sizes, ReadList(node, ParseUint64));
-  shape.assign(sizes.begin(), sizes.end());
+absl::Status ReadSizes(const Node& list, Shape& shape) {
+  for (const Node* size : list.children) {
+    SAMESEED_RETURN_IF_ERROR(Read(*size, ParseUint64, shape.emplace_back()));
+  }
   return CheckShape(shape);
 }
 
@@ -79,14 +76,6 @@ absl::StatusOr<std::string> ParseHex(absl::string_view text, size_t digits) {
 absl::StatusOr<uint64_t> ParseCrc(absl::string_view text) {
   SAMESEED_ASSIGN_OR_RETURN(const std::string digits, ParseHex(text, 16));
   return std::stoull(digits, nullptr, 16);
-}
-
-// Empty if `key` is not a setting.
-std::optional<absl::Status> ReadSetting(absl::string_view key, const Node& value, Settings& out) {
-  if (key == "seed") return Read(value, ParseUint64, out.seed);
-  if (key == "dtype") return Read(value, ParseDtype, out.dtype);
-  if (key == "scaling") return Read(value, ParseScaling, out.scaling);
-  return std::nullopt;
 }
 
 class Reader {
@@ -139,7 +128,10 @@ class Reader {
     if (key == "format" || key == "lock") {
       uint64_t version = 0;
       SAMESEED_RETURN_IF_ERROR(At(key, Read(value, ParseUint64, version)));
-      if (key == "format") return At(key, CheckFormat(version));
+      if (key == "format") {
+        manifest_.format = static_cast<uint32_t>(version);
+        return At(key, CheckFormat(version));
+      }
       manifest_.is_lock = true;
       if (version == kLockVersion) return absl::OkStatus();
       return BadInput("lock: unknown version ", version, "; this release knows ", kLockVersion);
@@ -148,7 +140,10 @@ class Reader {
       const auto parse = [](absl::string_view text) { return ParseHex(text, 64); };
       return At(key, Read(value, parse, manifest_.digest));
     }
-    if (const auto status = ReadSetting(key, value, manifest_.defaults)) return At(key, *status);
+    if (key == "seed" || key == "dtype" || key == "scaling") {
+      SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, At(key, Text(value)));
+      return At(key, *manifest_.defaults.Set(key, text));
+    }
     return BadInput(
         UnknownName("key", key, {"format", "seed", "dtype", "scaling", "tensors"}),
         value.kind == Node::kMap ? " (an anchor goes on the first tensor to use it)" : "");
@@ -197,43 +192,31 @@ class Reader {
     return split ? BadInput("inside { }, a value with a comma needs quotes round it") : error;
   }
 
-  // A model has many tensors but few initializers, so each is parsed once.
-  absl::Status ReadInitializer(const Node& node, Initializer& init) {
-    SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, Text(node));
-    if (const auto seen = initializers_.find(text); seen != initializers_.end()) {
-      init = *seen->second;
-      return absl::OkStatus();
+  absl::Status ReadSpecField(absl::string_view key, const Node& value, SpecBuilder& spec) {
+    if (key == "shape" && value.kind == Node::kList) return ReadSizes(value, spec.shape.emplace());
+    if (SpecBuilder::TakesList(key)) {
+      SAMESEED_ASSIGN_OR_RETURN(const std::vector<absl::string_view> texts, Texts(value));
+      return spec.Set(key, texts);
     }
-    SAMESEED_ASSIGN_OR_RETURN(init, ParseInitializer(text));
-    initializers_.emplace(text, &init);
+    SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, Text(value));
+    if (key != "init") return spec.Set(key, {text});
+    // A model has many tensors but few initializers, so each is parsed once.
+    const auto [known, fresh] = initializers_.try_emplace(text, &spec);
+    if (fresh) return spec.Set(key, {text});
+    spec.init = known->second->init;
     return absl::OkStatus();
   }
 
   absl::Status ReadField(absl::string_view key, const Node& value, ManifestEntry& entry) {
     const auto name = [this](absl::string_view text) { return ParseName(text); };
-    if (key == "shape") return ReadShape(value, entry.spec.shape);
-    if (key == "init") return ReadInitializer(value, entry.spec.init);
-    if (key == "offset") return Read(value, ParseUint64, entry.spec.sequence.offset);
-    if (key == "stream") return Read(value, ParseUint64, entry.stream);
     if (key == "stream_name") return Read(value, name, entry.stream_name);
     if (key == "same_as") return Read(value, name, entry.same_as);
     if (key == "crc64") return Read(value, ParseCrc, entry.crc64);
     if (key == "scale_crc64") return Read(value, ParseCrc, entry.scale_crc64);
-    if (key == "then") {
-      SAMESEED_ASSIGN_OR_RETURN(std::vector<format::Program> steps, ReadList(value, ParseStep));
-      entry.spec.steps = SharedList(std::move(steps));
-    } else if (key == "zero_rows") {
-      SAMESEED_ASSIGN_OR_RETURN(std::vector<uint64_t> rows, ReadList(value, ParseUint64));
-      entry.spec.zero_rows = SharedList(std::move(rows));
-    }
-    return ReadSetting(key, value, entry.settings).value_or(absl::OkStatus());
+    return ReadSpecField(key, value, entry.spec);
   }
 
   absl::Status CheckFields(const ManifestEntry& entry) const {
-    const auto has = [&](absl::string_view key) {
-      return std::any_of(entry.field_lines.begin(), entry.field_lines.end(),
-                         [&](const auto& field) { return field.first == key; });
-    };
     const std::optional<NamePattern>& paired = entry.same_as ? entry.same_as : entry.stream_name;
     if (paired && paired->size() != 1 && paired->size() != entry.names.size()) {
       return BadInput(entry.same_as ? "same_as" : "stream_name", ": expands to ", paired->size(),
@@ -243,10 +226,10 @@ class Reader {
       if (entry.field_lines.size() == 1) return absl::OkStatus();
       return BadInput("same_as: a tie takes everything from its target; remove its other keys");
     }
-    if (!has("shape")) return BadInput("shape: is missing");
-    if (!has("init")) return BadInput("init: is missing");
+    if (!entry.spec.shape) return BadInput("shape: is missing");
+    if (!entry.spec.init) return BadInput("init: is missing");
     if (manifest_.is_lock && !entry.crc64) return BadInput("crc64: is missing from the lock");
-    if (entry.stream && entry.stream_name) {
+    if (entry.spec.stream && entry.stream_name) {
       return BadInput("stream_name: give either stream or stream_name, not both");
     }
     return absl::OkStatus();
@@ -254,7 +237,7 @@ class Reader {
 
   Manifest manifest_;
   // These point into the document, and into entries that have had their room reserved.
-  absl::flat_hash_map<absl::string_view, const Initializer*> initializers_;
+  absl::flat_hash_map<absl::string_view, const SpecBuilder*> initializers_;
 };
 
 }  // namespace
@@ -284,7 +267,9 @@ absl::StatusOr<Manifest> Manifest::Load(const std::string& path) {
   std::string bytes;
   SAMESEED_RETURN_IF_ERROR(ReadMore(file, path, kPreambleBytes, bytes));
   SAMESEED_RETURN_IF_ERROR(ReadMore(file, path, SizeLimit(bytes) + 1, bytes));
-  return Parse(bytes, path == "-" ? "<stdin>" : path);
+  SAMESEED_ASSIGN_OR_RETURN(Manifest manifest, Parse(bytes, path == "-" ? "<stdin>" : path));
+  manifest.path = path == "-" ? "/dev/stdin" : path;
+  return manifest;
 }
 
 absl::Status Manifest::Locate(const ManifestEntry& entry, const absl::Status& error) const {

@@ -12,27 +12,18 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "core/spec/name_pattern.h"
-#include "core/spec/plan.h"
+#include "core/spec/spec_builder.h"
 
 namespace sameseed {
 
 inline constexpr uint64_t kLockVersion = 1;
-
-// What a tensor, a manifest or a caller may each set.
-struct Settings {
-  std::optional<uint64_t> seed;
-  std::optional<Dtype> dtype;
-  std::optional<Scaling> scaling;
-};
 
 struct ManifestEntry {
   std::string key;  // The name as written, ranges and all.
   NamePattern names;
   std::optional<NamePattern> same_as;
 
-  TensorSpec spec;  // Its shape, init, steps, zero_rows and offset.
-  Settings settings;
-  std::optional<uint64_t> stream;
+  SpecBuilder spec;
   std::optional<NamePattern> stream_name;
 
   // In a lock.
@@ -54,6 +45,8 @@ struct Manifest {
   absl::Status Locate(const ManifestEntry& entry, const absl::Status& error) const;
 
   std::string source;
+  std::string path;  // Of the file that it was loaded from, if any.
+  uint32_t format = format::kVersion;
   Settings defaults;
   std::vector<ManifestEntry> entries;
   bool is_lock = false;

@@ -6,51 +6,25 @@
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/task.h"
 
 namespace sameseed {
 namespace {
 
 constexpr uint64_t kMaxTotalNameBytes = 256 << 20;
 
-template <typename T>
-std::optional<T> FirstOf(const std::optional<T>& a, const std::optional<T>& b) {
-  return a ? a : b;
-}
-
 // The name that goes with an entry's `index`th tensor.
 std::string Paired(const NamePattern& pattern, uint64_t index) {
   return pattern[pattern.size() == 1 ? 0 : index];
 }
 
-absl::StatusOr<Plan> PlanOf(const ManifestEntry& entry, const Settings& defaults) {
-  TensorSpec spec = entry.spec;
-  const std::optional<uint64_t> seed = FirstOf(entry.settings.seed, defaults.seed);
-  spec.sequence.seed = seed.value_or(0);
-  spec.dtype = defaults.dtype.value_or(Dtype::kF32);
-  if (Info(spec.dtype).is_fp8() && spec.shape.size() < 2) spec.dtype = Dtype::kBf16;
-  if (std::holds_alternative<init::Bits>(spec.init)) spec.dtype = Dtype::kU32;
-  spec.dtype = entry.settings.dtype.value_or(spec.dtype);
-  if (Info(spec.dtype).is_fp8()) spec.scaling = defaults.scaling.value_or(Scaling::kNone);
-  spec.scaling = entry.settings.scaling.value_or(spec.scaling);
-  SAMESEED_ASSIGN_OR_RETURN(Plan plan, MakePlan(std::move(spec)));
-  if (!seed) {
-    return BadInput("seed: there is no default seed; give one with --seed, or in the manifest");
-  }
-  return plan;
-}
-
 class Expander {
  public:
   Expander(const Manifest& manifest, const Settings& overrides)
-      : manifest_(manifest),
-        overrides_(overrides),
-        defaults_{FirstOf(overrides.seed, manifest.defaults.seed),
-                  FirstOf(overrides.dtype, manifest.defaults.dtype),
-                  FirstOf(overrides.scaling, manifest.defaults.scaling)} {}
+      : manifest_(manifest), overrides_(overrides), defaults_(overrides.Over(manifest.defaults)) {}
 
   absl::StatusOr<Model> Expand() {
     SAMESEED_RETURN_IF_ERROR(Reserve());
+    model_.format = manifest_.format;
     model_.seed = defaults_.seed;
     for (const ManifestEntry& entry : manifest_.entries) {
       SAMESEED_RETURN_IF_ERROR(manifest_.Locate(entry, Add(entry)));
@@ -90,15 +64,14 @@ class Expander {
   }
 
   absl::Status Add(const ManifestEntry& entry) {
-    Plan shared;
+    std::optional<Plan> shared;
     if (!entry.same_as) {
-      SAMESEED_ASSIGN_OR_RETURN(shared, PlanOf(entry, defaults_));
-      if (manifest_.is_lock &&
-          entry.scale_crc64.has_value() != (shared.scaling != Scaling::kNone)) {
+      SAMESEED_ASSIGN_OR_RETURN(shared, entry.spec.Build("", defaults_, manifest_.format));
+      if (manifest_.is_lock && entry.scale_crc64.has_value() != shared->encoding().scaled()) {
         return BadInput("scale_crc64: a lock has one for each scaled tensor, and for no other");
       }
     }
-    const bool as_locked = entry.settings.seed || defaults_.seed == manifest_.defaults.seed;
+    const bool as_locked = entry.spec.settings.seed || defaults_.seed == manifest_.defaults.seed;
     for (uint64_t i = 0, count = entry.names.size(); i < count; ++i) {
       Model::Tensor& tensor = model_.tensors.emplace_back();
       tensor.name = entry.names[i];
@@ -110,12 +83,11 @@ class Expander {
       }
       tensor.tie = entry.same_as.has_value();
       if (tensor.tie) continue;
-      auto plan = std::make_shared<Plan>(shared);
-      plan->name = tensor.name;
-      plan->sequence.stream =
-          entry.stream ? *entry.stream
-                       : StreamOf(entry.stream_name ? Paired(*entry.stream_name, i) : tensor.name);
-      tensor.plan = std::move(plan);
+      const uint64_t stream =
+          entry.spec.stream
+              ? *entry.spec.stream
+              : StreamOf(entry.stream_name ? Paired(*entry.stream_name, i) : tensor.name);
+      tensor.plan = std::make_shared<Plan>(shared->Renamed(tensor.name, stream));
       if (as_locked) {
         tensor.crc64 = entry.crc64;
         tensor.scale_crc64 = entry.scale_crc64;
@@ -148,8 +120,8 @@ class Expander {
 
   absl::Status CheckScalesName(size_t index) const {
     const Model::Tensor& tensor = model_.tensors[index];
-    if (tensor.plan->scaling == Scaling::kNone) return absl::OkStatus();
-    const std::string name = ScalesName(tensor.name, tensor.plan->scaling);
+    if (!tensor.plan->encoding().scaled()) return absl::OkStatus();
+    const std::string name = tensor.plan->encoding().NameOf(Part::kScales, tensor.name);
     if (!positions_.contains(name)) return absl::OkStatus();
     return BadInput("scaling: its scales would be stored as ", Excerpt(name),
                     ", which clashes with a tensor of that name");
@@ -158,13 +130,14 @@ class Expander {
   // A setting that reaches nothing is a mistake, and silence would hide it.
   absl::Status CheckSettingsHadEffect() const {
     const auto any = [&](auto test) {
-      return std::any_of(model_.tensors.begin(), model_.tensors.end(),
-                         [&](const Model::Tensor& tensor) { return test(*tensor.plan); });
+      return std::any_of(
+          model_.tensors.begin(), model_.tensors.end(),
+          [&](const Model::Tensor& tensor) { return test(tensor.plan->encoding()); });
     };
-    if (manifest_.is_lock && any([&](const Plan& plan) {
-          return !Info(plan.dtype).is_integer() &&
-                 (overrides_.dtype.value_or(plan.dtype) != plan.dtype ||
-                  overrides_.scaling.value_or(plan.scaling) != plan.scaling);
+    if (manifest_.is_lock && any([&](Encoding encoding) {
+          return !encoding.exact() &&
+                 (overrides_.dtype.value_or(encoding.dtype) != encoding.dtype ||
+                  overrides_.scaling.value_or(encoding.scaling) != encoding.scaling);
         })) {
       return BadInput("a lock fixes every tensor's dtype and scaling; to change them, start from ",
                       "the manifest");
@@ -172,7 +145,7 @@ class Expander {
     const bool wanted = defaults_.scaling.value_or(Scaling::kNone) != Scaling::kNone &&
                         (overrides_.scaling || !overrides_.dtype);
     if (wanted && !Info(defaults_.dtype.value_or(Dtype::kF32)).is_fp8() &&
-        !any([](const Plan& plan) { return Info(plan.dtype).is_fp8(); })) {
+        !any([](Encoding encoding) { return Info(encoding.dtype).is_fp8(); })) {
       return BadInput("scaling: needs an fp8 dtype, such as f8_e4m3fn, and no tensor has one");
     }
     return absl::OkStatus();

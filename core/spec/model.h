@@ -18,6 +18,11 @@ inline constexpr uint64_t kMaxTensors = 1000000;
 
 struct Model {
   struct Tensor {
+    // What a lock recorded for the whole of one of its stored tensors.
+    std::optional<uint64_t> Recorded(Part part) const {
+      return part == Part::kValues ? crc64 : scale_crc64;
+    }
+
     std::string name;
     std::shared_ptr<const Plan> plan;  // A tie has its target's.
     bool tie = false;
@@ -29,8 +34,10 @@ struct Model {
   // `overrides` replace the manifest's defaults, not what a tensor sets for itself.
   static absl::StatusOr<Model> From(const Manifest& manifest, const Settings& overrides = {});
 
+  // Ties included. The views last as long as the model.
   std::vector<absl::string_view> Names() const;
 
+  uint32_t format = format::kVersion;
   std::optional<uint64_t> seed;  // The effective default.
   std::vector<Tensor> tensors;   // In the manifest's order.
 };

@@ -9,7 +9,7 @@
 #include "core/base/numbers.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/plan.h"
+#include "core/spec/tensor_spec.h"
 
 namespace sameseed {
 namespace {

@@ -26,8 +26,12 @@ class NamePattern {
   // The last range counts fastest.
   std::string operator[](uint64_t index) const;
 
+  // What stands before, between and after the ranges, and the ranges themselves.
+  const std::vector<std::string>& texts() const { return texts_; }
+  const std::vector<Range>& ranges() const { return ranges_; }
+
  private:
-  std::vector<std::string> texts_ = {""};  // Before, between and after the ranges.
+  std::vector<std::string> texts_ = {""};
   std::vector<Range> ranges_;
 };
 

@@ -1,4 +1,4 @@
-// Choosing tensors of a model, and parts of them.
+// Choosing tensors of a model, and slices of them.
 #ifndef SAMESEED_CORE_SPEC_SELECTION_H_
 #define SAMESEED_CORE_SPEC_SELECTION_H_
 
@@ -6,34 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "core/spec/model.h"
+#include "core/spec/name_filter.h"
 #include "core/spec/task.h"
 
 namespace sameseed {
-
-// Shell-style globs, which may hold {ranges}. No globs match every name.
-class NameFilter {
- public:
-  NameFilter() = default;
-  static absl::StatusOr<NameFilter> Parse(const std::vector<std::string>& globs);
-
-  bool Matches(const std::string& name) const;
-
-  // Refuses a glob that matches none of `names`, since it is probably misspelt.
-  absl::Status CheckEachMatches(const std::vector<absl::string_view>& names) const;
-
- private:
-  struct Glob {
-    bool Matches(const std::string& name) const;
-
-    std::string typed;
-    absl::flat_hash_set<std::string> exact;
-    std::vector<std::string> wild;
-  };
-  std::vector<Glob> globs_;
-};
 
 struct Choice {
   NameFilter only;
@@ -44,7 +22,7 @@ struct Choice {
 
 // The stored tensors that a choice comes to. A tie whose target is not chosen stands in for it.
 struct Selection {
-  struct Source {
+  struct Origin {
     const Model::Tensor* tensor;
     bool repeat;  // A tie stored beside its target, which the digest leaves out.
   };
@@ -56,7 +34,7 @@ struct Selection {
   std::optional<uint64_t> Recorded(size_t task) const;
 
   std::vector<Task> tasks;
-  std::vector<Source> sources;  // One for each task.
+  std::vector<Origin> origins;  // One for each task.
   // Chosen ties that are not stored, each with the name that its values are stored under.
   std::vector<std::pair<std::string, std::string>> ties;
   bool sliced = false;

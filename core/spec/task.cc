@@ -8,109 +8,57 @@
 namespace sameseed {
 namespace {
 
-// How many elements a scaling group spans along an axis.
-uint64_t GroupSpan(const Plan& plan, size_t axis) {
-  const size_t from_end = plan.shape.size() - axis;
-  if (plan.scaling == Scaling::kBlock) return from_end <= 2 ? format::kScalingBlock : 1;
-  if (plan.scaling == Scaling::kRow && from_end > 1) return 1;
-  return std::max<uint64_t>(plan.shape[axis], 1);
-}
-
-Region ScalesRegion(const Plan& plan, const Slice& slice, bool carries_share) {
-  Region region = {Dtype::kF32, {}, {}, carries_share, {}};
-  for (size_t axis = 0; axis < slice.size(); ++axis) {
-    const uint64_t span = GroupSpan(plan, axis);
-    const bool row = plan.scaling == Scaling::kRow && axis + 1 == slice.size();
-    uint64_t size = CeilDivide(plan.shape[axis], span);
-    Range owned = {CeilDivide(slice[axis].begin, span), CeilDivide(slice[axis].end, span)};
-    Range touched = slice[axis].size() == 0 ? owned : Range{slice[axis].begin / span, owned.end};
-    if (size == 0 && (row || plan.scaling == Scaling::kTensor)) {
-      size = 1;  // A group of no elements still has a scale.
-      owned = touched = {0, 1};
-    }
-    if (plan.scaling == Scaling::kTensor) {
-      region.carries_share &= owned.size() > 0;
-    } else {
-      region.shape.push_back(size);
-      region.slice.push_back(touched);
-      region.owned.push_back(owned);
-    }
+uint64_t WorkPerElement(const Values& values) {
+  uint64_t most = 1;
+  for (const Source& source : values.sources()) {
+    uint64_t work = 1;
+    for (const format::Program& step : source.steps) work += 4 * step.size();
+    most = std::max(most, work);
   }
-  return region;
+  return most;
 }
 
-uint64_t WorkPerElement(const Plan& plan) {
-  uint64_t work = 1;
-  for (const format::Program& step : plan.steps) work += 4 * step.size();
-  return work;
+uint64_t TableWork(const Source& source) {
+  const uint64_t elements = Elements(source.shape);
+  if (!source.needs_table() || elements == 0) return 0;
+  // QR takes about 2mn^2 multiply-adds, and eight of those take as long as one element.
+  const uint64_t shorter = std::min(source.shape[0], elements / source.shape[0]);
+  return elements * (8 + shorter / 4);
 }
 
 uint64_t PreparationWork(const Task& task) {
-  const Plan& plan = *task.plan;
   uint64_t work = 0;
-  if (plan.scaling != Scaling::kNone) {
-    work = SaturatingMultiply(Elements(WholeGroups(plan, task.slice)), WorkPerElement(plan));
+  if (task.encoding().scaled()) {
+    work = SaturatingMultiply(Elements(task.reach()), WorkPerElement(task.values()));
   }
-  if (const uint64_t elements = Elements(plan.shape); plan.Is<init::Orthogonal>() && elements > 0) {
-    // QR takes about 2mn^2 multiply-adds, and eight of those take as long as one element.
-    const uint64_t shorter = std::min(plan.shape[0], elements / plan.shape[0]);
-    work = SaturatingAdd(work, elements * (8 + shorter / 4));
-  }
+  for (const Source& source : task.values().sources())
+    work = SaturatingAdd(work, TableWork(source));
   return work;
 }
 
 }  // namespace
 
+Task TaskOf(std::shared_ptr<const Plan> plan, const Slice& slice, Part part, bool carries_share) {
+  const Encoding encoding = plan->encoding();
+  std::string name = encoding.NameOf(part, plan->name());
+  Region region = encoding.RegionOf(part, plan->shape(), slice, carries_share);
+  const Range range = {0, Elements(region.slice)};
+  return {std::move(plan), slice, carries_share, part, std::move(name), std::move(region), range};
+}
+
 void AppendTasks(const std::shared_ptr<const Plan>& plan, const Slice& slice, bool carries_share,
                  std::vector<Task>& tasks) {
-  const auto append = [&](Part part, std::string name, Region region) {
-    const Range range = {0, Elements(region.slice)};
-    tasks.push_back({plan, slice, carries_share, part, std::move(name), std::move(region), range});
-  };
-  append(Part::kValues, plan->name, {plan->dtype, plan->shape, slice, carries_share, slice});
-  if (plan->scaling != Scaling::kNone) {
-    append(Part::kScales, ScalesName(plan->name, plan->scaling),
-           ScalesRegion(*plan, slice, carries_share));
+  for (const Part part : plan->encoding().parts()) {
+    tasks.push_back(TaskOf(plan, slice, part, carries_share));
   }
 }
 
 absl::StatusOr<std::vector<Task>> TasksFor(TensorSpec spec) {
   const std::string label = Label(spec.name);
-  SAMESEED_ASSIGN_OR_RETURN(const Plan plan, At(label, MakePlan(std::move(spec))));
+  SAMESEED_ASSIGN_OR_RETURN(const Plan plan, At(label, Plan::Make(std::move(spec))));
   std::vector<Task> tasks;
-  AppendTasks(std::make_shared<Plan>(plan), Whole(plan.shape), true, tasks);
+  AppendTasks(std::make_shared<Plan>(plan), Whole(plan.shape()), true, tasks);
   return tasks;
-}
-
-std::string ScalesName(absl::string_view name, Scaling scaling) {
-  return absl::StrCat(name, scaling == Scaling::kBlock ? "_scale_inv" : "_scale");
-}
-
-Slice WholeGroups(const Plan& plan, const Slice& slice) {
-  if (plan.scaling == Scaling::kTensor) return Whole(plan.shape);
-  Slice groups = slice;
-  for (size_t axis = 0; axis < slice.size(); ++axis) {
-    if (slice[axis].size() == 0) continue;
-    const uint64_t span = GroupSpan(plan, axis);
-    groups[axis] = {slice[axis].begin / span * span,
-                    std::min(CeilDivide(slice[axis].end, span) * span, plan.shape[axis])};
-  }
-  return groups;
-}
-
-format::GroupGrid GridOf(const Plan& plan, const Slice& slice) {
-  format::GroupGrid grid;
-  if (plan.scaling == Scaling::kTensor) return grid;
-  const size_t last = slice.size() - 1;
-  grid.height = slice[last - 1].size();
-  grid.width = slice[last].size();
-  grid.group_height = GroupSpan(plan, last - 1);
-  grid.group_width = GroupSpan(plan, last);
-  grid.row_phase = slice[last - 1].begin % grid.group_height;
-  grid.column_phase = slice[last].begin % grid.group_width;
-  grid.groups_down = CeilDivide(grid.row_phase + grid.height, grid.group_height);
-  grid.groups_across = CeilDivide(grid.column_phase + grid.width, grid.group_width);
-  return grid;
 }
 
 bool SharesPreparation(const Task& previous, const Task& task) {
@@ -123,7 +71,8 @@ uint64_t WorkOf(absl::Span<const Task> tasks, uint64_t passes) {
   for (size_t i = 0; i < tasks.size(); ++i) {
     const Task& task = tasks[i];
     if (task.range.size() == 0) continue;
-    work = SaturatingAdd(work, SaturatingMultiply(task.range.size(), WorkPerElement(*task.plan)));
+    work =
+        SaturatingAdd(work, SaturatingMultiply(task.range.size(), WorkPerElement(task.values())));
     const bool prepared =
         i > 0 && SharesPreparation(tasks[i - 1], task) && tasks[i - 1].range.size() > 0;
     if (!prepared) work = SaturatingAdd(work, PreparationWork(task));

@@ -18,13 +18,13 @@ TEST(Kernels, RoundLikeTheReferenceAroundEveryBoundary) {
   for (const DtypeInfo& info : AllDtypes()) {
     if (info.narrow == nullptr) continue;
     std::vector<uint32_t> values;
-    for (uint32_t top = 0; top < 1U << 20; top += info.size == 1 ? 16 : 1) {
+    for (uint32_t top = 0; top < 1U << 20; top += BytesOf(info.dtype, 1) == 1 ? 16 : 1) {
       for (const uint32_t bits : {(top << 12) - 1, top << 12, (top << 12) + 1}) {
-        if (!Overflows(info.dtype, format::BitCast<float>(bits))) values.push_back(bits);
+        if (!Encoding{info.dtype}.Overflows(format::BitCast<float>(bits))) values.push_back(bits);
       }
     }
     values.resize((values.size() / kKernelStride + 1) * kKernelStride);
-    reference::Bytes expected(values.size() * info.size);
+    reference::Bytes expected(values.size() * BytesOf(info.dtype, 1));
     ScalarKernels().round(*info.narrow, values.data(), values.size(), expected.data());
     for (const CpuKernels* kernels : AvailableKernels()) {
       reference::Bytes actual(expected.size());
@@ -46,7 +46,7 @@ TEST(Kernels, GiveTheReferenceValuesInEveryOctaveOfTheTails) {
   for (const char* init :
        {"normal", "normal(-0.0, 1e-45)", "uniform(-1e-44, 0)", "trunc_normal(std=0.02)",
         "truncated_normal(low=10)", "truncated_normal(0, 1e-45, low=0)"}) {
-    const format::Distribution d = Must(MakePlan(Spec(init, {1}))).distribution;
+    const format::Distribution d = DistributionOf(Spec(init, {1}));
     std::vector<uint32_t> expected(words.size());
     ScalarKernels().values(d, words.data(), words.size(), expected.data());
     for (const CpuKernels* kernels : AvailableKernels()) {

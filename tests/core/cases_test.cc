@@ -26,27 +26,27 @@ double Cdf(double z) { return 0.5 * std::erfc(-z / std::sqrt(2.0)); }
 std::vector<double> NormalsAt(format::Sequence sequence) {
   TensorSpec spec = Spec("normal", {250000});
   spec.sequence = sequence;
-  return Values(Tasks(spec));
+  return Decoded(Tasks(spec));
 }
 
 TEST(Cases, TorchTruncNormalDoesNotPileUpAtItsBounds) {
-  EXPECT_LT(Amax(Values(Tasks(Spec("trunc_normal(std=0.02)", {10, 500}, Dtype::kBf16)))), 0.127);
+  EXPECT_LT(Amax(Decoded(Tasks(Spec("trunc_normal(std=0.02)", {10, 500}, Dtype::kBf16)))), 0.127);
 }
 
 TEST(Cases, AWindowFarInTheTailHasTheRightMean) {
-  const std::vector<double> v = Values(Tasks(Spec("truncated_normal(0, 1, 5.5, 1e6)", {200000})));
+  const std::vector<double> v = Decoded(Tasks(Spec("truncated_normal(0, 1, 5.5, 1e6)", {200000})));
   EXPECT_GE(*std::min_element(v.begin(), v.end()), 5.5);
   EXPECT_LT(Amax(v), 9);
   EXPECT_NEAR(Mean(v), 5.671, 0.002);
 }
 
 TEST(Cases, TheTwoTruncatedNormalsCutInDifferentPlaces) {
-  EXPECT_LE(Amax(Values(Tasks(Spec("truncated_normal(std=0.02)", {100000})))), 0.04);
-  EXPECT_GT(Amax(Values(Tasks(Spec("trunc_normal(std=0.02)", {100000})))), 0.07);
+  EXPECT_LE(Amax(Decoded(Tasks(Spec("truncated_normal(std=0.02)", {100000})))), 0.04);
+  EXPECT_GT(Amax(Decoded(Tasks(Spec("trunc_normal(std=0.02)", {100000})))), 0.07);
 }
 
 TEST(Cases, Bf16HasRealTails) {
-  const std::vector<double> v = Values(Tasks(Spec("normal", {1000000}, Dtype::kBf16)));
+  const std::vector<double> v = Decoded(Tasks(Spec("normal", {1000000}, Dtype::kBf16)));
   EXPECT_NEAR(std::count_if(v.begin(), v.end(), [](double x) { return x < -3.5; }), 230, 60);
 }
 
@@ -90,9 +90,9 @@ TEST(Cases, TheLastChunkDoesNotOverflowNearPowersOfTwo) {
 
 TEST(Cases, FansComeFromTheNamedAxesOfTheWholeShape) {
   const std::vector<double> kaiming =
-      Values(Tasks(Spec("kaiming_normal(in_axis=0, out_axis=1)", {1024, 16})));
+      Decoded(Tasks(Spec("kaiming_normal(in_axis=0, out_axis=1)", {1024, 16})));
   EXPECT_NEAR(std::sqrt(MeanProduct(kaiming, kaiming)), 0.0442, 0.001);
-  const std::vector<double> shard = Values(Tasks(Spec("lecun_normal", {256, 1024}), ":,256:512"));
+  const std::vector<double> shard = Decoded(Tasks(Spec("lecun_normal", {256, 1024}), ":,256:512"));
   EXPECT_NEAR(std::sqrt(MeanProduct(shard, shard)), 1.0 / 32, 0.0004);
 }
 
@@ -103,11 +103,11 @@ TEST(Cases, FiveRowsOverFourRanksLeaveOneEmpty) {
 }
 
 TEST(Cases, EmptyAndScalarShapesWork) {
-  EXPECT_EQ(Values(Tasks(Spec("normal", {}))).size(), 1);
+  EXPECT_EQ(Decoded(Tasks(Spec("normal", {}))).size(), 1);
   for (const char* init :
        {"kaiming_uniform", "xavier_normal", "glorot_normal", "orthogonal", "eye", "ones"}) {
-    EXPECT_TRUE(Values(Tasks(Spec(init, {0, 1}))).empty());
-    EXPECT_TRUE(Values(Tasks(Spec(init, {4, 0}))).empty());
+    EXPECT_TRUE(Decoded(Tasks(Spec(init, {0, 1}))).empty());
+    EXPECT_TRUE(Decoded(Tasks(Spec(init, {4, 0}))).empty());
   }
 }
 
@@ -134,7 +134,7 @@ TEST(Fit, EachDistributionFollowsItsCdf) {
        [](double x) { return (Cdf(x) - Cdf(-1)) / (Cdf(3) - Cdf(-1)); }},
       {"truncated_normal(low=7)", [](double x) { return 1 - Cdf(-x) / Cdf(-7); }}};
   for (const auto& [init, cdf] : distributions) {
-    std::vector<double> v = Values(Tasks(Spec(init, {static_cast<uint64_t>(kCount)})));
+    std::vector<double> v = Decoded(Tasks(Spec(init, {static_cast<uint64_t>(kCount)})));
     std::sort(v.begin(), v.end());
     double distance = 0;
     std::array<int, 2> tails = {};

@@ -52,7 +52,7 @@ TEST(Engine, HashesAHugeConstantWithoutGeneratingIt) {
 
 TEST(Steps, TheFirstElementThatFailsIsNamedOnAnyThreadCount) {
   TensorSpec spec = Spec("normal", {1000, 1000});
-  const std::vector<double> values = Values(Tasks(spec));
+  const std::vector<double> values = Decoded(Tasks(spec));
   const auto first = std::find_if(values.begin(), values.end(), [](double x) { return x < -4; });
   spec.name = "w";
   spec.steps = SharedList<format::Program>({Must(ParseStep("log(x + 4)"))});
@@ -100,7 +100,7 @@ TEST(Orthogonal, IsOrthonormalAndTheSameOnAnyThreadCount) {
 
 TEST(Statistics, StayAccurateFarFromZero) {
   const std::vector<Task> tasks = Tasks(Spec("normal(mean=1000, std=0.001)", {600000}));
-  const std::vector<double> values = Values(tasks);
+  const std::vector<double> values = Decoded(tasks);
   long double mean = 0;
   long double variance = 0;
   for (const double value : values) mean += value - 1000;

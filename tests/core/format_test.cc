@@ -118,7 +118,7 @@ TEST(TruncatedNormal, IsWithinItsBoundInEveryKindOfWindow) {
                                                                         {9.99, 9.991}}) {
     TensorSpec spec;
     spec.init = init::TruncatedNormal{0, 1, low, high};
-    const format::Distribution d = Must(MakePlan(spec)).distribution;
+    const format::Distribution d = DistributionOf(spec);
     for (const uint32_t word : TestWords(4)) {
       const float z = ValueOf(kQuantileTable, d, word);
       ASSERT_TRUE(z >= low && z <= high && IsNearQuantile(z, word, low, high, 1e-6))
@@ -132,7 +132,7 @@ TEST(Uniform, NeverReachesItsUpperBound) {
            {0, 1}, {1, 1.0000003}, {-0.1, 0.1}, {-1, 0}, {16777215, 16777216}}) {
     TensorSpec spec;
     spec.init = init::Uniform{low, high};
-    const format::Distribution d = Must(MakePlan(spec)).distribution;
+    const format::Distribution d = DistributionOf(spec);
     EXPECT_GE(ValueOf(kQuantileTable, d, 0), low);
     EXPECT_LT(ValueOf(kQuantileTable, d, UINT32_MAX), high);
   }

@@ -7,8 +7,8 @@
 #include "core/base/numbers.h"
 #include "core/base/text.h"
 #include "core/spec/expression.h"
-#include "core/spec/layout.h"
 #include "core/spec/model.h"
+#include "core/spec/runs.h"
 #include "tests/support/requests.h"
 
 namespace sameseed::test {
@@ -72,7 +72,7 @@ TEST(Slices, RefuseWhatTheyCannotMean) {
   EXPECT_THAT(Complaint(Shard::Parse("4/4")), HasSubstr("ranks count from 0"));
 }
 
-TEST(Layout, WalksAnySliceInRowMajorOrder) {
+TEST(Runs, WalksAnySliceInRowMajorOrder) {
   std::mt19937_64 random(1);
   for (int trial = 0; trial < 500; ++trial) {
     Shape shape(random() % 5);
@@ -83,12 +83,12 @@ TEST(Layout, WalksAnySliceInRowMajorOrder) {
       slice.push_back(random() % 2 == 0 ? Range{0, size}
                                         : Range{begin, begin + 1 + random() % (size - begin)});
     }
-    const Layout layout(shape, slice);
+    const Runs runs(shape, slice);
     const uint64_t first = random() % Elements(slice);
-    RunWalker walker(layout, first);
+    RunWalker walker(runs, first);
     for (uint64_t i = first; i < Elements(slice); ++i) {
       const uint64_t expected = reference::IndexOf(shape, reference::CoordinatesOf(slice, i));
-      ASSERT_EQ(layout.GlobalOf(i), expected);
+      ASSERT_EQ(runs.GlobalOf(i), expected);
       ASSERT_EQ(walker.Next(1).begin, expected);
     }
   }
@@ -106,7 +106,7 @@ TEST(Initializers, ResolveToOneSpelling) {
              {"kaiming_normal(mode=fan_out, nonlinearity='linear')", "normal(mean=0, std=0.5)"},
              {"literal([[1, 2], [3, 4], [5, 6], [7, -0.0]])",
               "literal([1, 2, 3, 4, 5, 6, 7, -0.0])"}}) {
-    EXPECT_EQ(FormatResolved(Must(MakePlan(Spec(text, {4, 2}))).init), resolved);
+    EXPECT_EQ(FormatResolved(Must(Plan::Make(Spec(text, {4, 2}))).spec().init), resolved);
   }
 }
 
@@ -134,19 +134,21 @@ TEST(Initializers, ErrorsSayWhatWouldBeRight) {
              {"constant", "value is missing"},
              {"bits", "u32"}}) {
     absl::StatusOr<Initializer> init = ParseInitializer(text);
-    EXPECT_THAT(init.ok() ? Complaint(MakePlan({"", {4, 2}, *init})) : Complaint(init),
+    EXPECT_THAT(init.ok() ? Complaint(Plan::Make({"", {4, 2}, *init})) : Complaint(init),
                 HasSubstr(complaint));
   }
-  EXPECT_THAT(Complaint(MakePlan(Spec("normal(std=11000)", {1}, Dtype::kF16))),
+  EXPECT_THAT(Complaint(Plan::Make(Spec("normal(std=11000)", {1}, Dtype::kF16))),
               HasSubstr("too large for f16"));
-  EXPECT_THAT(Complaint(MakePlan(Spec("constant(256)", {1}, Dtype::kU8))), HasSubstr("0 to 255"));
-  EXPECT_THAT(Complaint(MakePlan(Spec("orthogonal", {16385, 16384}))), HasSubstr("2^28"));
+  EXPECT_THAT(Complaint(Plan::Make(Spec("constant(256)", {1}, Dtype::kU8))), HasSubstr("0 to 255"));
+  EXPECT_THAT(Complaint(Plan::Make(Spec("orthogonal", {16385, 16384}))), HasSubstr("2^28"));
 }
 
 TEST(Steps, KeepTheirMeaningWhenRespelt) {
   for (const auto& [text, spelt] : Pairs{{"x-(1-x)", "x - (1 - x)"},
                                          {"((x))*2/(3*x)", "x * 2 / (3 * x)"},
                                          {"-(x+1)", "-(x + 1)"},
+                                         {"-(-(x+1))", "x + 1"},
+                                         {"-(-(x*2))*3", "x * 2 * 3"},
                                          {"MAX(exp(x),1/4)", "max(exp(x), 0.25)"}}) {
     EXPECT_EQ(FormatStep(Must(ParseStep(text))), spelt);
   }
@@ -157,7 +159,7 @@ TEST(Manifests, ExpandRangesTiesAndStreamNames) {
       "seed: 3\ntensors:\n  a.{0..1}.{7..8}: {shape: 2, init: normal, stream_name: 'old.{0..3}'}\n"
       "  c: {same_as: b}\n  b: {same_as: a.1.7}\n"));
   EXPECT_THAT(model.Names(), testing::ElementsAre("a.0.7", "a.0.8", "a.1.7", "a.1.8", "c", "b"));
-  EXPECT_EQ(model.tensors[2].plan->sequence.stream, StreamOf("old.2"));
+  EXPECT_EQ(model.tensors[2].plan->spec().sequence.stream, StreamOf("old.2"));
   EXPECT_EQ(model.tensors[4].plan, model.tensors[2].plan);
 }
 
@@ -169,8 +171,8 @@ TEST(Manifests, OverridesReplaceOnlyDefaults) {
   std::vector<std::string> plans;
   plans.reserve(model.tensors.size());
   for (const Model::Tensor& t : model.tensors) {
-    plans.push_back(absl::StrCat(Info(t.plan->dtype).name, " ", Name(t.plan->scaling), " ",
-                                 t.plan->sequence.seed));
+    plans.push_back(absl::StrCat(Info(t.plan->spec().dtype).name, " ", Name(t.plan->spec().scaling),
+                                 " ", t.plan->spec().sequence.seed));
   }
   EXPECT_THAT(plans, testing::ElementsAre("f8_e4m3fn dynamic:row 9", "bf16 none 9", "f32 none 5",
                                           "u32 none 9"));

@@ -8,7 +8,7 @@
 #include "core/io/npy.h"
 #include "core/io/safetensors.h"
 #include "core/spec/expression.h"
-#include "core/spec/layout.h"
+#include "core/spec/runs.h"
 
 namespace sameseed {
 namespace {
@@ -25,12 +25,13 @@ void Initializers(absl::string_view text) {
     Require(std::isnan(before) || format::Evaluate(*again, 0.75) == before);
   }
   const auto init = ParseInitializer(text);
-  const auto plan = init.ok() ? MakePlan({"", {4, 2, 3}, *init}) : init.status();
+  const auto plan = init.ok() ? Plan::Make({"", {4, 2, 3}, *init}) : init.status();
   if (!plan.ok()) return;
-  const auto again = ParseInitializer(FormatResolved(plan->init));
+  const auto again = ParseInitializer(FormatResolved(plan->spec().init));
   Require(again.ok());
-  const auto replanned = MakePlan({"", {4, 2, 3}, *again});
-  Require(replanned.ok() && FormatResolved(replanned->init) == FormatResolved(plan->init));
+  const auto replanned = Plan::Make({"", {4, 2, 3}, *again});
+  Require(replanned.ok() &&
+          FormatResolved(replanned->spec().init) == FormatResolved(plan->spec().init));
 }
 
 void Slices(absl::string_view text) {
@@ -42,7 +43,7 @@ void Slices(absl::string_view text) {
   const auto pattern = SlicePattern::Parse(text);
   const auto slice = pattern.ok() ? pattern->Of(shape) : pattern.status();
   if (!slice.ok() || Elements(*slice) == 0) return;
-  Require(Layout(shape, *slice).GlobalOf(Elements(*slice) - 1) < Elements(shape));
+  Require(Runs(shape, *slice).GlobalOf(Elements(*slice) - 1) < Elements(shape));
   Require(SlicePattern::Parse(FormatSlice(*slice))->Of(shape) == slice);
 }
 
@@ -69,8 +70,8 @@ void Manifests(absl::string_view text) {
 void Headers(absl::string_view text) {
   if (text.empty()) return;
   const uint64_t size = 7 + text.size() + static_cast<uint8_t>(text[0]);
-  for (const StoredPart& part :
-       ParseSafetensors(text.substr(1), size).value_or(std::vector<StoredPart>())) {
+  for (const StoredSlice& part :
+       ParseSafetensors(text.substr(1), size).value_or(std::vector<StoredSlice>())) {
     Require(part.offset + part.region.bytes() <= size &&
             CheckSlice(part.region.slice, part.region.shape).ok());
   }

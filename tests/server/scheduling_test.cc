@@ -1,7 +1,9 @@
 // Turns, admission and jobs, with no gRPC, so that ThreadSanitizer can see all of it.
 #include <gmock/gmock.h>
 
+#include <condition_variable>
 #include <future>
+#include <mutex>
 #include <random>
 
 #include "proto/response.h"

@@ -14,11 +14,11 @@ namespace sameseed::test {
 namespace {
 
 absl::Status Wrong(absl::string_view what, const Task& task) {
-  const Plan& plan = *task.plan;
+  const TensorSpec& spec = task.plan->spec();
   return absl::InternalError(absl::StrCat(
       "wrong ", what, task.part == Part::kScales ? " of the scales" : "", " for ",
-      FormatResolved(plan.init), " ", Info(plan.dtype).name, " ", Name(plan.scaling), " ",
-      FormatShape(plan.shape), "[", FormatSlice(task.slice), "] at offset ", plan.sequence.offset));
+      FormatResolved(spec.init), " ", Info(spec.dtype).name, " ", Name(spec.scaling), " ",
+      FormatShape(spec.shape), "[", FormatSlice(task.slice), "] at offset ", spec.sequence.offset));
 }
 
 class Dice {
@@ -34,7 +34,7 @@ class Dice {
 
   std::shared_ptr<const Plan> AnyPlan() {
     while (true) {
-      absl::StatusOr<Plan> plan = MakePlan(AnySpec());  // Some combinations are rightly refused.
+      absl::StatusOr<Plan> plan = Plan::Make(AnySpec());  // Some combinations are rightly refused.
       if (plan.ok()) return std::make_shared<Plan>(*std::move(plan));
     }
   }
@@ -102,7 +102,7 @@ std::vector<Task> AnyTasks(uint64_t seed, int count) {
   std::vector<Task> tasks;
   for (int i = 0; i < count; ++i) {
     const std::shared_ptr<const Plan> plan = dice.AnyPlan();
-    AppendTasks(plan, dice.AnySlice(plan->shape), dice.Below(10) > 0, tasks);
+    AppendTasks(plan, dice.AnySlice(plan->shape()), dice.Below(10) > 0, tasks);
   }
   return tasks;
 }
@@ -182,9 +182,9 @@ absl::Status CheckRandomPartitions(Generator& generator, uint64_t seed, int coun
   for (int i = 0; i < count; ++i) {
     const std::shared_ptr<const Plan> plan = dice.AnyPlan();
     std::vector<Task> tasks;
-    AppendTasks(plan, Whole(plan->shape), true, tasks);
+    AppendTasks(plan, Whole(plan->shape()), true, tasks);
     const size_t outputs = tasks.size();
-    for (const Slice& part : dice.AnyPartition(plan->shape)) AppendTasks(plan, part, true, tasks);
+    for (const Slice& part : dice.AnyPartition(plan->shape())) AppendTasks(plan, part, true, tasks);
     SAMESEED_ASSIGN_OR_RETURN(const auto checksums, generator.Generate(tasks, nullptr, nullptr));
     for (size_t output = 0; output < outputs; ++output) {
       uint64_t sum = 0;

@@ -70,7 +70,7 @@ class HostDevice final : public gpu::Device {
 
   Error Run(size_t kernel, const gpu::Launch& launch, uint32_t tiles, Stream /*stream*/) override {
     const gpu::Job& first = launch.jobs[0];
-    uint8_t* written = first.source == gpu::Source::kMemory ? nullptr : first.bytes;
+    uint8_t* written = first.input == gpu::Input::kMemory ? nullptr : first.bytes;
     if (gpu_->launches++ >= gpu_->fail_from_launch) {
       if (written != nullptr) *written = 0xEE;
       return "uncorrectable ECC error";

@@ -18,9 +18,9 @@ double SumOfSquares(const Column& column, size_t from) {
   return sum;
 }
 
-std::vector<float> Orthogonal(const Plan& plan) {
-  const size_t rows = plan.shape[0];
-  const size_t columns = Elements(plan.shape) / rows;
+std::vector<float> Orthogonal(const TensorSpec& spec) {
+  const size_t rows = spec.shape[0];
+  const size_t columns = Elements(spec.shape) / rows;
   const size_t m = std::max(rows, columns);
   const size_t n = std::min(rows, columns);
   const auto index = [&](size_t i, size_t c) { return rows < columns ? c * m + i : i * n + c; };
@@ -35,7 +35,7 @@ std::vector<float> Orthogonal(const Plan& plan) {
   for (size_t c = 0; c < n; ++c) {
     Column y(m);
     for (size_t i = 0; i < m; ++i) {
-      y[i] = StandardNormal(format::kQuantileTable, WordAt(plan.sequence, index(i, c)));
+      y[i] = StandardNormal(format::kQuantileTable, WordAt(spec.sequence, index(i, c)));
     }
     for (size_t j = 0; j < c; ++j) reflect(j, y);
     const double alpha = y[c];
@@ -46,7 +46,7 @@ std::vector<float> Orthogonal(const Plan& plan) {
     Column q(m);
     q[c] = 1;
     for (size_t j = c + 1; j-- > 0;) reflect(j, q);
-    const auto gain = static_cast<float>(std::get<init::Orthogonal>(plan.init).gain);
+    const auto gain = static_cast<float>(std::get<init::Orthogonal>(spec.init).gain);
     for (size_t i = 0; i < m; ++i) {
       result[index(i, c)] = format::Clamp(q[i], -1, 1) * (alpha < 0 ? gain : -gain) + 0.0F;
     }
@@ -56,26 +56,31 @@ std::vector<float> Orthogonal(const Plan& plan) {
 
 class Tensor {
  public:
-  explicit Tensor(const Plan& plan) : plan_(plan), info_(Info(plan.dtype)) {
-    if (plan.Is<init::Orthogonal>() && Elements(plan.shape) > 0) orthogonal_ = Orthogonal(plan);
+  explicit Tensor(const TensorSpec& spec)
+      : spec_(spec), info_(Info(spec.dtype)), rule_(*Source::RuleOf(spec.init)) {
+    if (std::holds_alternative<init::Orthogonal>(spec.init) && Elements(spec.shape) > 0) {
+      orthogonal_ = Orthogonal(spec);
+    }
   }
 
   // The stored element, in the low bytes.
   uint64_t Code(const Shape& at) {
-    if (plan_.Is<init::Bits>()) return InZeroRow(at) ? 0 : WordAt(plan_.sequence, Index(at));
+    if (std::holds_alternative<init::Bits>(spec_.init)) {
+      return InZeroRow(at) ? 0 : WordAt(spec_.sequence, Index(at));
+    }
     if (info_.is_integer()) {
       return InZeroRow(at) ? 0 : static_cast<uint64_t>(Given(at).Whole().value_or(0));
     }
     float value = Value(at);
-    if (plan_.scaling != Scaling::kNone) value *= Scale(GroupOf(at));
+    if (spec_.scaling != Scaling::kNone) value *= Scale(GroupOf(at));
     if (info_.narrow != nullptr) return RoundTo(*info_.narrow, value);
-    return info_.size == 4 ? BitCast<uint32_t>(value) : BitCast<uint64_t>(double{value});
+    return info_.bits == 32 ? BitCast<uint32_t>(value) : BitCast<uint64_t>(double{value});
   }
 
   // `group` is an index of the scales.
   float Scale(const Shape& group) {
     if (const auto known = scales_.find(group); known != scales_.end()) return known->second;
-    Slice box = Whole(plan_.shape);
+    Slice box = Whole(spec_.shape);
     for (size_t axis = 0; axis < group.size(); ++axis) {
       box[axis] = {group[axis] * Span(axis),
                    std::min((group[axis] + 1) * Span(axis), box[axis].end)};
@@ -88,48 +93,49 @@ class Tensor {
   }
 
  private:
-  uint64_t Index(const Shape& at) const { return IndexOf(plan_.shape, at); }
+  uint64_t Index(const Shape& at) const { return IndexOf(spec_.shape, at); }
 
   uint64_t Span(size_t axis) const {
-    if (plan_.scaling == Scaling::kBlock) return axis + 2 >= plan_.shape.size() ? 128 : 1;
-    return axis + 1 == plan_.shape.size() ? plan_.shape[axis] : 1;
+    if (spec_.scaling == Scaling::kBlock) return axis + 2 >= spec_.shape.size() ? 128 : 1;
+    return axis + 1 == spec_.shape.size() ? spec_.shape[axis] : 1;
   }
 
   Shape GroupOf(Shape at) const {
-    if (plan_.scaling == Scaling::kTensor) return {};
+    if (spec_.scaling == Scaling::kTensor) return {};
     for (size_t axis = 0; axis < at.size(); ++axis) at[axis] /= Span(axis);
     return at;
   }
 
   bool InZeroRow(const Shape& at) const {
-    return !at.empty() && std::count(plan_.zero_rows.begin(), plan_.zero_rows.end(), at[0]) > 0;
+    return !at.empty() && std::count(spec_.zero_rows.begin(), spec_.zero_rows.end(), at[0]) > 0;
   }
 
   Number Given(const Shape& at) const {
-    if (const auto* constant = std::get_if<init::Constant>(&plan_.init)) return constant->value;
-    if (const auto* literal = std::get_if<init::Literal>(&plan_.init)) {
+    if (const auto* constant = std::get_if<init::Constant>(&spec_.init)) return constant->value;
+    if (const auto* literal = std::get_if<init::Literal>(&spec_.init)) {
       return (*literal->values)[Index(at) % literal->values->size()];
     }
-    const auto* dirac = std::get_if<init::Dirac>(&plan_.init);
-    bool one = at[1] == (dirac == nullptr ? at[0] : at[0] % (plan_.shape[0] / dirac->groups));
-    for (size_t axis = 2; axis < at.size(); ++axis) one &= at[axis] == plan_.shape[axis] / 2;
+    const auto* dirac = std::get_if<init::Dirac>(&spec_.init);
+    bool one = at[1] == (dirac == nullptr ? at[0] : at[0] % (spec_.shape[0] / dirac->groups));
+    for (size_t axis = 2; axis < at.size(); ++axis) one &= at[axis] == spec_.shape[axis] / 2;
     return Number::Integer(one ? 1 : 0);
   }
 
   float Value(const Shape& at) const {
     if (InZeroRow(at)) return 0;
     double x = 0;
-    if (plan_.random) {
-      x = ValueOf(format::kQuantileTable, plan_.distribution, WordAt(plan_.sequence, Index(at)));
+    if (const auto* distribution = std::get_if<format::Distribution>(&rule_)) {
+      x = ValueOf(format::kQuantileTable, *distribution, WordAt(spec_.sequence, Index(at)));
     } else {
       x = orthogonal_.empty() ? static_cast<float>(Given(at).real) : orthogonal_[Index(at)];
     }
-    for (const format::Program& step : plan_.steps) x = format::Evaluate(step, x);
+    for (const format::Program& step : spec_.steps) x = format::Evaluate(step, x);
     return static_cast<float>(x);
   }
 
-  const Plan& plan_;
+  const TensorSpec& spec_;
   const DtypeInfo& info_;
+  const Source::Rule rule_;
   std::vector<float> orthogonal_;
   std::map<Shape, float> scales_;
 };
@@ -150,13 +156,13 @@ uint64_t IndexOf(const Shape& shape, const Shape& coordinates) {
 }
 
 Bytes BytesOf(const Task& task) {
-  Tensor tensor(*task.plan);
+  Tensor tensor(task.plan->spec());
   Bytes bytes;
   for (uint64_t i = 0; i < Elements(task.region.slice); ++i) {
     const Shape at = CoordinatesOf(task.region.slice, i);
     const uint64_t code =
         task.part == Part::kValues ? tensor.Code(at) : BitCast<uint32_t>(1.0F / tensor.Scale(at));
-    for (size_t byte = 0; byte < Info(task.region.dtype).size; ++byte) {
+    for (size_t byte = 0; byte < Info(task.region.dtype).bits / 8; ++byte) {
       bytes.push_back(static_cast<uint8_t>(code >> (8 * byte)));
     }
   }
@@ -164,7 +170,7 @@ Bytes BytesOf(const Task& task) {
 }
 
 Checksum ChecksumOf(const Region& region, const Bytes& bytes) {
-  const uint64_t size = Info(region.dtype).size;
+  const uint64_t size = Info(region.dtype).bits / 8;
   const auto append_zeros = [&](uint64_t crc, uint64_t elements) {
     return format::CrcShift(CrcPowers(), crc, elements * size);
   };

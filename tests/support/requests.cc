@@ -35,10 +35,14 @@ TensorSpec Spec(absl::string_view init, Shape shape, Dtype dtype, uint64_t seed)
   return spec;
 }
 
+format::Distribution DistributionOf(const TensorSpec& spec) {
+  return *Must(Plan::Make(spec)).values().sources()[0].distribution();
+}
+
 std::vector<Task> Tasks(TensorSpec spec, absl::string_view slice) {
-  const auto plan = std::make_shared<Plan>(Must(MakePlan(std::move(spec))));
+  const auto plan = std::make_shared<Plan>(Must(Plan::Make(std::move(spec))));
   std::vector<Task> tasks;
-  AppendTasks(plan, Must(Must(SlicePattern::Parse(slice)).Of(plan->shape)), true, tasks);
+  AppendTasks(plan, Must(Must(SlicePattern::Parse(slice)).Of(plan->shape())), true, tasks);
   return tasks;
 }
 
@@ -62,12 +66,11 @@ absl::StatusOr<Made> Make(Generator& generator, const std::vector<Task>& tasks, 
   return made;
 }
 
-std::vector<double> Values(const std::vector<Task>& tasks) {
+std::vector<double> Decoded(const std::vector<Task>& tasks) {
   const reference::Bytes bytes = Must(Make(*CpuEngine(), tasks)).bytes[0];
-  const DtypeInfo& info = Info(tasks[0].region.dtype);
-  std::vector<double> values;
-  for (size_t at = 0; at < bytes.size(); at += info.size) {
-    values.push_back(DecodeElement(info.dtype, &bytes[at]));
+  std::vector<double> values(tasks[0].range.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] = DecodeElement(tasks[0].region.dtype, bytes.data(), i);
   }
   return values;
 }

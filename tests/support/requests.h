@@ -20,6 +20,8 @@ T Must(absl::StatusOr<T> result) {
 
 TensorSpec Spec(absl::string_view init, Shape shape, Dtype dtype = Dtype::kF32, uint64_t seed = 42);
 
+format::Distribution DistributionOf(const TensorSpec& spec);
+
 // The tasks for a slice of a spec, written as on the command line.
 std::vector<Task> Tasks(TensorSpec spec, absl::string_view slice = "");
 
@@ -35,7 +37,7 @@ absl::StatusOr<Made> Make(Generator& generator, const std::vector<Task>& tasks,
                           bool ordered = false);
 
 // The stored values of the first task, from the best CPU target.
-std::vector<double> Values(const std::vector<Task>& tasks);
+std::vector<double> Decoded(const std::vector<Task>& tasks);
 
 }  // namespace sameseed::test
 

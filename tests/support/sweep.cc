@@ -9,7 +9,7 @@ namespace sameseed::test {
 std::vector<SweptDistribution> SweptDistributions() {
   std::vector<SweptDistribution> all;
   for (const char* init : {"normal", "uniform(-0.1, 0.3)", "truncated_normal(0, 1, -1, 3)"}) {
-    all.push_back({init, Must(MakePlan(Spec(init, {1}))).distribution});
+    all.push_back({init, DistributionOf(Spec(init, {1}))});
   }
   return all;
 }

@@ -4,8 +4,8 @@
 
 #include <cmath>
 #include <cstdio>
-#include <mutex>
 
+#include "core/base/mutex.h"
 #include "core/base/text.h"
 
 namespace sameseed::test {
@@ -25,7 +25,7 @@ double Error(double z, uint32_t word, double low, double high) {
 bool CheckEveryWord(const SweptDistribution& swept) {
   const format::Distribution& d = swept.distribution;
   const bool normal = d.kind == format::Distribution::kNormal;
-  std::mutex mutex;
+  absl::Mutex mutex;
   double worst = 0;
   bool monotonic = true;
   const auto inspect = [&](uint32_t first, const float* z) {
@@ -38,7 +38,7 @@ bool CheckEveryWord(const SweptDistribution& swept) {
       if (inside || d.kind == format::Distribution::kUniform) continue;
       error = std::max(error, Error(z[i], first + i, normal ? -99 : d.low, normal ? 99 : d.high));
     }
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(mutex);
     worst = std::max(worst, error);
     monotonic &= rising;
   };

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 
-#include "core/backend/cpu/tile_source.h"
+#include "core/backend/cpu/gather.h"
+#include "core/backend/cpu/tile_reader.h"
 #include "core/base/float_environment.h"
 #include "core/base/status.h"
 
@@ -32,38 +34,90 @@ void ForEachGroupRun(const format::GroupGrid& grid, uint64_t first, size_t count
   }
 }
 
-// Turns a piece into stored bytes, a tile at a time.
+// Consecutive elements of a piece, and where their values come from: a reader, or else memory that
+// they have been gathered in.
+struct Stretch {
+  // As TileReader::Next.
+  absl::Status Read(Range elements, Tile& tile, void* out) const {
+    if (reader != nullptr) return reader->Next(elements.size(), tile, out);
+    if (out == tile.bits) std::fill_n(tile.bits + elements.size(), kKernelStride, 0);
+    std::memcpy(out, gathered + BytesOf(dtype, elements.begin - range.begin),
+                BytesOf(dtype, elements.size()));
+    return absl::OkStatus();
+  }
+
+  Range range;
+  TileReader* reader = nullptr;
+  const uint8_t* gathered = nullptr;
+  Dtype dtype = Dtype::kF32;
+};
+
+// Calls visit(tile's range) in order, until one fails.
+template <typename Visit>
+absl::Status ForEachTile(Range range, Visit visit) {
+  for (uint64_t first = range.begin; first < range.end; first += kTileElements) {
+    SAMESEED_RETURN_IF_ERROR(visit(Range{first, std::min(first + kTileElements, range.end)}));
+  }
+  return absl::OkStatus();
+}
+
+// Calls visit(stretch) in order, until one fails.
+template <typename Visit>
+absl::Status ForEachStretch(const CpuKernels& kernels, const Piece& piece, Visit visit) {
+  const Task& task = *piece.task;
+  for (Range left = piece.range; left.size() > 0;) {
+    const Range chunk = {left.begin, std::min(left.begin + format::kChunkElements, left.end)};
+    left.begin = chunk.end;
+    const std::vector<Patch> patches = task.values().PatchesIn(task.slice, chunk);
+    if (std::all_of(patches.begin(), patches.end(), ReadsInOrder)) {
+      for (const Patch& patch : patches) {
+        TileReader reader(kernels, piece, patch);
+        SAMESEED_RETURN_IF_ERROR(visit(Stretch{patch.map.TargetHull(), &reader}));
+      }
+      continue;
+    }
+    const Dtype dtype = PlainDtype(task.encoding());
+    thread_local std::vector<uint8_t> gathered;
+    gathered.resize(std::max(gathered.size(), BytesOf(dtype, chunk.size())));
+    SAMESEED_RETURN_IF_ERROR(Gather(kernels, piece, patches, chunk.begin, gathered.data()));
+    SAMESEED_RETURN_IF_ERROR(visit(Stretch{chunk, nullptr, gathered.data(), dtype}));
+  }
+  return absl::OkStatus();
+}
+
+// Turns a piece into stored bytes, a tile at a time. In each method, `out` has room for whole
+// strides.
 class Encoder {
  public:
   Encoder(const CpuKernels& kernels, const Piece& piece)
       : kernels_(kernels),
-        piece_(piece),
-        plan_(*piece.task->plan),
-        info_(Info(piece.task->region.dtype)),
-        source_(kernels, piece),
-        grid_(piece.scales == nullptr || Elements(piece.task->slice) == 0
-                  ? format::GroupGrid()
-                  : GridOf(plan_, piece.task->slice)) {}
+        scales_(piece.scales.get()),
+        encoding_(piece.task->encoding()),
+        narrow_(Info(encoding_.dtype).narrow),
+        plain_(PlainDtype(encoding_) == encoding_.dtype),
+        grid_(piece.task->grid()) {}
 
-  // `out` has room for whole strides.
-  absl::Status Next(uint64_t first, size_t count, uint8_t* out) {
-    source_.Expect(out);
-    if (piece_.zero) {
-      std::memset(out, 0, count * info_.size);
-    } else if (piece_.task->part == Part::kScales) {
-      for (size_t i = 0; i < count; ++i) Store(1.0F / Scale(first + i), i, out);
-    } else if (plan_.Is<init::Bits>()) {
-      source_.NextWords(count, tile_);
-      std::memcpy(out, tile_.bits, count * info_.size);
-    } else if (info_.is_integer()) {
-      source_.NextIntegers(count, out);
-    } else if (plan_.values_follow_words() && plan_.dtype == Dtype::kF32) {
-      source_.NextWords(count, tile_);
-      kernels_.values(plan_.distribution, tile_.bits, count, out);
-    } else {
-      SAMESEED_RETURN_IF_ERROR(source_.NextValues(count, tile_));
-      Convert(first, count, out);
+  absl::Status WriteValues(const Stretch& stretch, Range elements, uint8_t* out) {
+    if (stretch.reader != nullptr) stretch.reader->Expect(out);
+    if (plain_) return stretch.Read(elements, tile_, out);
+    SAMESEED_RETURN_IF_ERROR(stretch.Read(elements, tile_, tile_.bits));
+    const size_t count = elements.size();
+    if (encoding_.scaled()) {
+      ForEachGroupRun(grid_, elements.begin, count,
+                      [&](uint64_t group, size_t offset, size_t length) {
+                        kernels_.multiply(tile_.bits + offset, length, Scale(group));
+                      });
     }
+    if (narrow_ != nullptr) {
+      kernels_.round(*narrow_, tile_.bits, count, out);
+    } else {
+      for (size_t i = 0; i < count; ++i) Store<double>(BitCast<float>(tile_.bits[i]), i, out);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status WriteScales(Range groups, uint8_t* out) const {
+    for (size_t i = 0; i < groups.size(); ++i) Store(1.0F / Scale(groups.begin + i), i, out);
     return absl::OkStatus();
   }
 
@@ -73,48 +127,29 @@ class Encoder {
     std::memcpy(out + index * sizeof(T), &value, sizeof(T));
   }
 
-  float Scale(uint64_t group) const {
-    return piece_.scales->values[group - piece_.scales->first_group];
-  }
-
-  void Convert(uint64_t first, size_t count, uint8_t* out) {
-    if (piece_.scales != nullptr) {
-      ForEachGroupRun(grid_, first, count, [&](uint64_t group, size_t offset, size_t length) {
-        kernels_.multiply(tile_.bits + offset, length, Scale(group));
-      });
-    }
-    if (info_.narrow != nullptr) {
-      kernels_.round(*info_.narrow, tile_.bits, count, out);
-    } else if (plan_.dtype == Dtype::kF64) {
-      for (size_t i = 0; i < count; ++i) Store<double>(BitCast<float>(tile_.bits[i]), i, out);
-    } else {
-      std::memcpy(out, tile_.bits, count * info_.size);
-    }
-  }
+  float Scale(uint64_t group) const { return scales_->values[group - scales_->first_group]; }
 
   const CpuKernels& kernels_;
-  const Piece& piece_;
-  const Plan& plan_;
-  const DtypeInfo& info_;
-  TileSource source_;
+  const Scales* const scales_;
+  const Encoding encoding_;
+  const format::NarrowFloat* const narrow_;
+  const bool plain_;
   const format::GroupGrid grid_;
   Tile tile_;
 };
 
 // Distributions are monotonic, so only the extreme words of each group need their values.
-void AmaxFromWords(const CpuKernels& kernels, const Piece& piece, const AmaxTable& table) {
-  const Plan& plan = *piece.task->plan;
-  const format::GroupGrid grid = GridOf(plan, piece.task->slice);
-  const uint64_t first_group = GroupAt(grid, piece.range.begin).group;
-  // Groups are first met in rising order, except that a piece which starts in mid-line may come
+void AmaxFromWords(const CpuKernels& kernels, const format::GroupGrid& grid, const Stretch& stretch,
+                   const AmaxTable& table) {
+  const uint64_t first_group = GroupAt(grid, stretch.range.begin).group;
+  // Groups are first met in rising order, except that a stretch which starts in mid-line may come
   // back to the start of its band of blocks.
   const uint64_t base = first_group - first_group % grid.groups_across;
   std::vector<uint32_t> words;  // The least and the greatest of each group.
-  TileSource source(kernels, piece);
   Tile tile;
-  for (uint64_t first = piece.range.begin; first < piece.range.end; first += kTileElements) {
-    const size_t count = std::min<uint64_t>(kTileElements, piece.range.end - first);
-    source.NextWords(count, tile);
+  for (uint64_t first = stretch.range.begin; first < stretch.range.end; first += kTileElements) {
+    const size_t count = std::min<uint64_t>(kTileElements, stretch.range.end - first);
+    stretch.reader->NextWords(count, tile);
     ForEachGroupRun(grid, first, count, [&](uint64_t group, size_t offset, size_t length) {
       const size_t at = 2 * (group - base);
       while (words.size() <= at) words.insert(words.end(), {UINT32_MAX, 0});
@@ -123,52 +158,77 @@ void AmaxFromWords(const CpuKernels& kernels, const Piece& piece, const AmaxTabl
       words[at + 1] = std::max(words[at + 1], extremes.most);
     });
   }
+  const format::Distribution& distribution = *stretch.reader->source().distribution();
   for (size_t at = 0; at < words.size(); at += 2) {
     if (words[at] > words[at + 1]) continue;
     for (const uint32_t word : {words[at], words[at + 1]}) {
       table.Raise(base + at / 2,
-                  format::MagnitudeBits(ValueOf(format::kQuantileTable, plan.distribution, word)));
+                  format::MagnitudeBits(ValueOf(format::kQuantileTable, distribution, word)));
     }
   }
 }
 
-absl::Status AmaxFromValues(const CpuKernels& kernels, const Piece& piece, const AmaxTable& table) {
-  const format::GroupGrid grid = GridOf(*piece.task->plan, piece.task->slice);
-  TileSource source(kernels, piece);
+absl::Status AmaxFromValues(const CpuKernels& kernels, const format::GroupGrid& grid,
+                            const Stretch& stretch, const AmaxTable& table) {
   Tile tile;
-  for (uint64_t first = piece.range.begin; first < piece.range.end; first += kTileElements) {
-    const size_t count = std::min<uint64_t>(kTileElements, piece.range.end - first);
-    SAMESEED_RETURN_IF_ERROR(source.NextValues(count, tile));
-    for (size_t i = 0; i < count; ++i) tile.bits[i] &= ~format::kSignBit;
-    ForEachGroupRun(grid, first, count, [&](uint64_t group, size_t offset, size_t length) {
-      table.Raise(group, kernels.extremes(tile.bits + offset, length).most);
-    });
+  return ForEachTile(stretch.range, [&](Range elements) {
+    SAMESEED_RETURN_IF_ERROR(stretch.Read(elements, tile, tile.bits));
+    for (size_t i = 0; i < elements.size(); ++i) tile.bits[i] &= ~format::kSignBit;
+    ForEachGroupRun(grid, elements.begin, elements.size(),
+                    [&](uint64_t group, size_t offset, size_t length) {
+                      table.Raise(group, kernels.extremes(tile.bits + offset, length).most);
+                    });
+    return absl::OkStatus();
+  });
+}
+
+using TileBytes = std::array<uint8_t, kTileElements * sizeof(double)>;
+
+absl::Status HashConstants(const CpuKernels& kernels, const Piece& piece, Checksum& checksum) {
+  const Task& task = *piece.task;
+  Encoder encoder(kernels, piece);
+  alignas(64) TileBytes element;
+  checksum = {};
+  for (const Patch& patch : piece.patches()) {
+    const Range range = patch.map.TargetHull();
+    TileReader reader(kernels, piece, patch);
+    SAMESEED_RETURN_IF_ERROR(
+        encoder.WriteValues({range, &reader}, {range.begin, range.begin + 1}, element.data()));
+    checksum.Add(Hasher::OfRepeated(task.region, range, element.data()),
+                 task.BytesOf(piece.range.end - range.end));
   }
   return absl::OkStatus();
 }
 
 absl::Status FillTiles(const CpuKernels& kernels, const Piece& piece, uint8_t* out,
                        Checksum* checksum) {
-  const Region& region = piece.task->region;
-  const size_t size = Info(region.dtype).size;
-  Encoder encoder(kernels, piece);
-  alignas(64) std::array<uint8_t, kTileElements * sizeof(double)> spare;
+  const Task& task = *piece.task;
   if (out == nullptr && checksum != nullptr && piece.range.size() > kTileElements &&
-      HashesWithoutGenerating(*piece.task)) {
-    SAMESEED_RETURN_IF_ERROR(encoder.Next(piece.range.begin, 1, spare.data()));
-    *checksum = Hasher::OfRepeated(region, piece.range, spare.data());
-    return absl::OkStatus();
+      HashesWithoutGenerating(task)) {
+    return HashConstants(kernels, piece, *checksum);
   }
-  Hasher hasher(region, piece.range.begin);
-  for (uint64_t first = piece.range.begin; first < piece.range.end; first += kTileElements) {
-    const size_t count = std::min<uint64_t>(kTileElements, piece.range.end - first);
-    uint8_t* bytes = out != nullptr && count % kKernelStride == 0 ? out : spare.data();
-    SAMESEED_RETURN_IF_ERROR(encoder.Next(first, count, bytes));
-    if (checksum != nullptr) hasher.Update(bytes, count);
-    if (out == nullptr) continue;
-    if (bytes != out) std::memcpy(out, bytes, count * size);
-    out += count * size;
-  }
+  Encoder encoder(kernels, piece);
+  Hasher hasher(task.region, piece.range.begin);
+  alignas(64) TileBytes spare;
+  const auto emit = [&](Range range, auto write) {
+    return ForEachTile(range, [&](Range elements) {
+      uint8_t* bytes = out != nullptr && elements.size() % kKernelStride == 0 ? out : spare.data();
+      SAMESEED_RETURN_IF_ERROR(write(elements, bytes));
+      if (checksum != nullptr) hasher.Update(bytes, elements.size());
+      if (out == nullptr) return absl::OkStatus();
+      const uint64_t size = task.BytesOf(elements.size());
+      if (bytes != out) std::memcpy(out, bytes, size);
+      out += size;
+      return absl::OkStatus();
+    });
+  };
+  const auto emit_values = [&](const Stretch& stretch) {
+    return emit(stretch.range, std::bind_front(&Encoder::WriteValues, &encoder, stretch));
+  };
+  SAMESEED_RETURN_IF_ERROR(
+      task.part == Part::kValues
+          ? ForEachStretch(kernels, piece, emit_values)
+          : emit(piece.range, std::bind_front(&Encoder::WriteScales, &encoder)));
   if (checksum != nullptr) *checksum = hasher.Finish();
   return absl::OkStatus();
 }
@@ -176,8 +236,9 @@ absl::Status FillTiles(const CpuKernels& kernels, const Piece& piece, uint8_t* o
 }  // namespace
 
 bool HashesWithoutGenerating(const Task& task) {
-  return task.plan->Is<init::Constant>() && task.plan->scaling == Scaling::kNone &&
-         Layout(task.region.shape, task.region.slice).contiguous();
+  const Values& values = task.values();
+  return !values.Any(std::not_fn(&Source::Is<init::Constant>)) && values.contiguous() &&
+         !task.encoding().scaled() && Runs(task.region.shape, task.region.slice).contiguous();
 }
 
 absl::Status CpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checksum) {
@@ -185,12 +246,15 @@ absl::Status CpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checks
 }
 
 absl::Status CpuBackend::FindAmax(const Piece& piece, const AmaxTable& table) {
-  return InDefaultFloatEnvironment([&]() -> absl::Status {
-    const Plan& plan = *piece.task->plan;
-    if (!plan.values_follow_words()) return AmaxFromValues(kernels_, piece, table);
-    AmaxFromWords(kernels_, piece, table);
+  const format::GroupGrid grid = piece.task->grid();
+  const auto search = [&](const Stretch& stretch) {
+    if (stretch.reader == nullptr || !stretch.reader->source().values_follow_words()) {
+      return AmaxFromValues(kernels_, grid, stretch, table);
+    }
+    AmaxFromWords(kernels_, grid, stretch, table);
     return absl::OkStatus();
-  });
+  };
+  return InDefaultFloatEnvironment([&] { return ForEachStretch(kernels_, piece, search); });
 }
 
 }  // namespace sameseed

@@ -8,10 +8,10 @@
 namespace sameseed::gpu {
 
 // See kernels.h for how the three functions are called.
-template <Source kSource, Encoding kEncoding, bool kSums>
+template <Input kInput, Packing kPacking, bool kSums>
 class AlignedKernel {
  public:
-  static constexpr KernelKind kKind = {true, kSource, kEncoding, kSums, 0, false};
+  static constexpr KernelKind kKind = {true, kInput, kPacking, kSums, 0, false};
 
   struct Shared {
     QuantileRows quantile;
@@ -21,7 +21,7 @@ class AlignedKernel {
 
   static SAMESEED_PORTABLE void Prepare(const Launch& launch, const Job& job, Shared& shared,
                                         Thread thread) {
-    if constexpr (kSource == Source::kNormal || kSource == Source::kTruncatedNormal) {
+    if constexpr (kInput == Input::kNormal || kInput == Input::kTruncatedNormal) {
       ShareQuantile(launch, shared.quantile, thread);
     }
     if constexpr (kSums) {
@@ -42,7 +42,7 @@ class AlignedKernel {
     for (; unit < end; unit += thread.count) {
       uint64_t quads[kQuads];
       Make(launch, job, shared, unit, quads);
-      if (kSource != Source::kMemory && (!kSums || job.bytes != nullptr)) {
+      if (kInput != Input::kMemory && (!kSums || job.bytes != nullptr)) {
         SAMESEED_UNROLL
         for (uint32_t q = 0; q < kQuads; q += 2) {
           Store16(job.bytes + uint64_t{unit} * kBytes + 8 * q, quads + q);
@@ -70,10 +70,10 @@ class AlignedKernel {
   }
 
  private:
-  static constexpr bool kIsFp8 = kEncoding == Encoding::kFp8 || kEncoding == Encoding::kScaledFp8;
-  static constexpr bool kIs16Bit = kEncoding == Encoding::kBf16 || kEncoding == Encoding::kF16;
+  static constexpr bool kIsFp8 = kPacking == Packing::kFp8 || kPacking == Packing::kScaledFp8;
+  static constexpr bool kIs16Bit = kPacking == Packing::kBf16 || kPacking == Packing::kF16;
   static constexpr uint32_t kElements = kIsFp8 ? 16 : kIs16Bit ? 8 : 4;
-  static constexpr uint32_t kBytes = kEncoding == Encoding::kF64 ? 32 : 16;
+  static constexpr uint32_t kBytes = kPacking == Packing::kF64 ? 32 : 16;
   static constexpr uint32_t kQuads = kBytes / 8;
 
   static SAMESEED_PORTABLE uint32_t EndOfTile(const Job& job, Thread thread) {
@@ -83,14 +83,14 @@ class AlignedKernel {
 
   static SAMESEED_PORTABLE void Make(const Launch& launch, const Job& job, const Shared& shared,
                                      uint32_t unit, uint64_t (&quads)[kQuads]) {
-    if constexpr (kSource == Source::kPattern) {
+    if constexpr (kInput == Input::kPattern) {
       quads[0] = quads[1] = job.pattern;
-    } else if constexpr (kSource == Source::kMemory) {
+    } else if constexpr (kInput == Input::kMemory) {
       Load16(job.bytes + uint64_t{unit} * kBytes, quads);
     } else {
       float values[kElements];
       Draw(launch, job, shared, unit, values);
-      if constexpr (kEncoding == Encoding::kScaledFp8) {
+      if constexpr (kPacking == Packing::kScaledFp8) {
         const uint64_t index = job.rectangle.first_local + uint64_t{unit} * kElements;
         const auto scale =
             format::BitCast<float>(job.groups[GroupAt(job.grid, index).group - job.first_group]);
@@ -108,7 +108,7 @@ class AlignedKernel {
     using format::Low;
     const AlignedUnits& units = job.aligned;
     format::Distribution distribution = job.distribution;
-    distribution.kind = static_cast<format::Distribution::Kind>(kSource);
+    distribution.kind = static_cast<format::Distribution::Kind>(kInput);
     const uint32_t row = format::Multiply(2 * unit, units.row_multiplier).high >> units.row_shift;
     const uint32_t first = Low(units.first_block) + unit * (kElements / 4) + row * units.row_gap;
     SAMESEED_UNROLL
@@ -126,7 +126,7 @@ class AlignedKernel {
 
   // The quad that starts with values[0].
   static SAMESEED_PORTABLE uint64_t Encode(const Job& job, const float* values) {
-    if constexpr (kEncoding == Encoding::kF64) {
+    if constexpr (kPacking == Packing::kF64) {
       return format::BitCast<uint64_t>(static_cast<double>(values[0]));
     } else {
       return EncodeHalf(job, values) | uint64_t{EncodeHalf(job, values + kElements / 4)} << 32;
@@ -140,7 +140,7 @@ class AlignedKernel {
       for (uint32_t i = 0; i < 4; ++i) codes |= RoundToFp8(job.narrow, values[i]) << (8 * i);
       return codes;
     } else if constexpr (kIs16Bit) {
-      return RoundPair<kEncoding>(job.narrow, values[0], values[1]);
+      return RoundPair<kPacking>(job.narrow, values[0], values[1]);
     } else {
       return format::BitCast<uint32_t>(values[0]);
     }

@@ -22,15 +22,14 @@ constexpr uint64_t kMostUnits = uint64_t{1} << 30;
 constexpr Range kUnitsWhenStoring = {4, 32};
 constexpr Range kUnitsWhenSumming = {16, 256};
 
-bool DrawsWords(const Job& job) { return job.source < Source::kPattern; }
+bool DrawsWords(const Job& job) { return job.input < Input::kPattern; }
 
 uint64_t Shifted(uint64_t bytes) { return CrcShift(CrcPowers(), format::kCrcOne, bytes); }
 
-// Every 8 bytes of an unscaled constant.
-uint64_t PatternOf(const Piece& piece) {
-  const size_t size = Info(piece.task->region.dtype).size;
-  Piece first = piece;
-  first.range.end = first.range.begin + 1;
+// Every 8 bytes of a patch that is an unscaled constant.
+uint64_t PatternOf(const Task& task, const Patch& patch) {
+  const size_t size = task.BytesOf(1);
+  const Piece first = {&task, {patch.map.target, patch.map.target + 1}};
   uint8_t bytes[8] = {};
   CpuBackend(ScalarKernels()).Fill(first, bytes, nullptr).IgnoreError();  // Only steps can fail.
   for (size_t i = size; i < 8; ++i) bytes[i] = bytes[i - size];
@@ -44,20 +43,58 @@ format::Distribution AsDistribution(const init::Constant& constant) {
   return {format::Distribution::kUniform, std::copysign(0.0F, value), value, value, value};
 }
 
+// What lies ahead of one target of a contiguous map, on the side of its sources.
+struct Ahead {
+  // How many rows of this width follow at a regular stride, and that stride.
+  std::pair<uint64_t, uint64_t> RowsOf(uint64_t width) const {
+    if (width == run && width == left) return {rows, stride};
+    return {left / width, width * step};
+  }
+
+  uint64_t source = 0;
+  uint64_t step = 1;  // Between the elements of a run.
+  uint64_t run = 1;
+  uint64_t left = 1;  // In this run.
+  uint64_t rows = 1;  // Runs from this one on that lie `stride` apart.
+  uint64_t stride = 0;
+};
+
+// Without `stepping`, a run's sources are consecutive.
+Ahead LookAhead(IndexMap map, uint64_t target, bool stepping) {
+  if (map.axes.empty() || (!stepping && map.axes.back().source_stride != 1)) {
+    map.axes.push_back({1, 1, 1});
+  }
+  const uint64_t offset = target - map.target;
+  const IndexMap::Axis& inner = map.axes.back();
+  Ahead ahead = {Runs(map).GlobalOf(offset), inner.source_stride, inner.size,
+                 inner.size - offset % inner.size};
+  if (map.axes.size() > 1) {
+    const IndexMap::Axis& outer = map.axes[map.axes.size() - 2];
+    ahead.rows = outer.size - offset / inner.size % outer.size;
+    ahead.stride = outer.source_stride;
+  }
+  return ahead;
+}
+
 // The largest rectangle that starts at `range.begin`.
-Rectangle NextRectangle(const Layout& layout, Range range, bool sums) {
-  const uint64_t run = layout.run_length();
-  const uint64_t within = range.begin % run;
-  const uint64_t width = std::min(run - within, range.size());
-  Rectangle rectangle = {range.begin, layout.GlobalOf(range.begin), width, 1, width};
-  if (within != 0 || range.size() < 2 * run) return rectangle;
-  const Layout::Axis& axis = layout.axes()[0];
-  const uint64_t rows = std::min(range.size() / run, axis.count - range.begin / run % axis.count);
+Rectangle NextRectangle(const IndexMap& slice, const IndexMap& patch, Range range, bool sums) {
+  const Ahead global = LookAhead(slice, range.begin, false);
+  const Ahead source = LookAhead(patch, range.begin, true);
+  const uint64_t width = std::min({global.left, source.left, range.size()});
+  const auto [global_rows, stride] = global.RowsOf(width);
+  const auto [source_rows, source_stride] = source.RowsOf(width);
+  uint64_t rows = std::min({range.size() / width, global_rows, source_rows});
   // Aligned kernels sum only consecutive bytes, so rows that are long enough go one at a time.
-  if (sums && run >= uint64_t{1} << 18) return rectangle;
-  rectangle.rows = rows;
-  rectangle.stride = axis.stride;
-  return rectangle;
+  if (sums && width >= uint64_t{1} << 18) rows = 1;
+  return {range.begin, global.source, width,         rows,
+          stride,      source.source, source_stride, source.step};
+}
+
+// Makes a rectangle of one row into rows of this width.
+void Fold(Rectangle& r, uint64_t width, uint64_t rows) {
+  r.width = r.stride = width;
+  r.source_stride = width * r.source_step;
+  r.rows = rows;
 }
 
 uint64_t AlignedUnitElements(const Job& job) {
@@ -68,13 +105,14 @@ uint64_t AlignedUnitElements(const Job& job) {
 bool IsAlignedAt(const Job& job, uint64_t column) {
   return (reinterpret_cast<uintptr_t>(job.bytes) + column * job.element_size) % 16 == 0 &&
          (!DrawsWords(job) ||
-          PositionOf(job.sequence, job.rectangle.first_global + column).lane == 0) &&
+          PositionOf(job.sequence, job.rectangle.first_source + column).lane == 0) &&
          (job.groups == nullptr || (job.rectangle.first_local + column) % 16 == 0);
 }
 
 // Whether any of the job could go to an aligned kernel, whose units lie within one scaling group.
 bool HasAlignedKernel(const Job& job) {
-  return job.action == Action::kFill && job.steps == nullptr &&
+  return job.action == Action::kFill && job.steps == nullptr && job.rectangle.source_step == 1 &&
+         (job.input != Input::kPattern || job.sums == nullptr) &&
          (job.groups == nullptr || (job.grid.width % 16 == 0 && job.grid.column_phase % 16 == 0));
 }
 
@@ -83,17 +121,21 @@ bool CutAligned(Job& job) {
   if (!HasAlignedKernel(job) || !IsAlignedAt(job, 0)) return false;
   Rectangle& r = job.rectangle;
   const uint64_t unit = AlignedUnitElements(job);
-  const uint64_t block = DrawsWords(job) ? PositionOf(job.sequence, r.first_global).block : 0;
+  const uint64_t block = DrawsWords(job) ? PositionOf(job.sequence, r.first_source).block : 0;
   const uint64_t words_before_carry =
       DrawsWords(job) ? 4 * ((uint64_t{1} << 32) - format::Low(block)) : UINT64_MAX;
   const uint64_t most = std::min(kMostUnits * unit, words_before_carry) / unit * unit;
   if (r.rows > 1 && r.width > most) r.rows = 1;
   if (r.rows > 1) {
-    if (job.sums != nullptr || r.width % unit != 0 || r.stride % 4 != 0) return false;
-    r.rows = std::min({r.rows, most / r.width, (words_before_carry - r.width) / r.stride + 1});
+    if (job.sums != nullptr || r.width % unit != 0 || r.source_stride % 4 != 0 ||
+        r.source_stride < r.width) {
+      return false;
+    }
+    r.rows =
+        std::min({r.rows, most / r.width, (words_before_carry - r.width) / r.source_stride + 1});
   } else {
     if (std::min(r.width, most) < unit) return false;
-    r.width = r.stride = std::min(r.width / unit * unit, most);
+    Fold(r, std::min(r.width / unit * unit, most), 1);
   }
   // Division by an invariant integer (Granlund and Montgomery, 1994), exact below 2^31.
   const uint64_t across = r.width / unit;
@@ -102,7 +144,7 @@ bool CutAligned(Job& job) {
                  .count = format::Low(across * r.rows),
                  .row_multiplier = format::Low(CeilDivide(uint64_t{1} << (31 + shift), across)),
                  .row_shift = shift,
-                 .row_gap = format::Low((r.stride - r.width) / 4)};
+                 .row_gap = format::Low((r.source_stride - r.width) / 4)};
   return true;
 }
 
@@ -116,8 +158,8 @@ void CutGeneral(LaunchShape shape, Job& job) {
     for (uint64_t column = AlignedUnitElements(job); column > 0; --column) {
       if (r.width > 2 * unit && HasAlignedKernel(job) && IsAlignedAt(job, column)) length = column;
     }
-    r.width = r.stride = std::min(length, unit * shape.threads);
-    r.rows = length / r.width;
+    const uint64_t width = std::min(length, unit * shape.threads);
+    Fold(r, width, length / width);
   }
   const uint64_t across = CeilDivide(r.width, unit);
   const uint64_t least_rows = (job.sums != nullptr ? kUnitsWhenSumming : kUnitsWhenStoring).begin;
@@ -128,12 +170,11 @@ void CutGeneral(LaunchShape shape, Job& job) {
   if (job.sum_global) job.global_factor = Shifted(step * r.stride);
 }
 
-Encoding EncodingOf(const Job& job) {
-  if (job.source == Source::kBits || !DrawsWords(job)) return Encoding::kRaw;
-  if (job.element_size == 1) return job.groups != nullptr ? Encoding::kScaledFp8 : Encoding::kFp8;
-  if (job.element_size == 2)
-    return job.narrow.mantissa_bits == 7 ? Encoding::kBf16 : Encoding::kF16;
-  return job.element_size == 4 ? Encoding::kF32 : Encoding::kF64;
+Packing PackingOf(const Job& job) {
+  if (job.input == Input::kBits || !DrawsWords(job)) return Packing::kRaw;
+  if (job.element_size == 1) return job.groups != nullptr ? Packing::kScaledFp8 : Packing::kFp8;
+  if (job.element_size == 2) return job.narrow.mantissa_bits == 7 ? Packing::kBf16 : Packing::kF16;
+  return job.element_size == 4 ? Packing::kF32 : Packing::kF64;
 }
 
 template <typename Matches>
@@ -144,73 +185,78 @@ size_t FindKernel(Matches matches) {
 }  // namespace
 
 bool IsFragmented(const Region& region) {
-  const Layout layout(region.shape, region.slice);
-  return layout.axes().size() > 1 && Elements(region.slice) > kLeastRectangle &&
-         layout.run_length() * layout.axes()[0].count < kLeastRectangle;
+  const Runs runs(region.shape, region.slice);
+  return runs.axes().size() > 1 && Elements(region.slice) > kLeastRectangle &&
+         runs.run_length() * runs.axes()[0].count < kLeastRectangle;
 }
 
 absl::string_view ObstacleTo(const Task& task) {
-  const Plan& plan = *task.plan;
-  if (plan.Is<init::Orthogonal>()) return "orthogonal";
-  if (!plan.random && !plan.Is<init::Constant>()) return "literal, eye or dirac";
+  const Values& values = task.values();
+  for (const Source& source : values.sources()) {
+    if (source.Is<init::Orthogonal>()) return "orthogonal";
+    if (source.distribution() == nullptr && !source.Is<init::Constant>())
+      return "literal, eye or dirac";
+  }
+  if (values.rectangles() > kLeastRectangle + Elements(values.shape()) / kLeastRectangle) {
+    return "a tensor that is finely interleaved";
+  }
   const auto fragmented = [&](const Slice& slice) {
-    return IsFragmented({.shape = plan.shape, .slice = slice});
+    return IsFragmented({.shape = values.shape(), .slice = slice});
   };
-  return fragmented(task.slice) ||
-                 (plan.scaling != Scaling::kNone && fragmented(WholeGroups(plan, task.slice)))
+  return fragmented(task.slice) || fragmented(task.reach())
              ? "a slice that is cut finely along several axes"
              : "";
 }
 
-Job JobToRead(const Piece& piece) {
-  const Region& region = piece.task->region;
+Job JobFor(const Piece& piece) {
+  const Task& task = *piece.task;
   Job job;
-  job.source = Source::kMemory;
-  job.element_size = Info(region.dtype).size;
+  job.input = Input::kMemory;
+  job.element_size = task.BytesOf(1);
+  if (const format::NarrowFloat* narrow = Info(task.region.dtype).narrow) job.narrow = *narrow;
+  job.grid = task.grid();
   job.local_end = piece.range.end;
-  job.global_end = Elements(region.shape);
+  job.global_end = Elements(task.region.shape);
   return job;
 }
 
-Job JobToMake(const Piece& piece) {
-  const Plan& plan = *piece.task->plan;
-  Job job = JobToRead(piece);
-  if (piece.zero || (!plan.random && plan.steps.empty() && plan.scaling == Scaling::kNone)) {
-    job.source = Source::kPattern;
-    job.pattern = piece.zero ? 0 : PatternOf(piece);
-    return job;
+void SetSource(const Task& task, const Patch& patch, Job& job) {
+  const Source& source = task.values().sources()[patch.source];
+  if (!source.computes() && !task.encoding().scaled()) {
+    job.input = Input::kPattern;
+    job.pattern = PatternOf(task, patch);
+    return;
   }
-  job.sequence = plan.sequence;
-  job.distribution =
-      plan.random ? plan.distribution : AsDistribution(std::get<init::Constant>(plan.init));
-  job.source = static_cast<Source>(job.distribution.kind);
+  job.sequence = source.sequence;
+  job.distribution = source.distribution() != nullptr
+                         ? *source.distribution()
+                         : AsDistribution(std::get<init::Constant>(source.rule));
+  job.input = static_cast<Input>(job.distribution.kind);
   uint8_t* length = job.step_lengths;
-  for (const format::Program& step : plan.steps) *length++ = step.size();
-  if (const format::NarrowFloat* narrow = Info(plan.dtype).narrow) job.narrow = *narrow;
-  if (plan.scaling != Scaling::kNone) job.grid = GridOf(plan, piece.task->slice);
-  return job;
+  for (const format::Program& step : source.steps) *length++ = step.size();
 }
 
 Checksum ChecksumOf(const Piece& piece, const Sums& sums) {
   const Region& region = piece.task->region;
-  const Layout layout(region.shape, region.slice);
+  const Runs runs(region.shape, region.slice);
   uint64_t global = sums.global;
-  if (layout.contiguous()) {
-    const uint64_t after = Elements(region.shape) - (layout.GlobalOf(0) + piece.range.end);
-    global = CrcShift(CrcPowers(), sums.local, after * Info(region.dtype).size);
+  if (runs.contiguous()) {
+    const uint64_t after = Elements(region.shape) - (runs.GlobalOf(0) + piece.range.end);
+    global = CrcShift(CrcPowers(), sums.local, BytesOf(region.dtype, after));
   }
   return FromRawCrcs(region, piece.range, sums.local, global);
 }
 
-size_t CutJob(const Layout& layout, Range range, LaunchShape shape, Job& job) {
+size_t CutJob(const IndexMap& slice, const IndexMap& patch, Range range, LaunchShape shape,
+              Job& job) {
   const bool sums = job.sums != nullptr;
-  job.sum_global = sums && !layout.contiguous();
-  job.rectangle = NextRectangle(layout, range, sums);
+  job.sum_global = sums && slice.SourceHull().size() != slice.size();
+  job.rectangle = NextRectangle(slice, patch, range, sums);
   if (CutAligned(job)) {
     if (sums)
       job.local_factor = Shifted(shape.threads * AlignedUnitElements(job) * job.element_size);
     return FindKernel([&](const KernelKind& kind) {
-      return kind.aligned && kind.source == job.source && kind.encoding == EncodingOf(job) &&
+      return kind.aligned && kind.input == job.input && kind.packing == PackingOf(job) &&
              kind.sums == sums;
     });
   }

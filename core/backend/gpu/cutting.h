@@ -15,18 +15,20 @@ bool IsFragmented(const Region& region);
 // What keeps the kernels from making a task, as a noun phrase. Empty if nothing does.
 absl::string_view ObstacleTo(const Task& task);
 
-// A job that makes a piece's values, but has no device memory yet and has not been cut.
-Job JobToMake(const Piece& piece);
+// A job that reads a piece's bytes, but has no device memory yet and has not been cut.
+Job JobFor(const Piece& piece);
 
-// A job that reads a piece's bytes, in the same state.
-Job JobToRead(const Piece& piece);
+// Has such a job make the values of one of the piece's patches instead.
+void SetSource(const Task& task, const Patch& patch, Job& job);
 
 // A piece's checksum, from what its jobs summed.
 Checksum ChecksumOf(const Piece& piece, const Sums& sums);
 
 // Narrows `job` to the longest start of `range` that one kernel can do, and returns the number of
-// that kernel. job.bytes is the address of range.begin.
-size_t CutJob(const Layout& layout, Range range, LaunchShape shape, Job& job);
+// that kernel. `slice` is the task's IndexMap::OfSlice, and `patch` a contiguous map that holds the
+// range. job.bytes is the address of range.begin.
+size_t CutJob(const IndexMap& slice, const IndexMap& patch, Range range, LaunchShape shape,
+              Job& job);
 
 size_t GeneralKernelFor(const Job& job);
 

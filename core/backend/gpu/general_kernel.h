@@ -11,7 +11,7 @@ namespace sameseed::gpu {
 template <uint32_t kSize, bool kSteps>
 class GeneralKernel {
  public:
-  static constexpr KernelKind kKind = {false, Source::kBits, Encoding::kRaw, false, kSize, kSteps};
+  static constexpr KernelKind kKind = {false, Input::kBits, Packing::kRaw, false, kSize, kSteps};
 
   struct Shared {
     QuantileRows quantile;
@@ -88,7 +88,7 @@ class GeneralKernel {
         // Elements past the end of the row are left as zero bytes, which a raw CRC does not see.
         uint64_t quads[kQuads] = {};
         Make(row, quads);
-        if (job_.bytes != nullptr && job_.source != Source::kMemory) Store(row, quads);
+        if (job_.bytes != nullptr && job_.input != Input::kMemory) Store(row, quads);
         if (job_.sums != nullptr) Fold(shared_.local_factor, quads, local);
         if (job_.sum_global) Fold(shared_.global_factor, quads, global);
       }
@@ -161,8 +161,8 @@ class GeneralKernel {
     }
 
     SAMESEED_PORTABLE void Make(uint64_t row, uint64_t (&quads)[kQuads]) const {
-      if (job_.source == Source::kMemory) return Load(row, quads);
-      if (job_.source == Source::kPattern) {
+      if (job_.input == Input::kMemory) return Load(row, quads);
+      if (job_.input == Input::kPattern) {
         SAMESEED_UNROLL
         for (uint32_t q = 0; q < kQuads; ++q) {
           if (8 * q >= count_ * kSize) break;
@@ -189,7 +189,11 @@ class GeneralKernel {
 
     SAMESEED_PORTABLE void Words(uint64_t row, uint32_t (&words)[kElements]) const {
       const format::Sequence sequence = job_.sequence;
-      const format::Position start = PositionOf(sequence, GlobalOf(row));
+      const uint64_t step = rectangle_.source_step;
+      const uint64_t first =
+          rectangle_.first_source + row * rectangle_.source_stride + column_ * step;
+      if (step != 1) return ScatteredWords(first, step, words);
+      const format::Position start = PositionOf(sequence, first);
       uint32_t all[kElements + 4] = {};
       SAMESEED_UNROLL
       for (uint32_t b = 0; b <= kElements / 4; ++b) {
@@ -204,6 +208,24 @@ class GeneralKernel {
       }
       SAMESEED_UNROLL
       for (uint32_t i = 0; i < kElements; ++i) words[i] = all[i];
+    }
+
+    // Each word takes a block of its own, and is shifted in so that no index is a variable.
+    SAMESEED_PORTABLE void ScatteredWords(uint64_t index, uint64_t step,
+                                          uint32_t (&words)[kElements]) const {
+      SAMESEED_UNROLL
+      for (uint32_t i = 0; i < kElements; ++i) words[i] = 0;
+      SAMESEED_DO_NOT_UNROLL
+      for (uint32_t done = 0; done < kElements; ++done, index += step) {
+        const format::Position at = PositionOf(job_.sequence, index);
+        const format::Block block = PhiloxBlock(job_.sequence, at.block);
+        SAMESEED_UNROLL
+        for (uint32_t i = 0; i + 1 < kElements; ++i) words[i] = words[i + 1];
+        SAMESEED_UNROLL
+        for (uint32_t lane = 0; lane < 4; ++lane) {
+          if (lane == at.lane) words[kElements - 1] = block.word[lane];
+        }
+      }
     }
 
     template <format::Distribution::Kind kDistribution>
@@ -226,11 +248,11 @@ class GeneralKernel {
           values[i] =
               i < count_ ? AfterSteps(ValueOf(shared_.quantile, job_.distribution, words[i])) : 0;
         }
-      } else if (job_.source == Source::kNormal) {
+      } else if (job_.input == Input::kNormal) {
         ValuesOfKind<Distribution::kNormal>(words, values);
-      } else if (job_.source == Source::kUniform) {
+      } else if (job_.input == Input::kUniform) {
         ValuesOfKind<Distribution::kUniform>(words, values);
-      } else if (job_.source == Source::kTruncatedNormal) {
+      } else if (job_.input == Input::kTruncatedNormal) {
         ValuesOfKind<Distribution::kTruncatedNormal>(words, values);
       } else {
         ValuesOfKind<Distribution::kBits>(words, values);
@@ -260,8 +282,8 @@ class GeneralKernel {
         } else if constexpr (kSize == 4) {
           code = format::BitCast<uint32_t>(values[i]);
         } else if constexpr (kSize == 2) {
-          code = narrow.mantissa_bits == 7 ? RoundPair<Encoding::kBf16>(narrow, values[i], 0)
-                                           : RoundPair<Encoding::kF16>(narrow, values[i], 0);
+          code = narrow.mantissa_bits == 7 ? RoundPair<Packing::kBf16>(narrow, values[i], 0)
+                                           : RoundPair<Packing::kF16>(narrow, values[i], 0);
         } else {
           code = RoundToFp8(narrow, values[i]);
         }

@@ -25,7 +25,7 @@ absl::Status Run(gpu::Queue& queue, const Piece& piece, gpu::Job job, Checksum* 
   SAMESEED_ASSIGN_OR_RETURN(Outcome* const on_device, queue.Zeros<Outcome>(1));
   job.failed = &on_device->failed;
   if (checksum != nullptr) job.sums = &on_device->sums;
-  SAMESEED_RETURN_IF_ERROR(queue.Add(piece, job));
+  SAMESEED_RETURN_IF_ERROR(queue.AddMaking(piece, job));
   Outcome outcome = {};
   SAMESEED_RETURN_IF_ERROR(queue.Download(&outcome, on_device, sizeof(outcome)));
   if (outcome.failed != 0) return BadInput("a step gives a value that cannot be stored");
@@ -61,7 +61,7 @@ GpuBackend::~GpuBackend() {
 
 absl::Status GpuBackend::OnOwnStream(absl::FunctionRef<absl::Status(gpu::Queue&)> work) {
   gpu::Stream stream = nullptr;
-  if (const std::lock_guard lock(mutex_); !idle_streams_.empty()) {
+  if (const MutexLock lock(mutex_); !idle_streams_.empty()) {
     stream = idle_streams_.back();
     idle_streams_.pop_back();
   }
@@ -72,18 +72,19 @@ absl::Status GpuBackend::OnOwnStream(absl::FunctionRef<absl::Status(gpu::Queue&)
   }();
   // Waits even after an error: a copy still under way must not land on what the CPU redoes.
   status.Update(StatusOf(*device_, device_->Wait(stream)));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   idle_streams_.push_back(stream);
   return status;
 }
 
 bool GpuBackend::Supports(const Task& task) const {
-  return task.part == Part::kValues && task.plan->computes() && gpu::ObstacleTo(task).empty();
+  return task.part == Part::kValues && task.values().Any(&Source::computes) &&
+         gpu::ObstacleTo(task).empty();
 }
 
 absl::Status GpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checksum) {
   return OnOwnStream([&](gpu::Queue& queue) -> absl::Status {
-    gpu::Job job = gpu::JobToMake(piece);
+    gpu::Job job = gpu::JobFor(piece);
     if (piece.scales != nullptr) {
       const Range groups = GroupsOf(job.grid, piece.range);
       const float* scales = &piece.scales->values[groups.begin - piece.scales->first_group];
@@ -100,7 +101,7 @@ absl::Status GpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checks
 }
 
 absl::Status GpuBackend::FindAmax(const Piece& piece, const AmaxTable& table) {
-  gpu::Job job = gpu::JobToMake(piece);
+  gpu::Job job = gpu::JobFor(piece);
   const Range groups = GroupsOf(job.grid, piece.range);
   job.action = gpu::Action::kFindAmax;
   job.first_group = groups.begin;

@@ -3,13 +3,13 @@
 #define SAMESEED_CORE_BACKEND_GPU_GPU_BACKEND_H_
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "core/backend/backend.h"
 #include "core/backend/gpu/device.h"
 #include "core/backend/gpu/queue.h"
+#include "core/base/mutex.h"
 
 namespace sameseed {
 
@@ -38,8 +38,8 @@ class GpuBackend final : public Backend {
 
   const std::unique_ptr<gpu::Device> device_;
   gpu::Tables* tables_ = nullptr;  // In device memory.
-  std::mutex mutex_;
-  std::vector<gpu::Stream> idle_streams_;  // Guarded by mutex_.
+  absl::Mutex mutex_;
+  std::vector<gpu::Stream> idle_streams_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed

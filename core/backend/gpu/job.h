@@ -39,10 +39,10 @@ struct Sums {
 };
 
 // Where a job's elements come from. The first four draw words, and are format::Distribution's.
-enum class Source : uint32_t { kBits, kUniform, kNormal, kTruncatedNormal, kPattern, kMemory };
+enum class Input : uint32_t { kBits, kUniform, kNormal, kTruncatedNormal, kPattern, kMemory };
 
-// How the aligned kernels store values. kRaw is for sources that give bytes, not numbers.
-enum class Encoding : uint32_t { kRaw, kF32, kF64, kBf16, kF16, kFp8, kScaledFp8 };
+// How the aligned kernels store values. kRaw is for inputs that give bytes, not numbers.
+enum class Packing : uint32_t { kRaw, kF32, kF64, kBf16, kF16, kFp8, kScaledFp8 };
 
 enum class Action : uint32_t {
   kFill,          // Stores the elements, sums them, or both.
@@ -57,6 +57,11 @@ struct Rectangle {
   uint64_t width = 0;
   uint64_t rows = 0;
   uint64_t stride = 0;
+  // The indices that its words are drawn for: the first, and the distances between rows and
+  // columns.
+  uint64_t first_source = 0;
+  uint64_t source_stride = 0;
+  uint64_t source_step = 1;
 };
 
 // A thread works on a unit at a time: whole Philox blocks that give at least 16 bytes.
@@ -92,7 +97,7 @@ struct Job {
   GeneralUnits general;
 
   Action action = Action::kFill;
-  Source source = Source::kBits;
+  Input input = Input::kBits;
   format::Sequence sequence;
   format::Distribution distribution;
   uint64_t pattern = 0;  // Every 8 bytes of a kPattern.
@@ -129,8 +134,8 @@ struct Launch {
 struct KernelKind {
   bool aligned = false;
   // Of an aligned kernel:
-  Source source = Source::kBits;
-  Encoding encoding = Encoding::kRaw;
+  Input input = Input::kBits;
+  Packing packing = Packing::kRaw;
   bool sums = false;
   // Of a general one:
   uint32_t element_size = 0;

@@ -24,25 +24,24 @@ struct KernelList {
   KernelList<Kernels..., More...> operator+(KernelList<More...>) const;
 };
 
-template <Source kSource, Encoding... kEncodings>
-using WithAndWithoutSums = KernelList<AlignedKernel<kSource, kEncodings, false>...,
-                                      AlignedKernel<kSource, kEncodings, true>...>;
+template <Input kInput, Packing... kPackings>
+using WithAndWithoutSums = KernelList<AlignedKernel<kInput, kPackings, false>...,
+                                      AlignedKernel<kInput, kPackings, true>...>;
 
-template <Source kSource>
-using InEveryEncoding = WithAndWithoutSums<kSource, Encoding::kF32, Encoding::kF64, Encoding::kBf16,
-                                           Encoding::kF16, Encoding::kFp8, Encoding::kScaledFp8>;
+template <Input kInput>
+using InEveryPacking = WithAndWithoutSums<kInput, Packing::kF32, Packing::kF64, Packing::kBf16,
+                                          Packing::kF16, Packing::kFp8, Packing::kScaledFp8>;
 
 template <uint32_t... kSizes>
 using WithAndWithoutSteps =
     KernelList<GeneralKernel<kSizes, false>..., GeneralKernel<kSizes, true>...>;
 
-using AllKernels =
-    decltype(InEveryEncoding<Source::kUniform>() + InEveryEncoding<Source::kNormal>() +
-             InEveryEncoding<Source::kTruncatedNormal>() +
-             WithAndWithoutSums<Source::kBits, Encoding::kRaw>() +
-             KernelList<AlignedKernel<Source::kPattern, Encoding::kRaw, false>,
-                        AlignedKernel<Source::kMemory, Encoding::kRaw, true>>() +
-             WithAndWithoutSteps<1, 2, 4, 8>());
+using AllKernels = decltype(InEveryPacking<Input::kUniform>() + InEveryPacking<Input::kNormal>() +
+                            InEveryPacking<Input::kTruncatedNormal>() +
+                            WithAndWithoutSums<Input::kBits, Packing::kRaw>() +
+                            KernelList<AlignedKernel<Input::kPattern, Packing::kRaw, false>,
+                                       AlignedKernel<Input::kMemory, Packing::kRaw, true>>() +
+                            WithAndWithoutSteps<1, 2, 4, 8>());
 
 template <typename Kernel>
 struct KindOf {

@@ -82,20 +82,19 @@ SAMESEED_PORTABLE void Load16(const uint8_t* from, uint64_t* quads) {
 }
 
 // The codes of two values that do not overflow, the first in the lower half.
-template <Encoding kEncoding>
+template <Packing kPacking>
 SAMESEED_PORTABLE uint32_t RoundPair(const format::NarrowFloat& type, float first, float second) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   uint32_t pair;
-  if constexpr (kEncoding == Encoding::kBf16) {
+  if constexpr (kPacking == Packing::kBf16) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   } else {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   }
   return pair;
 #else
-  return kEncoding == Encoding::kBf16
-             ? format::RoundToBf16(first) | format::RoundToBf16(second) << 16
-             : RoundTo(type, first) | RoundTo(type, second) << 16;
+  return kPacking == Packing::kBf16 ? format::RoundToBf16(first) | format::RoundToBf16(second) << 16
+                                    : RoundTo(type, first) | RoundTo(type, second) << 16;
 #endif
 }
 

@@ -63,28 +63,54 @@ absl::Status Queue::Download(void* to, const void* from, size_t size) {
   return StatusOf(device_, device_.Wait(stream_));
 }
 
-absl::StatusOr<const format::Instruction*> Queue::StepsOf(const Plan& plan) {
-  const format::Instruction*& uploaded = steps_[plan.steps.begin()];
+absl::StatusOr<const format::Instruction*> Queue::StepsOf(const Source& source) {
+  const format::Instruction*& uploaded = steps_[source.steps.begin()];
   if (uploaded == nullptr) {
     format::Program all;
-    for (const format::Program& step : plan.steps) all.insert(all.end(), step.begin(), step.end());
+    for (const format::Program& step : source.steps)
+      all.insert(all.end(), step.begin(), step.end());
     SAMESEED_ASSIGN_OR_RETURN(uploaded, Upload(all.data(), all.size()));
   }
   return uploaded;
 }
 
-absl::Status Queue::Add(const Piece& piece, Job job) {
-  if (job.step_lengths[0] != 0) {
-    SAMESEED_ASSIGN_OR_RETURN(job.steps, StepsOf(*piece.task->plan));
+absl::Status Queue::AddMaking(const Piece& piece, const Job& job) {
+  for (const Patch& patch : piece.patches()) {
+    Job making = job;
+    SetSource(*piece.task, patch, making);
+    if (making.step_lengths[0] != 0) {
+      SAMESEED_ASSIGN_OR_RETURN(making.steps,
+                                StepsOf(piece.task->values().sources()[patch.source]));
+    }
+    SAMESEED_RETURN_IF_ERROR(AddMap(piece, patch.map, making));
   }
-  const Layout layout(piece.task->region.shape, piece.task->region.slice);
-  for (Range left = piece.range; left.size() > 0;) {
-    Job part = job;
-    const size_t kernel = CutJob(layout, left, device_.full_shape(), part);
-    SAMESEED_RETURN_IF_ERROR(Push(kernel, part));
-    const uint64_t elements = part.rectangle.rows * part.rectangle.width;
-    left.begin += elements;
-    if (job.bytes != nullptr) job.bytes += elements * job.element_size;
+  return absl::OkStatus();
+}
+
+absl::Status Queue::AddReading(const Piece& piece, const Job& job) {
+  return piece.range.size() == 0 ? absl::OkStatus()
+                                 : AddMap(piece, IndexMap::Identity(piece.range), job);
+}
+
+absl::Status Queue::AddMap(const Piece& piece, IndexMap map, const Job& job) {
+  if (!map.contiguous()) {
+    const IndexMap::Axis outer = map.axes.front();
+    map.axes.erase(map.axes.begin());
+    for (uint64_t i = 0; i < outer.size; ++i) {
+      SAMESEED_RETURN_IF_ERROR(AddMap(piece, map, job));
+      map.source += outer.source_stride;
+      map.target += outer.target_stride;
+    }
+    return absl::OkStatus();
+  }
+  const IndexMap slice = IndexMap::OfSlice(piece.task->region.shape, piece.task->region.slice);
+  if (job.input >= Input::kPattern) map = IndexMap::Identity(map.TargetHull());
+  for (Range left = map.TargetHull(); left.size() > 0;) {
+    Job cut = job;
+    if (job.bytes != nullptr) cut.bytes += piece.task->BytesOf(left.begin - piece.range.begin);
+    const size_t kernel = CutJob(slice, map, left, device_.full_shape(), cut);
+    SAMESEED_RETURN_IF_ERROR(Push(kernel, cut));
+    left.begin += cut.rectangle.rows * cut.rectangle.width;
   }
   return absl::OkStatus();
 }

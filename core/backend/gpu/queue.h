@@ -39,9 +39,11 @@ class Queue {
     return Typed<T>(UploadBytes(items, count * sizeof(T)));
   }
 
-  // Adds the work of `job` on a piece, whose first byte is at job.bytes if that is not null. What
-  // is added between two calls of Launch may run in any order.
-  absl::Status Add(const Piece& piece, Job job);
+  // These add the work of a job from JobFor(piece), on values that it makes or on bytes that it
+  // reads. The piece's first byte is at job.bytes, if that is not null. What is added between two
+  // calls of Launch may run in any order.
+  absl::Status AddMaking(const Piece& piece, const Job& job);
+  absl::Status AddReading(const Piece& piece, const Job& job);
 
   // Adds the turning of `count` amaxes into scales, whose reciprocals go to `out` unless it is
   // null.
@@ -66,8 +68,9 @@ class Queue {
   absl::StatusOr<void*> BorrowBytes(size_t size);
   absl::StatusOr<void*> ZeroBytes(size_t size);
   absl::StatusOr<void*> UploadBytes(const void* from, size_t size);
+  absl::Status AddMap(const Piece& piece, IndexMap map, const Job& job);
   absl::Status Push(size_t kernel, const Job& job);
-  absl::StatusOr<const format::Instruction*> StepsOf(const Plan& plan);
+  absl::StatusOr<const format::Instruction*> StepsOf(const Source& source);
 
   Device& device_;
   const Tables* const tables_;

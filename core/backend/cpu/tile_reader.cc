@@ -1,4 +1,4 @@
-#include "core/backend/cpu/tile_source.h"
+#include "core/backend/cpu/tile_reader.h"
 
 #include <algorithm>
 #include <array>
@@ -20,21 +20,21 @@ constexpr uint64_t kShortRun = 96;
 
 uint32_t BitsOf(const Number& number) { return BitCast<uint32_t>(static_cast<float>(number.real)); }
 
-const Number& NumberAt(const Plan& plan, uint64_t index) {
-  if (const auto* constant = std::get_if<init::Constant>(&plan.init)) return constant->value;
-  const std::vector<Number>& values = *std::get<init::Literal>(plan.init).values;
+const Number& NumberAt(const Source& source, uint64_t index) {
+  if (const auto* constant = std::get_if<init::Constant>(&source.rule)) return constant->value;
+  const std::vector<Number>& values = *std::get<init::Literal>(source.rule).values;
   return values[index % values.size()];
 }
 
 // Eye and dirac have at most one 1 in each row (index of axis 0), and are otherwise zero.
-void PlaceOnes(const Plan& plan, Range run, uint32_t* out) {
-  const Shape& shape = plan.shape;
+void PlaceOnes(const Source& source, Range run, uint32_t* out) {
+  const Shape& shape = source.shape;
   const uint64_t row_size = Elements(shape) / shape[0];
   const uint64_t kernel_size = row_size / shape[1];
   uint64_t centre = 0;
   for (size_t axis = 2; axis < shape.size(); ++axis)
     centre = centre * shape[axis] + shape[axis] / 2;
-  const auto* dirac = std::get_if<init::Dirac>(&plan.init);
+  const auto* dirac = std::get_if<init::Dirac>(&source.rule);
   const uint64_t rows_in_group = shape[0] / (dirac == nullptr ? 1 : dirac->groups);
   std::fill_n(out, run.size(), 0);
   for (uint64_t row = run.begin / row_size; row * row_size < run.end; ++row) {
@@ -47,15 +47,18 @@ void PlaceOnes(const Plan& plan, Range run, uint32_t* out) {
 
 }  // namespace
 
-TileSource::TileSource(const CpuKernels& kernels, const Piece& piece)
-    : kernels_(kernels),
-      piece_(piece),
-      plan_(*piece.task->plan),
-      layout_(plan_.shape, piece.task->slice),
-      walker_(layout_, piece.range.begin) {}
+Dtype PlainDtype(Encoding encoding) { return encoding.exact() ? encoding.dtype : Dtype::kF32; }
 
-void TileSource::NextWords(size_t count, Tile& tile) {
-  if (layout_.run_length() < kShortRun && !layout_.contiguous()) {
+TileReader::TileReader(const CpuKernels& kernels, const Piece& piece, const Patch& patch)
+    : kernels_(kernels),
+      plan_(*piece.task->plan),
+      source_(plan_.values().sources()[patch.source]),
+      table_(source_.needs_table() ? piece.tables.at(patch.source).get() : nullptr),
+      runs_(patch.map),
+      walker_(runs_, 0) {}
+
+void TileReader::NextWords(size_t count, Tile& tile) {
+  if (runs_.run_length() < kShortRun && !runs_.contiguous()) {
     ShortRunWords(count, tile.bits);
   } else {
     for (size_t done = 0; done < count;) {
@@ -69,23 +72,23 @@ void TileSource::NextWords(size_t count, Tile& tile) {
             0x40000000);
 }
 
-void TileSource::LongRunWords(Range run, uint32_t* out, uintptr_t destination) const {
-  auto [block, lane] = PositionOf(plan_.sequence, run.begin);
+void TileReader::LongRunWords(Range run, uint32_t* out, uintptr_t destination) const {
+  auto [block, lane] = PositionOf(source_.sequence, run.begin);
   uint64_t left = run.size();
   if (lane != 0) {
-    const format::Block head = PhiloxBlock(plan_.sequence, block++);
+    const format::Block head = PhiloxBlock(source_.sequence, block++);
     for (; lane < 4 && left > 0; --left) *out++ = head.word[lane++];
   }
   for (uint64_t blocks = CeilDivide(left, 4); blocks > 0;) {
     const uint64_t before_carry = std::min(blocks, (uint64_t{1} << 32) - format::Low(block));
-    kernels_.words(plan_.sequence, block, before_carry, out, destination);
+    kernels_.words(source_.sequence, block, before_carry, out, destination);
     block += before_carry;
     blocks -= before_carry;
     out += 4 * before_carry;
   }
 }
 
-void TileSource::ShortRunWords(size_t count, uint32_t* out) {
+void TileReader::ShortRunWords(size_t count, uint32_t* out) {
   constexpr size_t kBlocks = 256;
   constexpr size_t kRoom = kBlocks + kShortRun / 4 + 2 + kKernelStride / 4;
   struct Copy {
@@ -100,22 +103,29 @@ void TileSource::ShortRunWords(size_t count, uint32_t* out) {
     size_t runs = 0;
     while (count > 0 && blocks < kBlocks) {
       const Range run = walker_.Next(count);
-      const auto [block, lane] = PositionOf(plan_.sequence, run.begin);
+      const auto [block, lane] = PositionOf(source_.sequence, run.begin);
       copies[runs++] = {static_cast<uint32_t>(4 * blocks + lane),
                         static_cast<uint32_t>(run.size())};
       for (uint64_t i = 0; 4 * i < lane + run.size(); ++i) numbers[blocks++] = block + i;
       count -= run.size();
     }
-    kernels_.scattered_words(plan_.sequence, numbers.data(), blocks, words.data());
+    kernels_.scattered_words(source_.sequence, numbers.data(), blocks, words.data());
     for (size_t i = 0; i < runs; ++i)
       out = std::copy_n(&words[copies[i].from], copies[i].count, out);
   }
 }
 
-absl::Status TileSource::NextValues(size_t count, Tile& tile) {
-  if (plan_.random) {
+absl::Status TileReader::Next(size_t count, Tile& tile, void* out) {
+  const format::Distribution* distribution = source_.distribution();
+  void* values = tile.bits;
+  if (distribution != nullptr) {
     NextWords(count, tile);
-    kernels_.values(plan_.distribution, tile.bits, count, tile.bits);
+    if (distribution->kind != format::Distribution::kBits) {
+      if (source_.steps.empty()) values = out;
+      kernels_.values(*distribution, tile.bits, count, values);
+    }
+  } else if (plan_.encoding().exact()) {
+    NextIntegers(count, static_cast<uint8_t*>(values = out));
   } else {
     for (size_t done = 0; done < count;) {
       const Range run = walker_.Next(count - done);
@@ -124,35 +134,37 @@ absl::Status TileSource::NextValues(size_t count, Tile& tile) {
     }
     std::fill_n(tile.bits + count, kKernelStride, 0);
   }
-  if (!plan_.steps.empty()) SAMESEED_RETURN_IF_ERROR(ApplySteps(count, tile));
-  values_done_ += count;
+  if (!source_.steps.empty()) SAMESEED_RETURN_IF_ERROR(ApplySteps(count, tile));
+  if (values != out) std::memcpy(out, values, count * sizeof(uint32_t));
+  done_ += count;
   return absl::OkStatus();
 }
 
-void TileSource::FixedValues(Range run, uint32_t* out) const {
-  if (plan_.Is<init::Constant>()) {
-    std::fill_n(out, run.size(), BitsOf(NumberAt(plan_, 0)));
-  } else if (plan_.Is<init::Literal>()) {
-    for (uint64_t i = run.begin; i < run.end; ++i) *out++ = BitsOf(NumberAt(plan_, i));
-  } else if (plan_.Is<init::Orthogonal>()) {
+void TileReader::FixedValues(Range run, uint32_t* out) const {
+  if (table_ != nullptr) {
     std::array<float, kTileElements> values;
-    piece_.dense->Read(run, values.data());
+    table_->Read(run, values.data());
     std::memcpy(out, values.data(), run.size() * sizeof(float));
+  } else if (source_.Is<init::Constant>()) {
+    std::fill_n(out, run.size(), BitsOf(NumberAt(source_, 0)));
+  } else if (source_.Is<init::Literal>()) {
+    for (uint64_t i = run.begin; i < run.end; ++i) *out++ = BitsOf(NumberAt(source_, i));
   } else {
-    PlaceOnes(plan_, run, out);
+    PlaceOnes(source_, run, out);
   }
 }
 
-absl::Status TileSource::ApplySteps(size_t count, Tile& tile) const {
+absl::Status TileReader::ApplySteps(size_t count, Tile& tile) const {
+  const Encoding encoding = plan_.encoding();
   for (size_t i = 0; i < count; ++i) {
     const auto failure = [&](const std::string& what) {
-      const uint64_t index = layout_.GlobalOf(piece_.range.begin + values_done_ + i);
-      return At(Label(plan_.name),
+      const uint64_t index = runs_.GlobalOf(done_ + i);
+      return At(Label(plan_.name()),
                 BadInput("then: at element ", index, " ",
-                         FormatShape(Coordinates(plan_.shape, index)), ", ", what));
+                         FormatShape(Coordinates(source_.shape, index)), ", ", what));
     };
     double x = BitCast<float>(tile.bits[i]);
-    for (const format::Program& step : plan_.steps) {
+    for (const format::Program& step : source_.steps) {
       const double next = format::Evaluate(step, x);
       if (!std::isfinite(next)) {
         return failure(absl::StrCat("the step ", Excerpt(FormatStep(step)), " gives ",
@@ -161,21 +173,22 @@ absl::Status TileSource::ApplySteps(size_t count, Tile& tile) const {
       }
       x = next;
     }
-    if (Overflows(plan_.dtype, static_cast<float>(x))) {
-      return failure(absl::StrCat("the result ", FormatReal(x), " is too large for ",
-                                  Info(plan_.dtype).size == 2 ? Info(plan_.dtype).name : "f32"));
+    if (encoding.Overflows(static_cast<float>(x))) {
+      return failure(
+          absl::StrCat("the result ", FormatReal(x), " is too large for ",
+                       Info(encoding.dtype).bits == 16 ? Info(encoding.dtype).name : "f32"));
     }
     tile.bits[i] = BitCast<uint32_t>(static_cast<float>(x));
   }
   return absl::OkStatus();
 }
 
-void TileSource::NextIntegers(size_t count, uint8_t* out) {
-  const size_t size = Info(plan_.dtype).size;
+void TileReader::NextIntegers(size_t count, uint8_t* out) {
+  const size_t size = BytesOf(plan_.encoding().dtype, 1);
   while (count > 0) {
     const Range run = walker_.Next(count);
     for (uint64_t i = run.begin; i < run.end; ++i, out += size) {
-      const auto value = static_cast<int64_t>(NumberAt(plan_, i).Whole().value_or(0));
+      const auto value = static_cast<int64_t>(NumberAt(source_, i).Whole().value_or(0));
       std::memcpy(out, &value, size);
     }
     count -= run.size();

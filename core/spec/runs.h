@@ -1,25 +1,30 @@
-// Where a slice's elements lie in the whole tensor.
-#ifndef SAMESEED_CORE_SPEC_LAYOUT_H_
-#define SAMESEED_CORE_SPEC_LAYOUT_H_
+// Walking through a slice, or a map's sources, a run of consecutive indices at a time.
+#ifndef SAMESEED_CORE_SPEC_RUNS_H_
+#define SAMESEED_CORE_SPEC_RUNS_H_
 
 #include <algorithm>
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
+#include "core/spec/index_map.h"
 #include "core/spec/shape.h"
 
 namespace sameseed {
 
 // A slice as equal runs of consecutive elements. "Local" indices count within the slice and
 // "global" ones within the whole tensor, both in row-major order.
-class Layout {
+class Runs {
  public:
   struct Axis {
     uint64_t count;
     uint64_t stride;
   };
 
-  Layout(const Shape& shape, const Slice& slice);
+  Runs(const Shape& shape, const Slice& slice);
+
+  // The sources of a map, as global indices. Local ones count along its axes, in the order that
+  // they have, whatever its targets are.
+  explicit Runs(const IndexMap& map);
 
   uint64_t run_length() const { return run_length_; }
   bool contiguous() const { return axes_.empty(); }
@@ -30,22 +35,25 @@ class Layout {
   uint64_t GlobalOf(uint64_t local) const;
 
  private:
+  // Adds an axis outside those that it has.
+  void Repeat(uint64_t count, uint64_t stride);
+
   uint64_t first_ = 0;
   uint64_t run_length_ = 1;
   absl::InlinedVector<Axis, 2> axes_;
 };
 
-// Steps through a layout's runs without dividing. The layout must outlive it.
+// Steps through runs without dividing. They must outlive it.
 class RunWalker {
  public:
-  RunWalker(const Layout& layout, uint64_t local);
+  RunWalker(const Runs& runs, uint64_t local);
 
   // The global indices of the next elements: the rest of this run, or `most` of them.
   Range Next(uint64_t most) {
-    const uint64_t count = std::min(most, layout_->run_length() - within_);
+    const uint64_t count = std::min(most, runs_->run_length() - within_);
     const Range run = {run_start_ + within_, run_start_ + within_ + count};
     within_ += count;
-    if (within_ == layout_->run_length()) NextRun();
+    if (within_ == runs_->run_length()) NextRun();
     return run;
   }
 
@@ -53,7 +61,7 @@ class RunWalker {
   void NextRun() {
     within_ = 0;
     for (size_t i = 0; i < counters_.size(); ++i) {
-      const Layout::Axis& axis = layout_->axes()[i];
+      const Runs::Axis& axis = runs_->axes()[i];
       run_start_ += axis.stride;
       if (++counters_[i] < axis.count) return;
       run_start_ -= axis.count * axis.stride;
@@ -61,7 +69,7 @@ class RunWalker {
     }
   }
 
-  const Layout* layout_;
+  const Runs* runs_;
   uint64_t within_;
   uint64_t run_start_;
   Shape counters_;
@@ -69,4 +77,4 @@ class RunWalker {
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_SPEC_LAYOUT_H_
+#endif  // SAMESEED_CORE_SPEC_RUNS_H_

@@ -1,0 +1,125 @@
+#include "core/backend/cpu/gather.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "core/backend/cpu/tile_reader.h"
+#include "core/base/status.h"
+
+namespace sameseed {
+namespace {
+
+using Axis = IndexMap::Axis;
+
+// An axis that repeats one element is the worst to read along, not the best.
+bool IsCloserInSource(const Axis& a, const Axis& b) {
+  return a.source_stride - 1 < b.source_stride - 1;
+}
+
+// A brick's values were read along its second axis. They are written along whichever is closer in
+// the target, since a long stride would put every store in one set of the cache.
+template <size_t kSize>
+void Scatter(const Axis& across, const Axis& along, const uint8_t* values, uint8_t* out) {
+  const auto copy = [&](uint64_t i, uint64_t j) {
+    std::memcpy(out + (i * across.target_stride + j * along.target_stride) * kSize,
+                values + (i * along.size + j) * kSize, kSize);
+  };
+  if (along.target_stride == 1) {
+    for (uint64_t i = 0; i < across.size; ++i) {
+      std::memcpy(out + i * across.target_stride * kSize, values + i * along.size * kSize,
+                  along.size * kSize);
+    }
+  } else if (across.size > 1 && across.target_stride < along.target_stride) {
+    for (uint64_t j = 0; j < along.size; ++j) {
+      for (uint64_t i = 0; i < across.size; ++i) copy(i, j);
+    }
+  } else {
+    for (uint64_t i = 0; i < across.size; ++i) {
+      for (uint64_t j = 0; j < along.size; ++j) copy(i, j);
+    }
+  }
+}
+
+class Gatherer {
+ public:
+  Gatherer(const CpuKernels& kernels, const Piece& piece, uint64_t first, uint8_t* out)
+      : kernels_(kernels),
+        piece_(piece),
+        size_(BytesOf(PlainDtype(piece.task->encoding()), 1)),
+        first_(first),
+        out_(out) {}
+
+  absl::Status Add(Patch patch) {
+    auto& axes = patch.map.axes;
+    while (axes.size() < 2) axes.insert(axes.begin(), {1, 0, 0});
+    const auto closest = std::min_element(axes.begin(), axes.end(), IsCloserInSource);
+    std::rotate(closest, closest + 1, axes.end());
+    return AddFrom(0, patch);
+  }
+
+ private:
+  // The last two axes are cut into bricks, and those before them are taken an index at a time.
+  absl::Status AddFrom(size_t outer, Patch patch) {
+    IndexMap& map = patch.map;
+    if (outer + 2 == map.axes.size()) return AddBricks(patch);
+    const Axis axis = map.axes[outer];
+    for (uint64_t i = 0; i < axis.size; ++i) {
+      SAMESEED_RETURN_IF_ERROR(AddFrom(outer + 1, patch));
+      map.source += axis.source_stride;
+      map.target += axis.target_stride;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddBricks(const Patch& patch) {
+    const Axis across = patch.map.axes[patch.map.axes.size() - 2];
+    const Axis along = patch.map.axes.back();
+    const uint64_t longest = along.target_stride == 1
+                                 ? kTileElements
+                                 : std::max<uint64_t>(kTileElements / across.size, 128);
+    const uint64_t length = std::min(along.size, longest);
+    const uint64_t width = kTileElements / length;
+    for (uint64_t i = 0; i < across.size; i += width) {
+      for (uint64_t j = 0; j < along.size; j += length) {
+        const IndexMap brick = {
+            patch.map.source + i * across.source_stride + j * along.source_stride,
+            patch.map.target + i * across.target_stride + j * along.target_stride,
+            {{std::min(width, across.size - i), across.source_stride, across.target_stride},
+             {std::min(length, along.size - j), along.source_stride, along.target_stride}}};
+        SAMESEED_RETURN_IF_ERROR(TileReader(kernels_, piece_, {brick, patch.source})
+                                     .Next(brick.size(), tile_, values_.data()));
+        const auto scatter = size_ == 4 ? Scatter<4> : size_ == 8 ? Scatter<8> : Scatter<1>;
+        scatter(brick.axes[0], brick.axes[1], values_.data(),
+                out_ + (brick.target - first_) * size_);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const CpuKernels& kernels_;
+  const Piece& piece_;
+  const size_t size_;
+  const uint64_t first_;
+  uint8_t* const out_;
+  Tile tile_;
+  alignas(64) std::array<uint8_t, kTileElements * sizeof(int64_t)> values_;
+};
+
+}  // namespace
+
+bool ReadsInOrder(const Patch& patch) {
+  const auto& axes = patch.map.axes;
+  return patch.map.contiguous() && std::none_of(axes.begin(), axes.end(), [&](const Axis& axis) {
+           return IsCloserInSource(axis, axes.back());
+         });
+}
+
+absl::Status Gather(const CpuKernels& kernels, const Piece& piece, absl::Span<const Patch> patches,
+                    uint64_t first, uint8_t* out) {
+  Gatherer gatherer(kernels, piece, first, out);
+  for (const Patch& patch : patches) SAMESEED_RETURN_IF_ERROR(gatherer.Add(patch));
+  return absl::OkStatus();
+}
+
+}  // namespace sameseed

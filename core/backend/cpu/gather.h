@@ -1,0 +1,25 @@
+// Reading patches that cannot be read in the order that they are stored, because they are
+// transposed or interleaved with others.
+#ifndef SAMESEED_CORE_BACKEND_CPU_GATHER_H_
+#define SAMESEED_CORE_BACKEND_CPU_GATHER_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "core/backend/backend.h"
+#include "core/backend/cpu/kernels.h"
+
+namespace sameseed {
+
+// Whether a patch's elements are consecutive, and a TileReader is at its fastest in their order.
+bool ReadsInOrder(const Patch& patch);
+
+// Writes the values of a piece's patches to `out`, whose first element is the slice's `first`, in
+// the PlainDtype. Each patch is read in its source's order, a brick at a time.
+absl::Status Gather(const CpuKernels& kernels, const Piece& piece, absl::Span<const Patch> patches,
+                    uint64_t first, uint8_t* out);
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_BACKEND_CPU_GATHER_H_

@@ -1,0 +1,59 @@
+// A source is a function from a flat index to an f32, a word or an exact integer. It has no dtype.
+#ifndef SAMESEED_CORE_SPEC_SOURCE_H_
+#define SAMESEED_CORE_SPEC_SOURCE_H_
+
+#include <variant>
+
+#include "absl/status/statusor.h"
+#include "core/base/shared_list.h"
+#include "core/format/distribution.h"
+#include "core/format/philox.h"
+#include "core/format/program.h"
+#include "core/spec/initializer.h"
+#include "core/spec/shape.h"
+
+namespace sameseed {
+
+struct Source {
+  // A distribution gives each element the ValueOf its own word.
+  using Rule = std::variant<format::Distribution, init::Constant, init::Literal, init::Eye,
+                            init::Dirac, init::Orthogonal>;
+
+  // The rule for an initializer that has been resolved. Fails if f32 cannot express it. Call it in
+  // the default floating-point environment.
+  static absl::StatusOr<Rule> RuleOf(const Initializer& resolved);
+
+  template <typename T>
+  bool Is() const {
+    return std::holds_alternative<T>(rule);
+  }
+
+  // Null unless its rule is a distribution.
+  const format::Distribution* distribution() const {
+    return std::get_if<format::Distribution>(&rule);
+  }
+
+  bool has_steps() const { return !steps.empty(); }
+
+  // Whether the seed, stream and offset make any difference.
+  bool draws_words() const { return distribution() != nullptr || Is<init::Orthogonal>(); }
+
+  // Whether each value is ValueOf its own word, and so rises with it.
+  bool values_follow_words() const { return distribution() != nullptr && steps.empty(); }
+
+  // Whether its values take arithmetic, and are not just copies of numbers that the spec gives.
+  bool computes() const { return draws_words() || has_steps(); }
+
+  // Whether its elements depend on each other, so that a table must be worked out before any is
+  // read.
+  bool needs_table() const { return Is<init::Orthogonal>(); }
+
+  Shape shape;
+  Rule rule;
+  SharedList<format::Program> steps;  // Applied to what the rule gives.
+  format::Sequence sequence;
+};
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_SPEC_SOURCE_H_

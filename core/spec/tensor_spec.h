@@ -1,0 +1,49 @@
+// One tensor, as it was asked for.
+#ifndef SAMESEED_CORE_SPEC_TENSOR_SPEC_H_
+#define SAMESEED_CORE_SPEC_TENSOR_SPEC_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "core/base/shared_list.h"
+#include "core/format/philox.h"
+#include "core/format/program.h"
+#include "core/spec/dtype.h"
+#include "core/spec/initializer.h"
+#include "core/spec/shape.h"
+
+namespace sameseed {
+
+inline constexpr size_t kMaxNameBytes = 4096;
+
+struct TensorSpec {
+  std::string name;  // Only a label: set sequence.stream = StreamOf(name) for the usual values.
+  Shape shape;
+  Initializer init;
+  SharedList<format::Program> steps;
+  SharedList<uint64_t> zero_rows;
+  Dtype dtype = Dtype::kF32;
+  Scaling scaling = Scaling::kNone;
+  format::Sequence sequence;
+};
+
+// Refuses a name that is too long or is not UTF-8.
+absl::Status CheckName(absl::string_view name);
+
+// Refuses a format that this release does not know.
+absl::Status CheckFormat(uint64_t format);
+
+// The stream that a tensor of this name draws from.
+uint64_t StreamOf(absl::string_view name);
+
+// A tensor's name as messages show it: nothing for an unnamed one.
+std::string Label(absl::string_view name);
+
+// About how many bytes a spec takes as a message or as text: never far too few.
+uint64_t SizeBound(const TensorSpec& spec);
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_SPEC_TENSOR_SPEC_H_
