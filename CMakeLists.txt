@@ -16,6 +16,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Prerequisites.cmake)
+set(SAMESEED_NEED REQUIRED)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(core)

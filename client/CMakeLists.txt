@@ -1,3 +1,11 @@
+# The retry policy has no gRPC in it, so that the Python extension can have it too.
+add_library(sameseed_failover STATIC cpp/failover.cc)
+target_link_libraries(sameseed_failover PUBLIC sameseed_spec)
+
+if(NOT SKBUILD)
+  add_subdirectory(c)
+endif()
+
 if(SAMESEED_PROGRAMS)
   add_library(sameseed_client STATIC
     cpp/client.cc
@@ -6,7 +14,7 @@ if(SAMESEED_PROGRAMS)
     cpp/operation.cc
     cpp/portions.cc
     cpp/replicas.cc)
-  target_link_libraries(sameseed_client PUBLIC sameseed_engine PRIVATE sameseed_proto)
+  target_link_libraries(sameseed_client PUBLIC sameseed_engine PRIVATE sameseed_failover sameseed_proto)
 
   find_package(CLI11 REQUIRED)
   add_executable(sameseed
@@ -20,7 +28,7 @@ if(SAMESEED_PROGRAMS)
     cli/session.cc
     cli/stats.cc
     cli/verify.cc)
-  target_link_libraries(sameseed PRIVATE sameseed_client sameseed_golden CLI11::CLI11)
+  target_link_libraries(sameseed PRIVATE sameseed_client sameseed_library CLI11::CLI11)
   # CLI11 takes long to optimize, for nothing.
   set_source_files_properties(cli/main.cc PROPERTIES COMPILE_OPTIONS -O0)
 endif()

@@ -1,16 +1,18 @@
-# cmake --install, and the .deb: both programs, the C++ library and the systemd unit.
+# cmake --install, and the .deb: both programs, the C++ library and the systemd unit. client/c adds
+# the C interface.
 
 include(CMakePackageConfigHelpers)
 
 install(TARGETS sameseed sameseed-server)
 
-set(libraries spec backend engine io golden proto client)
+set(libraries spec backend engine io golden failover proto client)
 foreach(library IN LISTS libraries)
   set_target_properties(sameseed_${library} PROPERTIES EXPORT_NAME ${library})
   install(TARGETS sameseed_${library} EXPORT sameseed)
 endforeach()
 install(DIRECTORY core DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/sameseed"
-        FILES_MATCHING PATTERN "*.h" PATTERN "*.inc" PATTERN "*-inl.h" EXCLUDE)
+        FILES_MATCHING PATTERN "*.h" PATTERN "*.inc" PATTERN "*-inl.h" EXCLUDE
+        PATTERN library EXCLUDE PATTERN document EXCLUDE)
 install(FILES client/cpp/client.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/sameseed/client/cpp")
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/sameseed")

@@ -1,5 +1,7 @@
 # Each library may use only those above it. core/format is headers alone, and uses nothing.
 
+find_package(nlohmann_json REQUIRED)
+
 add_library(sameseed_spec STATIC
   base/address.cc
   base/credentials.cc
@@ -11,13 +13,16 @@ add_library(sameseed_spec STATIC
   base/process.cc
   base/sha256.cc
   base/text.cc
+  document/document.cc
+  document/json.cc
+  document/tree_builder.cc
+  document/yaml.cc
   spec/dtype.cc
   spec/encoding.cc
   spec/expression.cc
   spec/index_map.cc
   spec/initializer.cc
   spec/initializer_text.cc
-  spec/json_as_yaml.cc
   spec/manifest.cc
   spec/model.cc
   spec/name_filter.cc
@@ -30,8 +35,7 @@ add_library(sameseed_spec STATIC
   spec/spec_builder.cc
   spec/task.cc
   spec/tensor_spec.cc
-  spec/values.cc
-  spec/yaml.cc)
+  spec/values.cc)
 target_include_directories(sameseed_spec PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>"
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/sameseed>")
@@ -40,7 +44,8 @@ target_link_libraries(sameseed_spec
   PUBLIC absl::flat_hash_map absl::flat_hash_set absl::function_ref
          absl::inlined_vector absl::span absl::statusor absl::str_format absl::strings
          absl::synchronization absl::time
-  PRIVATE absl::cleanup OpenSSL::Crypto PkgConfig::SAMESEED_CORE_LIBS)
+  PRIVATE absl::cleanup OpenSSL::Crypto PkgConfig::SAMESEED_CORE_LIBS
+          "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
 
 add_library(sameseed_backend STATIC
   backend/checksum.cc
@@ -87,13 +92,14 @@ target_link_libraries(sameseed_engine
   PUBLIC sameseed_backend Threads::Threads
   PRIVATE OpenSSL::Crypto TBB::tbb)
 
-find_package(nlohmann_json REQUIRED)
 add_library(sameseed_io STATIC
+  io/checkpoint_folder.cc
   io/lock.cc
   io/npy.cc
   io/output_file.cc
   io/safetensors_read.cc
   io/safetensors_write.cc
+  io/temporary_name.cc
   io/weight_reader.cc
   io/weight_writer.cc)
 target_link_libraries(sameseed_io
@@ -106,6 +112,16 @@ add_library(sameseed_golden STATIC
   golden/inventory.cc
   golden/tiling.cc)
 target_link_libraries(sameseed_golden PUBLIC sameseed_engine sameseed_io)
+
+add_library(sameseed_library STATIC
+  library/generate.cc
+  library/samples.cc
+  library/side.cc
+  library/verdict.cc
+  library/verify.cc
+  library/weights.cc
+  library/write.cc)
+target_link_libraries(sameseed_library PUBLIC sameseed_golden)
 
 # Built by name, for other compilers and processors: it needs no test library.
 add_executable(known_answers_check EXCLUDE_FROM_ALL ../tests/tools/known_answers_check.cc)

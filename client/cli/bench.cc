@@ -52,11 +52,8 @@ std::string ProcessorName() {
 }
 
 absl::StatusOr<Trial> TrialOf(const Case& c, Engine& engine, Sink& sink) {
-  TensorSpec spec;
-  spec.shape = {kSide, kSide};
+  TensorSpec spec = {.shape = {kSide, kSide}, .dtype = c.dtype, .scaling = c.scaling};
   SAMESEED_ASSIGN_OR_RETURN(spec.init, ParseInitializer(c.init));
-  spec.dtype = c.dtype;
-  spec.scaling = c.scaling;
   SAMESEED_ASSIGN_OR_RETURN(std::vector<Task> tasks, TasksFor(spec));
   const DtypeInfo& info = sameseed::Info(c.dtype);
   return Trial{absl::StrCat(c.checksum_only ? "hash of " : "", c.init, " ", info.name,
@@ -87,7 +84,7 @@ absl::Status Bench(const Flags& flags) {
   // Interleaved, so that a change in the machine's speed falls on all alike. Round 0 warms up.
   for (int round = 0; round <= kRounds; ++round) {
     for (Trial& trial : trials) {
-      const ProgressBar clock("");
+      const Stopwatch clock;
       SAMESEED_RETURN_IF_ERROR(trial.run());
       if (round > 0) trial.rates.push_back(kSide * kSide / clock.seconds() / 1e9);
     }

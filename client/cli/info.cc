@@ -3,7 +3,6 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/report.h"
 #include "client/cli/session.h"
-#include "core/base/process.h"
 #include "core/base/text.h"
 #include "core/engine/selftest.h"
 
@@ -83,8 +82,9 @@ std::vector<SelfTestResult> TestEverything(std::string& no_gpu) {
 }  // namespace
 
 absl::Status Info(const Flags& flags) {
-  SAMESEED_ASSIGN_OR_RETURN(const Source source, Source::Open(flags, UINT64_MAX));
-  SAMESEED_ASSIGN_OR_RETURN(const std::vector<Capabilities> all, source->Describe());
+  SAMESEED_ASSIGN_OR_RETURN(const Session session, Session::Open(flags, UINT64_MAX));
+  SAMESEED_ASSIGN_OR_RETURN(const std::vector<Capabilities> all,
+                            session.context().generator.Describe());
   std::vector<std::string> items;
   items.reserve(all.size());
   for (const Capabilities& c : all) items.push_back(flags.json ? AsJson(c).Close() : AsTable(c));

@@ -163,6 +163,8 @@ class Program {
     output.Text("--max-file-size", "SIZE", f_.max_file_size,
                 "Write a Hugging Face folder, such as 5GB");
     output.Switch("--write-ties", f_.write_ties, "Store tied tensors under every name");
+    output.Switch("--trust-lock", f_.trust_lock,
+                  "For a slice or shard of a lock, do not hash the whole tensors");
     CLI::App& hash = Command("hash", Hash, "Print checksums, moving no weights",
                              "sameseed hash examples/llama3-8b.yaml\n"
                              "  sameseed hash examples/gpt2.yaml --shard 1/4 --json");

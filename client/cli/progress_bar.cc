@@ -25,28 +25,26 @@ int TerminalWidth() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-}  // namespace
+class Bar {
+ public:
+  explicit Bar(const char* verb) : verb_(verb) {}
+  Bar(const Bar&) = delete;
+  Bar& operator=(const Bar&) = delete;
+  ~Bar() {
+    if (drawn_) std::fputs("\r\033[K", stderr);
+  }
 
-ProgressBar::ProgressBar(const char* verb) : verb_(verb) {}
+  void Draw(uint64_t done, uint64_t total);
 
-ProgressBar::~ProgressBar() {
-  if (drawn_) std::fputs("\r\033[K", stderr);
-}
+ private:
+  const char* verb_;
+  const Stopwatch clock_;
+  double next_draw_ = 0.1;
+  bool drawn_ = false;
+};
 
-ProgressBar::operator Progress() {
-  if (isatty(STDERR_FILENO) == 0) return nullptr;
-  return [this](uint64_t done, uint64_t total) {
-    Draw(done, total);
-    return absl::OkStatus();
-  };
-}
-
-double ProgressBar::seconds() const {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-}
-
-void ProgressBar::Draw(uint64_t done, uint64_t total) {
-  const double elapsed = seconds();
+void Bar::Draw(uint64_t done, uint64_t total) {
+  const double elapsed = clock_.seconds();
   if (elapsed < next_draw_ || total == 0) return;
   next_draw_ = elapsed + 0.1;
   const auto bytes = static_cast<double>(done);
@@ -62,6 +60,16 @@ void ProgressBar::Draw(uint64_t done, uint64_t total) {
   const std::string line = absl::StrFormat("%s [%s]%s", verb_, bar, figures);
   std::fprintf(stderr, "\r%s\033[K", line.substr(0, columns).c_str());
   drawn_ = true;
+}
+
+}  // namespace
+
+Progress ProgressBar(const char* verb) {
+  if (isatty(STDERR_FILENO) == 0) return nullptr;
+  return [bar = std::make_shared<Bar>(verb)](uint64_t done, uint64_t total) {
+    bar->Draw(done, total);
+    return absl::OkStatus();
+  };
 }
 
 }  // namespace sameseed::cli

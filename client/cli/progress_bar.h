@@ -3,32 +3,23 @@
 #define SAMESEED_CLIENT_CLI_PROGRESS_BAR_H_
 
 #include <chrono>
-#include <string>
 
 #include "core/engine/generator.h"
 
 namespace sameseed::cli {
 
-// Appears only once the work has taken a moment, and erases itself when destroyed.
-class ProgressBar {
+// The bar appears only once the work has taken a moment, and is erased when the result is
+// destroyed.
+Progress ProgressBar(const char* verb);
+
+class Stopwatch {
  public:
-  explicit ProgressBar(const char* verb);
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar();
-
-  // Valid while the bar is.
-  operator Progress();  // NOLINT(google-explicit-constructor): a temporary bar stands for one.
-
-  double seconds() const;
+  double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
 
  private:
-  void Draw(uint64_t done, uint64_t total);
-
-  const char* verb_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  double next_draw_ = 0.1;
-  bool drawn_ = false;
 };
 
 }  // namespace sameseed::cli

@@ -1,30 +1,23 @@
 #include "client/cli/report.h"
 
 #include <algorithm>
-#include <array>
 
 #include "absl/strings/str_join.h"
-#include "core/base/process.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/engine/digest.h"
 #include "core/io/output_file.h"
 
 namespace sameseed::cli {
 namespace {
-
-constexpr std::array<absl::string_view, 3> kKinds = {"changed", "missing", "extra"};
 
 // In characters, which is near enough to columns.
 size_t Width(const std::string& text) {
   return std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xC0) != 0x80; });
 }
 
-std::string Shortened(const std::string& text) { return text.size() > 200 ? Excerpt(text) : text; }
-
 std::string DifferenceJson(const Difference& difference) {
   Json json;
-  json.Text("name", difference.name).Text("kind", kKinds[difference.kind]);
+  json.Text("name", difference.name).Text("kind", Name(difference.kind));
   Json fields;
   for (const auto& [field, expected, actual] : difference.fields) {
     fields.Raw(field, Json().Text("expected", expected).Text("actual", actual).Close());
@@ -44,25 +37,11 @@ std::string DifferenceJson(const Difference& difference) {
   return json.Close();
 }
 
-std::string DifferenceText(const Difference& difference) {
-  std::string text = absl::StrCat(kKinds[difference.kind], ": ", Printable(difference.name), "\n");
-  for (const auto& [field, expected, actual] : difference.fields) {
-    absl::StrAppend(&text, "    ", field, ": ", Shortened(expected), " -> ", Shortened(actual),
-                    "\n");
-  }
-  if (const std::optional<ElementChanges>& changes = difference.elements) {
-    absl::StrAppend(&text, "    ", changes->count, " of ", Count(changes->total, "element"),
-                    changes->count == 1 ? " differs" : " differ", "; the first is element ",
-                    changes->first, " at ", FormatShape(changes->coordinates), ": ",
-                    changes->expected, " -> ", changes->actual, "\n");
-  }
-  if (!difference.cause.empty()) absl::StrAppend(&text, "    ", difference.cause, "\n");
-  return text;
-}
-
 }  // namespace
 
 absl::Status Print(absl::string_view text) { return WriteFile("-", text); }
+
+void Announce(absl::string_view text) { Print(text).IgnoreError(); }
 
 Json& Json::Raw(absl::string_view key, absl::string_view json) {
   absl::StrAppend(&text_, text_.size() > 1 ? ", \"" : "\"", key, "\": ", json);
@@ -123,9 +102,8 @@ std::string FormatExtent(const Region& region) {
   return FormatShape(region.shape) + (region.whole() ? "" : "[" + FormatSlice(region.slice) + "]");
 }
 
-std::string FormatChecksums(const Selection& selection, absl::Span<const Checksum> checksums,
-                            bool json) {
-  const std::optional<std::string> digest = Digest(selection, checksums);
+std::string FormatChecksums(const Selection& selection, const Checksums& made, bool json) {
+  const auto& [checksums, digest] = made;
   std::vector<std::string> items;
   std::vector<std::vector<std::string>> rows;
   if (selection.sliced) rows.push_back({"crc64", "share", "dtype", "shape", "name"});
@@ -146,41 +124,27 @@ std::string FormatChecksums(const Selection& selection, absl::Span<const Checksu
   return FormatTable(rows) + (digest ? "digest " + *digest + "\n" : "");
 }
 
-absl::Status Verdict::Report(bool json) const {
+absl::Status Report(const Verdict& verdict, bool json, const std::string& fix) {
+  const bool advise = !verdict.ok() && !fix.empty();
   std::string text;
   if (json) {
-    std::vector<std::string> items;
-    items.reserve(comparison.differences.size());
-    for (const Difference& difference : comparison.differences)
-      items.push_back(DifferenceJson(difference));
-    std::vector<std::string> quoted;
-    quoted.reserve(problems.size());
-    for (const std::string& problem : problems) quoted.push_back(Quote(problem));
+    std::vector<std::string> differences;
+    std::ranges::transform(verdict.comparison.differences, std::back_inserter(differences),
+                           DifferenceJson);
+    std::vector<std::string> problems;
+    std::ranges::transform(verdict.problems, std::back_inserter(problems), Quote);
     Json object;
-    object.Boolean("ok", ok())
-        .TextOrNull("digest", digest)
-        .Integer("matching", comparison.matching);
-    object.List("differences", items).List("problems", quoted);
-    if (!ok() && !fix.empty()) object.Text("fix", fix);
+    object.Boolean("ok", verdict.ok())
+        .TextOrNull("digest", verdict.digest)
+        .Integer("matching", verdict.comparison.matching);
+    object.List("differences", differences).List("problems", problems);
+    if (advise) object.Text("fix", fix);
     text = object.Close() + "\n";
-  } else if (ok()) {
-    text = absl::StrCat("ok: ", actual, " matches ", expected, ": ",
-                        Count(comparison.matching, "tensor"), digest ? ", digest " + *digest : "",
-                        "\n");
   } else {
-    std::array<uint64_t, 3> counts = {};
-    for (const std::string& problem : problems) text += problem + "\n";
-    for (const Difference& difference : comparison.differences) {
-      text += DifferenceText(difference);
-      ++counts[difference.kind];
-    }
-    absl::StrAppend(&text, "mismatch: from ", expected, " to ", actual, ": ", counts[0],
-                    " changed, ", counts[1], " missing, ", counts[2], " extra, ",
-                    comparison.matching, " the same\n");
-    if (!fix.empty()) absl::StrAppend(&text, "If that is intended, run: ", fix, "\n");
+    text = verdict.ToString() + (advise ? "If that is intended, run: " + fix + "\n" : "");
   }
   SAMESEED_RETURN_IF_ERROR(Print(text));
-  return ok() ? absl::OkStatus() : Mismatch("");
+  return verdict.ok() ? absl::OkStatus() : Mismatch("");
 }
 
 }  // namespace sameseed::cli

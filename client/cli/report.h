@@ -7,13 +7,16 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "core/golden/compare.h"
-#include "core/spec/selection.h"
+#include "core/library/generate.h"
+#include "core/library/verdict.h"
 
 namespace sameseed::cli {
 
 // Writes to standard output, and reports a closed pipe or a full disk.
 absl::Status Print(absl::string_view text);
+
+// Prints a summary of work that is done, and so is no worse for a stdout that is closed.
+void Announce(absl::string_view text);
 
 // A JSON object, built field by field.
 class Json {
@@ -43,23 +46,11 @@ std::string FormatTable(const std::vector<std::vector<std::string>>& rows);
 std::string FormatExtent(const Region& region);
 
 // What gen and hash print, as JSON or as a table.
-std::string FormatChecksums(const Selection& selection, absl::Span<const Checksum> checksums,
-                            bool json);
+std::string FormatChecksums(const Selection& selection, const Checksums& made, bool json);
 
-// The outcome of verify, diff or lock --check.
-struct Verdict {
-  bool ok() const { return comparison.differences.empty() && problems.empty(); }
-
-  // Prints it, and returns a mismatch unless it is ok.
-  absl::Status Report(bool json) const;
-
-  std::string expected;  // What to call each side.
-  std::string actual;
-  Comparison comparison;
-  std::vector<std::string> problems;  // Those that are not about one tensor.
-  std::optional<std::string> digest;  // Of the expected side.
-  std::string fix;                    // The command that would put it right.
-};
+// Prints the outcome of verify, diff or lock --check, and returns a Mismatch unless it is ok. `fix`
+// is the command that would put it right, if there is one.
+absl::Status Report(const Verdict& verdict, bool json, const std::string& fix = "");
 
 }  // namespace sameseed::cli
 

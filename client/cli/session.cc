@@ -2,21 +2,22 @@
 
 #include <csignal>
 #include <cstdio>
-#include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "client/cli/progress_bar.h"
 #include "client/cpp/client.h"
-#include "core/base/numbers.h"
 #include "core/base/text.h"
-#include "core/golden/inventory.h"
-#include "core/io/output_file.h"
-#include "core/spec/expression.h"
+#include "core/io/temporary_name.h"
 
 namespace sameseed::cli {
 namespace {
 
 constexpr std::array<int, 3> kStopSignals = {SIGINT, SIGTERM, SIGHUP};
+
+void Note(absl::string_view text) {
+  std::fputs(absl::StrCat("sameseed: note: ", text, "\n").c_str(), stderr);
+}
 
 // A manifest of one tensor, whose settings are its own rather than defaults.
 absl::StatusOr<Manifest> ManifestOfOne(const Flags& flags, const Settings& settings) {
@@ -64,25 +65,21 @@ absl::StatusOr<ClientOptions> ClientOptionsOf(const Flags& flags) {
 
 }  // namespace
 
-absl::StatusOr<Settings> OverridesOf(const Flags& flags) {
-  Settings settings;
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--seed", flags.seed, ParseUint64, settings.seed));
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--dtype", flags.dtype, ParseDtype, settings.dtype));
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--scaling", flags.scaling, ParseScaling, settings.scaling));
-  return settings;
+absl::StatusOr<OpenOptions> OpenOptionsOf(const Flags& flags) {
+  std::vector<std::pair<const char*, Flags::Text>> given = {{"seed", flags.seed},
+                                                            {"dtype", flags.dtype},
+                                                            {"scaling", flags.scaling},
+                                                            {"slice", flags.slice},
+                                                            {"shard", flags.shard}};
+  for (const std::string& glob : flags.only) given.emplace_back("only", glob);
+  OpenOptions options = {.write_ties = flags.write_ties};
+  for (const auto& [name, text] : given) {
+    if (text) SAMESEED_RETURN_IF_ERROR(At(absl::StrCat("--", name), options.Set(name, *text)));
+  }
+  return options;
 }
 
-absl::StatusOr<Choice> ChoiceOf(const Flags& flags) {
-  if (flags.slice && flags.shard) return BadInput("give either --slice or --shard, not both");
-  Choice choice;
-  SAMESEED_ASSIGN_OR_RETURN(choice.only, At("--only", NameFilter::Parse(flags.only)));
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--slice", flags.slice, SlicePattern::Parse, choice.slice));
-  SAMESEED_RETURN_IF_ERROR(ReadFlag("--shard", flags.shard, Shard::Parse, choice.shard));
-  choice.write_ties = flags.write_ties;
-  return choice;
-}
-
-absl::StatusOr<std::unique_ptr<Subject>> Subject::Load(const Flags& flags) {
+absl::StatusOr<std::shared_ptr<const Weights>> WeightsOf(const Flags& flags) {
   const int given = (flags.manifest ? 1 : 0) + (flags.lock ? 1 : 0) + (flags.init ? 1 : 0);
   if (given != 1) {
     return BadInput(given == 0 ? "give " : "give only one of ",
@@ -94,30 +91,15 @@ absl::StatusOr<std::unique_ptr<Subject>> Subject::Load(const Flags& flags) {
     return BadInput("--shape, --name, --stream, --offset, --then and --zero-rows go with --init; ",
                     "to pick from a manifest, use --only");
   }
-  SAMESEED_ASSIGN_OR_RETURN(const Settings settings, OverridesOf(flags));
-  SAMESEED_ASSIGN_OR_RETURN(const Choice choice, ChoiceOf(flags));
+  SAMESEED_ASSIGN_OR_RETURN(OpenOptions options, OpenOptionsOf(flags));
   SAMESEED_ASSIGN_OR_RETURN(const Manifest manifest,
                             flags.init
-                                ? ManifestOfOne(flags, settings)
+                                ? ManifestOfOne(flags, std::exchange(options.overrides, {}))
                                 : Manifest::Load(flags.lock.value_or(flags.manifest.value_or(""))));
   if (flags.lock && !manifest.is_lock) {
     return BadInput(manifest.source, ": is a manifest, not a lock; give it with --manifest");
   }
-  SAMESEED_ASSIGN_OR_RETURN(auto subject, Of(manifest, flags.init ? Settings() : settings, choice));
-  SAMESEED_RETURN_IF_ERROR(choice.only.CheckEachMatches(subject->model.Names()));
-  return subject;
-}
-
-absl::StatusOr<std::unique_ptr<Subject>> Subject::Of(const Manifest& manifest,
-                                                     const Settings& overrides,
-                                                     const Choice& choice) {
-  auto subject = std::make_unique<Subject>();
-  subject->from_lock = manifest.is_lock;
-  subject->lock_problem = CheckLockDigest(manifest);
-  SAMESEED_ASSIGN_OR_RETURN(subject->model, Model::From(manifest, overrides));
-  SAMESEED_ASSIGN_OR_RETURN(subject->selection,
-                            At(manifest.source, Selection::Of(subject->model, choice)));
-  return subject;
+  return Weights::Open(manifest, options);
 }
 
 absl::StatusOr<EngineOptions> EngineOptionsOf(const Flags& flags) {
@@ -129,46 +111,46 @@ absl::StatusOr<EngineOptions> EngineOptionsOf(const Flags& flags) {
   return options;
 }
 
-absl::Status CheckNotOverwriting(const Flags& flags, const std::string& output) {
-  std::error_code ignored;
-  if (!flags.manifest || !std::filesystem::equivalent(*flags.manifest, output, ignored)) {
-    return absl::OkStatus();
-  }
-  return BadInput("-o ", Printable(output), " would overwrite the manifest");
-}
-
-absl::StatusOr<Source> Source::Open(const Flags& flags, uint64_t work) {
+absl::StatusOr<Session> Session::Open(const Flags& flags, uint64_t work) {
   SAMESEED_ASSIGN_OR_RETURN(EngineOptions local, EngineOptionsOf(flags));
   SAMESEED_ASSIGN_OR_RETURN(ClientOptions remote, ClientOptionsOf(flags));
   local.expected_work = work;
-  Source source;
+  Session session;
   if (remote.addresses.empty() || (flags.confirm && !remote.confirm_on_second_replica)) {
-    SAMESEED_ASSIGN_OR_RETURN(source.engine_, Engine::Create(local));
+    SAMESEED_ASSIGN_OR_RETURN(session.engine_, Engine::Create(local));
+    if (!session.engine_->dispatcher().has_gpus()) session.cpu_ = session.engine_;
   } else if (flags.strict_device) {
     return BadInput("--strict-device cannot bind a server; give it to sameseed-server instead");
   } else if (flags.device || flags.cpu_target) {
-    std::fputs("sameseed: note: --device and --cpu-target have no effect on a server\n", stderr);
+    Note("--device and --cpu-target have no effect on a server");
   }
-  if (remote.addresses.empty()) return source;
+  if (session.cpu_ == nullptr) {
+    SAMESEED_ASSIGN_OR_RETURN(session.cpu_, Engine::Create({DeviceChoice::kCpu, local.threads}));
+  }
+  if (remote.addresses.empty()) return session;
   SilenceGrpcLog();
-  remote.confirm_with = source.engine_.get();
-  SAMESEED_ASSIGN_OR_RETURN(source.client_, Client::Create(remote));
-  return source;
+  remote.confirm_with = session.engine_.get();
+  SAMESEED_ASSIGN_OR_RETURN(session.client_, Client::Create(remote));
+  return session;
+}
+
+Context Session::context() const {
+  const auto finish_regardless = [] {
+    for (const int stop : kStopSignals) std::signal(stop, SIG_IGN);
+    return absl::OkStatus();
+  };
+  return {client_ != nullptr ? *client_ : *engine_, *cpu_, ProgressBar, Note, finish_regardless};
 }
 
 void HandleStopSignals() {
   for (const int stop : kStopSignals) {
     const auto before = std::signal(stop, [](int received) {
-      OutputFile::RemoveTemporaries();
+      TemporaryName::RemoveAll();
       std::signal(received, SIG_DFL);
       std::raise(received);
     });
     if (stop == SIGHUP && before == SIG_IGN) std::signal(stop, SIG_IGN);  // Under nohup.
   }
-}
-
-void FinishRegardless() {
-  for (const int stop : kStopSignals) std::signal(stop, SIG_IGN);
 }
 
 }  // namespace sameseed::cli

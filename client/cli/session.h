@@ -1,4 +1,4 @@
-// From flags to what commands work with: a model, a choice of its tensors, and a generator.
+// From flags to what commands work with: weights, and a context to make them in.
 #ifndef SAMESEED_CLIENT_CLI_SESSION_H_
 #define SAMESEED_CLIENT_CLI_SESSION_H_
 
@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 #include "client/cli/commands.h"
 #include "core/base/status.h"
-#include "core/engine/engine.h"
-#include "core/spec/selection.h"
+#include "core/library/context.h"
+#include "core/library/weights.h"
 
 namespace sameseed::cli {
 
@@ -22,48 +22,29 @@ absl::Status ReadFlag(const char* name, const Flags::Text& text, Parse parse, Ou
   return absl::OkStatus();
 }
 
-// The tensors that a command is about.
-struct Subject {
-  // From the manifest or from --init.
-  static absl::StatusOr<std::unique_ptr<Subject>> Load(const Flags& flags);
-
-  // `overrides` replace the manifest's defaults.
-  static absl::StatusOr<std::unique_ptr<Subject>> Of(const Manifest& manifest,
-                                                     const Settings& overrides,
-                                                     const Choice& choice);
-
-  Model model;
-  Selection selection;
-  bool from_lock = false;
-  std::string lock_problem;  // Why the lock contradicts itself, if it does.
-};
-
-absl::StatusOr<Settings> OverridesOf(const Flags& flags);
-absl::StatusOr<Choice> ChoiceOf(const Flags& flags);
+absl::StatusOr<OpenOptions> OpenOptionsOf(const Flags& flags);
 absl::StatusOr<EngineOptions> EngineOptionsOf(const Flags& flags);
 
-// Refuses an output that is the manifest itself.
-absl::Status CheckNotOverwriting(const Flags& flags, const std::string& output);
+// From the manifest, the lock or --init.
+absl::StatusOr<std::shared_ptr<const Weights>> WeightsOf(const Flags& flags);
 
-// An engine or a client, as the flags ask.
-class Source {
+// An engine or a client, as the flags ask, with progress and notes on stderr.
+class Session {
  public:
   // `work` is the WorkOf what will be asked.
-  static absl::StatusOr<Source> Open(const Flags& flags, uint64_t work);
+  static absl::StatusOr<Session> Open(const Flags& flags, uint64_t work);
 
-  Generator& operator*() const { return client_ != nullptr ? *client_ : *engine_; }
-  Generator* operator->() const { return &**this; }
+  // Valid while the session is.
+  Context context() const;
 
  private:
-  std::unique_ptr<Engine> engine_;
+  std::shared_ptr<Engine> engine_;  // Null if servers do all the generating.
+  std::shared_ptr<Engine> cpu_;
   std::unique_ptr<Generator> client_;
 };
 
 // Ctrl-C, SIGTERM and SIGHUP then remove any temporary file before they end the process.
 void HandleStopSignals();
-
-// From here on those signals are ignored, so that files are swapped in all together.
-void FinishRegardless();
 
 }  // namespace sameseed::cli
 

@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/progress_bar.h"
 #include "client/cli/report.h"
 #include "client/cli/session.h"
 #include "core/base/numbers.h"
@@ -82,13 +81,13 @@ absl::Status Stats(const Flags& flags) {
   uint64_t bins = kDefaultBins;
   SAMESEED_RETURN_IF_ERROR(ReadFlag("--bins", flags.bins, ParseUint64, bins));
   SAMESEED_RETURN_IF_ERROR(CheckBins(bins));
-  SAMESEED_ASSIGN_OR_RETURN(const std::unique_ptr<Subject> subject, Subject::Load(flags));
-  const Selection& selection = subject->selection;
-  SAMESEED_ASSIGN_OR_RETURN(const Source source, Source::Open(flags, WorkOf(selection.tasks)));
+  SAMESEED_ASSIGN_OR_RETURN(const auto weights, WeightsOf(flags));
+  const Selection& selection = weights->selection();
+  SAMESEED_ASSIGN_OR_RETURN(const Session session, Session::Open(flags, WorkOf(selection.tasks)));
   SAMESEED_ASSIGN_OR_RETURN(const std::vector<Statistics> all,
-                            source->Measure(selection.tasks, bins, ProgressBar("measuring")));
+                            Measure(*weights, bins, session.context()));
   if (flags.json) return Print(AsJson(selection, all));
-  const bool one = all.size() == 1 || (all.size() == 2 && selection.tasks[1].part == Part::kScales);
+  const bool one = !all.empty() && all.size() == selection.tasks[0].encoding().parts().size();
   const bool draw = one && (isatty(STDOUT_FILENO) == 1 || flags.bins);
   return Print(AsTable(selection, all) + (draw ? Drawn(all[0]) : ""));
 }

@@ -42,11 +42,11 @@ absl::StatusOr<Security> SecurityOf(const ClientOptions& options) {
 
 struct Answer {
   std::vector<Checksum> checksums;
-  Replicas::Lease from;
+  Replicas::Answerer from;
 };
 
 absl::StatusOr<Answer> AskChecksums(Operation& operation, const Portion& portion,
-                                    const Replicas::Replica* excluded) {
+                                    std::optional<size_t> excluded) {
   Answer answer = {};
   const auto request = [&] {
     return wire::SerializeRequest(Method::kChecksum, portion.tasks, 0, 0);
@@ -70,7 +70,7 @@ absl::StatusOr<Answer> AskBytes(Operation& operation, const Portion& portion,
     return sink.Write(origin, task.BytesOf(skipped) + offset, bytes);
   });
   SAMESEED_ASSIGN_OR_RETURN(
-      Replicas::Lease from,
+      Replicas::Answerer from,
       operation.Run({Method::kGenerate, [&] { return download.NextRequest(); },
                      [&](absl::string_view bytes) { return download.Receive(bytes); },
                      [&] { return download.headway(); }}));
@@ -98,26 +98,29 @@ class ReplicatedClient final : public Client {
                                                  const Progress& progress) override {
     const uint64_t work = WorkOf(tasks);
     Operation operation(replicas_, options_.patience, work, BytesOf(tasks), progress);
-    std::vector<Checksum> checksums(tasks.size());
-    std::mutex mutex;
+    struct {
+      absl::Mutex mutex;
+      std::vector<Checksum> checksums ABSL_GUARDED_BY(mutex);
+    } totals = {.checksums = std::vector<Checksum>(tasks.size())};
     const auto handle = [&](const Portion& portion) {
       SAMESEED_ASSIGN_OR_RETURN(const Answer answer,
                                 sink != nullptr ? AskBytes(operation, portion, tasks, *sink)
-                                                : AskChecksums(operation, portion, nullptr));
+                                                : AskChecksums(operation, portion, std::nullopt));
       SAMESEED_RETURN_IF_ERROR(Confirm(operation, portion, answer));
       if (sink == nullptr) operation.CountDone(BytesOf(portion.tasks));
-      const std::lock_guard lock(mutex);
+      const MutexLock lock(totals.mutex);
       for (size_t i = 0; i < portion.tasks.size(); ++i) {
         const Task& whole = tasks[portion.origins[i]];
         const uint64_t after = whole.range.end - portion.tasks[i].range.end;
-        checksums[portion.origins[i]].Add(answer.checksums[i], whole.BytesOf(after));
+        totals.checksums[portion.origins[i]].Add(answer.checksums[i], whole.BytesOf(after));
       }
       return absl::OkStatus();
     };
     const size_t calls = sink != nullptr && sink->ordered() ? 1 : Calls();
     SAMESEED_RETURN_IF_ERROR(operation.ForEach(
         Apportion(tasks, PortionWork(work, calls), kMostTasksInCall, true), calls, handle));
-    return checksums;
+    const MutexLock lock(totals.mutex);
+    return std::move(totals.checksums);
   }
 
   absl::StatusOr<std::vector<Statistics>> Measure(absl::Span<const Task> tasks, uint32_t bins,
@@ -146,10 +149,10 @@ class ReplicatedClient final : public Client {
 
   absl::StatusOr<std::vector<Capabilities>> Describe() override {
     const std::atomic<bool> cancelled = false;
-    SAMESEED_ASSIGN_OR_RETURN(
-        const Replicas::Lease lease,
-        replicas_.Acquire(nullptr, Clock::now() + options_.patience, cancelled));
-    replicas_.Release(lease, {});
+    const auto nothing = [](Connection&, uint64_t /*max_work*/, bool& /*gained*/) {
+      return CallResult();
+    };
+    SAMESEED_RETURN_IF_ERROR(replicas_.Run({options_.patience}, cancelled, nothing).status());
     return replicas_.DescribeAll();
   }
 

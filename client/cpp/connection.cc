@@ -4,7 +4,6 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/credentials.h>
 
-#include "absl/strings/numbers.h"
 #include "client/cpp/client.h"
 #include "core/backend/checksum.h"
 #include "core/base/status.h"
@@ -72,9 +71,7 @@ class Exchange {
         {static_cast<absl::StatusCode>(status.error_code()),
          status.error_message().empty() ? "" : Printable(status.error_message())});
     const auto& trailers = context_.GetServerTrailingMetadata();
-    if (int64_t ms = 0; absl::SimpleAtoi(Find(trailers, wire::kRetryAfterKey).value_or(""), &ms)) {
-      result_.retry_after = std::chrono::milliseconds(std::clamp<int64_t>(ms, 0, 5000));
-    }
+    result_.retry_after = ParseRetryAfter(Find(trailers, wire::kRetryAfterKey).value_or(""));
     if (result_.status.ok() && have_response_) {
       result_.status = CheckSeal(Find(trailers, wire::kResponseCrcKey), message_, "response");
       if (result_.status.ok()) Deliver();
@@ -163,19 +160,7 @@ class GrpcConnection final : public Connection {
 std::shared_ptr<Connection> Connection::Open(const Endpoint& endpoint, const Security& security) {
   grpc::ChannelArguments arguments;
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, endpoint.authority);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // http_proxy would apply even to loopback.
-  // Retrying and backing off are done above, with knowledge of the other replicas.
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 2000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 5000);
-  arguments.SetInt("grpc.http2.ping_timeout_ms", 5000);  // Current gRPC heeds only this one.
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // A fixed window bounds what each stream buffers; gRPC's own would grow past 100 MiB.
-  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
-  arguments.SetMaxReceiveMessageSize(32 << 20);
+  for (const auto& [name, value] : ChannelSettings()) arguments.SetInt(name, value);
   std::shared_ptr<grpc::ChannelCredentials> credentials = grpc::InsecureChannelCredentials();
   if (security.tls) {
     credentials =

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "client/cpp/failover.h"
 #include "core/base/credentials.h"
 #include "proto/request.h"
 
@@ -20,20 +21,6 @@ struct Security {
   std::string roots;
   Identity identity;
   std::string token;
-};
-
-struct Endpoint {
-  std::string label;      // For messages.
-  std::string target;     // For gRPC, in numbers.
-  std::string authority;  // The name that its certificate must bear.
-  bool loopback = false;
-};
-
-struct CallResult {
-  absl::Status status;
-  bool from_receiver = false;  // Whether the status is the one that `receive` returned.
-  std::optional<std::chrono::milliseconds> retry_after;
-  bool acknowledged = false;  // Whether the server took the request in.
 };
 
 // Thread-safe. Pings while calls are open, so a frozen server ends them as UNAVAILABLE.

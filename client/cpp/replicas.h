@@ -1,69 +1,61 @@
-// The servers behind a client, and which of them to try next.
+// The connections behind a client, which many threads use as one Failover tells them to.
 #ifndef SAMESEED_CLIENT_CPP_REPLICAS_H_
 #define SAMESEED_CLIENT_CPP_REPLICAS_H_
 
-#include <chrono>
-#include <condition_variable>
-#include <list>
+#include <atomic>
+#include <functional>
+#include <map>
 #include <memory>
-#include <mutex>
-#include <random>
 #include <string>
 #include <vector>
 
 #include "client/cpp/connection.h"
-#include "core/base/address.h"
+#include "client/cpp/failover.h"
+#include "core/base/mutex.h"
 #include "core/engine/generator.h"
 
 namespace sameseed::client {
 
-using Clock = std::chrono::steady_clock;
-
-// Thread-safe. A replica is probed with GetCapabilities before its first use and after any failure.
+// Thread-safe.
 class Replicas {
  public:
-  struct Replica;
+  // One try at getting something from a replica, given the most work that it takes in a request. It
+  // sets `gained` if anything arrived that a further try need not ask for.
+  using Try = std::function<CallResult(Connection&, uint64_t max_work, bool& gained)>;
 
-  struct Lease {
-    Replica* replica;
-    std::shared_ptr<Connection> connection;
+  struct Answerer {
+    size_t replica = 0;
     std::string label;
-    uint64_t max_work;
   };
 
   Replicas(std::vector<HostPort> names, Security security);
-  ~Replicas();
 
-  // At least 1.
+  // How many are worth trying, but at least 1.
   size_t size();
 
-  // The least busy replica that works, other than `excluded`. Waits until `give_up` for one, unless
-  // waiting cannot help, and a little longer while some have not been tried.
-  absl::StatusOr<Lease> Acquire(const Replica* excluded, Clock::time_point give_up,
-                                const std::atomic<bool>& cancelled);
+  // Tries until it succeeds, the policy gives up or `cancelled` is set.
+  absl::StatusOr<Answerer> Run(Failover::Attempts attempts, const std::atomic<bool>& cancelled,
+                               const Try& attempt);
 
-  // Ends a lease. A failure makes the replica rest for a while, at least `result.retry_after`.
-  void Release(const Lease& lease, const CallResult& result);
-
-  // Probes every replica now.
+  // Probes every replica that is known.
   std::vector<Capabilities> DescribeAll();
 
  private:
-  void Resolve(std::unique_lock<std::mutex>& lock);
-  Replica* Choose(const Replica* excluded, bool prefer_connected);
-  void Probe(Replica& replica, const std::atomic<bool>* cancelled,
-             std::unique_lock<std::mutex>& lock);
-  void Rest(Replica& replica, const absl::Status& why, std::chrono::milliseconds least);
-  absl::Status Explain(const Replica* excluded) const;
+  struct Link {
+    std::shared_ptr<Connection> connection;
+    Capabilities capabilities;
+  };
+
+  void LookUp() ABSL_LOCKS_EXCLUDED(mutex_);
+  void Probe(Failover::Attempts& attempts, const Failover::Step& step,
+             const std::atomic<bool>& cancelled) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const std::vector<HostPort> names_;
   const Security security_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::list<Replica> replicas_;  // Never shrinks, since leases point into it.
-  Clock::time_point next_resolve_;
-  absl::Status resolve_problem_;
-  std::minstd_rand random_{std::random_device()()};
+  absl::Mutex mutex_;
+  absl::CondVar changed_;
+  Failover failover_ ABSL_GUARDED_BY(mutex_);
+  std::map<size_t, Link> links_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed::client

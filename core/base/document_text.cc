@@ -1,29 +1,32 @@
 #include "core/base/document_text.h"
 
+#include <unistd.h>
+
+#include <cstring>
+#include <locale>
+
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "core/base/status.h"
-#include "core/base/text.h"
 
 namespace sameseed {
 namespace {
 
 absl::StatusOr<std::string> FromUtf16(absl::string_view bytes, bool big_endian) {
   if (bytes.size() % 2 != 0) return BadInput("is UTF-16 text that ends in mid-character");
-  const auto unit = [&](size_t i) -> uint32_t {
-    return static_cast<uint8_t>(bytes[i + (big_endian ? 0 : 1)]) << 8 |
-           static_cast<uint8_t>(bytes[i + (big_endian ? 1 : 0)]);
-  };
-  std::string text;
-  for (size_t i = 0; i < bytes.size(); i += 2) {
-    uint32_t code = unit(i);
-    if (code >> 10 == 0x36 && i + 2 < bytes.size() && unit(i + 2) >> 10 == 0x37) {
-      i += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(i) & 0x3FF);
-    }
-    AppendUtf8(code, text);
-  }
-  return text;
+  std::u16string units(bytes.size() / 2, 0);
+  std::memcpy(units.data(), bytes.data(), bytes.size());
+  if (big_endian) swab(bytes.data(), units.data(), static_cast<ssize_t>(bytes.size()));
+  std::u8string text(3 * units.size(), 0);
+  std::mbstate_t state = {};
+  const char16_t* read = nullptr;
+  char8_t* written = nullptr;
+  std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
+      .out(state, units.data(), units.data() + units.size(), read, text.data(),
+           text.data() + text.size(), written);
+  if (read != units.data() + units.size())
+    return BadInput("is UTF-16 text with a broken character");
+  return std::string(text.data(), written);
 }
 
 std::string Tidy(absl::string_view text) {

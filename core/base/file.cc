@@ -23,6 +23,12 @@ Descriptor::~Descriptor() {
   if (valid()) close(fd_);
 }
 
+Descriptor OpenForWriting(const std::string& path, int flags) {
+  Descriptor file(open(path.c_str(), flags | O_CLOEXEC, 0666));
+  if (!file.valid() || file.get() > STDERR_FILENO) return file;
+  return Descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
+
 absl::StatusOr<Descriptor> OpenForReading(const std::string& path) {
   Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (file.valid()) return file;

@@ -33,6 +33,10 @@ class Descriptor {
   int fd_ = -1;
 };
 
+// As open(2), but never with the number of a standard stream, which a host program may have closed
+// and yet still print to.
+Descriptor OpenForWriting(const std::string& path, int flags);
+
 // A path that does not exist is the caller's mistake, and so INVALID_ARGUMENT.
 absl::StatusOr<Descriptor> OpenForReading(const std::string& path);
 

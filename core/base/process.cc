@@ -1,6 +1,8 @@
 #include "core/base/process.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -9,16 +11,25 @@
 
 namespace sameseed {
 
-int ExitStatus(const char* program, const absl::Status& status) {
+int ExitStatusOf(const absl::Status& status) {
   if (status.ok()) return 0;
-  if (!status.message().empty()) {
-    std::fprintf(stderr, "%s: %s\n", program, std::string(status.message()).c_str());
-  }
   if (absl::IsFailedPrecondition(status)) return kExitMismatch;
   return absl::IsInvalidArgument(status) ? kExitBadInput : kExitFailure;
 }
 
+int ExitStatus(const char* program, const absl::Status& status) {
+  if (!status.message().empty()) {
+    std::fprintf(stderr, "%s: %s\n", program, std::string(status.message()).c_str());
+  }
+  return ExitStatusOf(status);
+}
+
 int RunMain(const char* program, const std::function<int()>& main) {
+  // The next file or socket would otherwise take a closed stream's number, and get its text. Each
+  // is opened the wrong way round, so that using it still fails.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {

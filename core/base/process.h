@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "absl/status/status.h"
+#include "core/base/status.h"
 
 namespace sameseed {
 
@@ -12,16 +12,14 @@ inline constexpr int kExitMismatch = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitFailure = 3;  // Of a server, of access or of I/O.
 
-// Weights or checksums that are not the expected ones.
-inline absl::Status Mismatch(absl::string_view message) {
-  return absl::FailedPreconditionError(message);
-}
+int ExitStatusOf(const absl::Status& status);
 
 // Prints an error to stderr, and returns the exit status for it.
 int ExitStatus(const char* program, const absl::Status& status);
 
-// Turns a closed pipe and a file-size limit into errors rather than signals, allows as many open
-// files as the system will, and runs `main`, reporting any exception that escapes it.
+// Plugs any closed standard stream, turns a closed pipe and a file-size limit into errors rather
+// than signals, allows as many open files as the system will, and runs `main`, reporting any
+// exception that escapes it.
 int RunMain(const char* program, const std::function<int()>& main);
 
 }  // namespace sameseed

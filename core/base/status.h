@@ -30,6 +30,11 @@ absl::Status BadInput(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
+// Weights or checksums that are not the expected ones.
+inline absl::Status Mismatch(absl::string_view message) {
+  return absl::FailedPreconditionError(message);
+}
+
 // Puts "place: " before an error's message.
 inline absl::Status At(absl::string_view place, const absl::Status& status) {
   if (status.ok() || place.empty()) return status;

@@ -40,6 +40,7 @@ class Dispatcher {
              Thresholds thresholds, Warn warn, CpuFallback fallback = CpuFallback::kSilent);
 
   CpuBackend& cpu() { return cpu_; }
+  bool has_gpus() const { return !gpus_.empty(); }
 
   // The most elements that a piece of this task should have: one chunk, unless a back end has no
   // bytes to hand over and is much faster for being given more.

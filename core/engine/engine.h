@@ -29,8 +29,8 @@ class Engine final : public Generator {
 
   Capabilities capabilities() const;
 
-  // Generate, without the cost of checksums.
-  absl::Status Fill(absl::Span<const Task> tasks, Sink& sink, const Progress& progress);
+  // Saves the cost of the checksums.
+  absl::Status Fill(absl::Span<const Task> tasks, Sink& sink, const Progress& progress) override;
 
   // Writes each task's bytes at its address in the memory of GPU `ordinal`, in the order of the
   // caller's stream. It takes a few launches in all, and waits for the stream only if there are

@@ -78,6 +78,11 @@ class Generator {
   virtual absl::StatusOr<std::vector<Checksum>> Generate(absl::Span<const Task> tasks, Sink* sink,
                                                          const Progress& progress) = 0;
 
+  // Generate, for a caller that has no use for the checksums.
+  virtual absl::Status Fill(absl::Span<const Task> tasks, Sink& sink, const Progress& progress) {
+    return Generate(tasks, &sink, progress).status();
+  }
+
   virtual absl::StatusOr<std::vector<Statistics>> Measure(absl::Span<const Task> tasks,
                                                           uint32_t bins,
                                                           const Progress& progress) = 0;

@@ -16,8 +16,9 @@ std::shared_ptr<TableMaker> NewTable(const Source& source, absl::Span<const Inde
 Tables::Tables(const Task& task) : values_(task.values()) {
   if (!values_.Any(&Source::needs_table)) return;
   const Slice reach = task.reach();
+  const Range range = task.encoding().scaled() ? Range{0, Elements(reach)} : task.range;
   const Runs runs(values_.shape(), reach);
-  for (const Patch& patch : values_.PatchesIn(reach, {0, Elements(reach)})) {
+  for (const Patch& patch : values_.PatchesIn(reach, range)) {
     if (!values_.sources()[patch.source].needs_table()) continue;
     Use& use = uses_[patch.source];
     use.maps.push_back(patch.map);

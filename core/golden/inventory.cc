@@ -140,19 +140,4 @@ std::string Inventory::Digest() const {
   return sameseed::Digest(std::move(stored));
 }
 
-std::string CheckLockDigest(const Manifest& manifest) {
-  if (!manifest.is_lock) return "";
-  const absl::StatusOr<Model> model = Model::From(manifest);
-  const absl::StatusOr<Selection> selection =
-      model.ok() ? Selection::Of(*model, {}) : model.status();
-  if (!selection.ok()) return std::string(selection.status().message());
-  std::vector<Checksum> recorded(selection->tasks.size());
-  for (size_t i = 0; i < recorded.size(); ++i)
-    recorded[i].crc64 = selection->Recorded(i).value_or(0);
-  if (Digest(*selection, recorded) == manifest.digest) return "";
-  return absl::StrCat(manifest.source,
-                      ": the digest is not that of the lock's own entries, so the ",
-                      "lock was edited or badly merged; lock the manifest again");
-}
-
 }  // namespace sameseed

@@ -52,9 +52,6 @@ struct Inventory {
   bool on_trust = false;  // Whether the checksums are those that a lock recorded.
 };
 
-// Why the digest that a lock records is not that of its own entries, or else empty.
-std::string CheckLockDigest(const Manifest& manifest);
-
 }  // namespace sameseed
 
 #endif  // SAMESEED_CORE_GOLDEN_INVENTORY_H_

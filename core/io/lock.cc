@@ -1,10 +1,16 @@
 #include "core/io/lock.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/arithmetic.h"
+#include "core/base/document_text.h"
+#include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/document/document.h"
+#include "core/io/output_file.h"
 #include "core/spec/expression.h"
 
 namespace sameseed {
@@ -15,9 +21,9 @@ std::string QuotedNumber(uint64_t number) { return absl::StrCat("\"", number, "\
 
 std::string Line(absl::string_view name, absl::string_view fields) {
   const std::string key = Quote(name);
-  // YAML allows a key of more than 1024 characters only after a question mark.
-  return key.size() > 1000 ? absl::StrCat("  ? ", key, "\n  : {", fields, "}\n")
-                           : absl::StrCat("  ", key, ": {", fields, "}\n");
+  return key.size() > document::kLongestPlainKey
+             ? absl::StrCat("  ? ", key, "\n  : {", fields, "}\n")
+             : absl::StrCat("  ", key, ": {", fields, "}\n");
 }
 
 }  // namespace
@@ -49,7 +55,61 @@ std::vector<std::pair<absl::string_view, std::string>> LockFields(
   };
 }
 
-std::string FormatLock(std::optional<uint64_t> seed, const Selection& selection,
+absl::Status CheckLockSize(const Model& model, const Selection& selection) {
+  constexpr uint64_t kPreamble = 256;
+  constexpr uint64_t kChecksums = 60;
+  uint64_t nodes = 16 + 4 * selection.ties.size();
+  uint64_t bytes = kPreamble;
+  for (const auto& [name, target] : selection.ties)
+    bytes += Line(name, "same_as: " + Quote(target)).size();
+  // Most models are well within both limits, and need no closer look. The bound allows 16 bytes or
+  // more for each node.
+  uint64_t bound = bytes + 16 * nodes;
+  for (const Task& task : selection.tasks) {
+    const TensorSpec& spec = task.plan->spec();
+    bound = SaturatingAdd(bound, 400 + 6 * spec.name.size() + SizeBound(spec));
+  }
+  if (bound <= std::min(kMaxLockBytes, 16 * document::kMaxNodes)) return absl::OkStatus();
+  // The tensors of one manifest entry share a literal, which is long to spell.
+  const void* last_literal = nullptr;
+  std::vector<std::pair<absl::string_view, std::string>> fields;
+  for (const Task& task : selection.tasks) {
+    if (task.part != Part::kValues) continue;
+    const TensorSpec& spec = task.plan->spec();
+    const auto* literal = std::get_if<init::Literal>(&spec.init);
+    if (literal == nullptr || literal->values.get() != last_literal)
+      fields = LockFields(*task.plan, task.name, model.seed);
+    last_literal = literal != nullptr ? literal->values.get() : nullptr;
+    bytes += Line(task.name, "").size() + kChecksums;
+    nodes += 2 + 2 * task.encoding().parts().size() + spec.shape.size() + spec.steps.size() +
+             spec.zero_rows.size();
+    for (const auto& [key, value] : fields) {
+      if (value.empty()) continue;
+      bytes += key.size() + value.size() + 4;
+      nodes += 2;
+    }
+    if (bytes <= kMaxLockBytes && nodes <= document::kMaxNodes) continue;
+    return BadInput("the lock would be over the limit of ",
+                    bytes > kMaxLockBytes ? "512 MiB" : "24 Mi values",
+                    ", since it spells out every tensor; lock fewer at a time, with --only");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckLockMayReplace(const std::string& path) {
+  constexpr size_t kMostBeforeFirstKey = 1 << 20;
+  std::error_code ignored;
+  if (IsStandardOutput(path) || !std::filesystem::is_regular_file(path, ignored))
+    return absl::OkStatus();
+  SAMESEED_ASSIGN_OR_RETURN(const Descriptor file, OpenForReading(path));
+  std::string start;
+  SAMESEED_RETURN_IF_ERROR(ReadMore(file, path, kMostBeforeFirstKey, start));
+  if (start.empty() || document::FirstKey(DecodeText(start).value_or("")) == "lock")
+    return absl::OkStatus();
+  return BadInput("-o ", Printable(path), " would overwrite a file that is not a lock");
+}
+
+std::string FormatLock(const Model& model, const Selection& selection,
                        absl::Span<const uint64_t> crcs, absl::string_view digest) {
   std::vector<std::pair<absl::string_view, std::string>> entries;
   for (size_t i = 0; i < selection.tasks.size(); ++i) {
@@ -59,7 +119,7 @@ std::string FormatLock(std::optional<uint64_t> seed, const Selection& selection,
       continue;
     }
     std::string fields;
-    for (const auto& [key, value] : LockFields(*task.plan, task.name, seed)) {
+    for (const auto& [key, value] : LockFields(*task.plan, task.name, model.seed)) {
       if (!value.empty()) absl::StrAppend(&fields, key, ": ", value, ", ");
     }
     absl::StrAppend(&fields, "crc64: \"", FormatCrc(crcs[i]), "\"");
@@ -74,8 +134,8 @@ std::string FormatLock(std::optional<uint64_t> seed, const Selection& selection,
 
   std::string text =
       absl::StrCat("# Written by `sameseed lock`. To change it, change the manifest ",
-                   "and lock again.\nlock: ", kLockVersion, "\nformat: ", format::kVersion, "\n");
-  if (seed) absl::StrAppend(&text, "seed: ", QuotedNumber(*seed), "\n");
+                   "and lock again.\nlock: ", kLockVersion, "\nformat: ", model.format, "\n");
+  if (model.seed) absl::StrAppend(&text, "seed: ", QuotedNumber(*model.seed), "\n");
   absl::StrAppend(&text, "digest: \"", digest, "\"\ntensors:", entries.empty() ? " {}" : "", "\n");
   for (const auto& [name, fields] : entries) text += Line(name, fields);
   return text;

@@ -19,8 +19,14 @@ namespace sameseed {
 std::vector<std::pair<absl::string_view, std::string>> LockFields(
     const Plan& plan, absl::string_view name, std::optional<uint64_t> default_seed);
 
+// Refuses a lock that could not be read back, without taking the memory for its text.
+absl::Status CheckLockSize(const Model& model, const Selection& selection);
+
+// A lock may replace an empty file, or one whose first key is `lock`, however damaged the rest is.
+absl::Status CheckLockMayReplace(const std::string& path);
+
 // The selection is of whole tensors, and `crcs` has one entry for each of its tasks.
-std::string FormatLock(std::optional<uint64_t> seed, const Selection& selection,
+std::string FormatLock(const Model& model, const Selection& selection,
                        absl::Span<const uint64_t> crcs, absl::string_view digest);
 
 }  // namespace sameseed

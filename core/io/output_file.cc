@@ -6,11 +6,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include <array>
-#include <atomic>
 #include <cerrno>
 #include <filesystem>
-#include <random>
 
 #include "absl/strings/match.h"
 #include "core/base/status.h"
@@ -21,9 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A signal handler can take no lock, so the names in use sit in a fixed table.
-std::array<std::atomic<const char*>, 4096> temporary_names;
-
 std::string FollowLinks(fs::path path) {
   std::error_code error;
   for (int hops = 0; hops < 40 && fs::is_symlink(path, error); ++hops) {
@@ -32,80 +26,68 @@ std::string FollowLinks(fs::path path) {
   return path;
 }
 
+std::string FolderOf(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+absl::Status IsAFolder(const std::string& path) {
+  return BadInput(Printable(path), ": is a folder; name a file");
+}
+
 std::string ProcPath(const Descriptor& file) { return absl::StrCat("/proc/self/fd/", file.get()); }
 
 }  // namespace
 
-class OutputFile::TemporaryName {
- public:
-  explicit TemporaryName(const std::string& folder)
-      : name_(absl::StrCat(folder, "/.sameseed-", getpid(), "-", absl::Hex(std::random_device()()),
-                           ".part")) {
-    for (std::atomic<const char*>& slot : temporary_names) {
-      const char* vacant = nullptr;
-      if (!slot.compare_exchange_strong(vacant, name_.c_str())) continue;
-      slot_ = &slot;
-      break;
-    }
-  }
-  TemporaryName(const TemporaryName&) = delete;
-  TemporaryName& operator=(const TemporaryName&) = delete;
-  ~TemporaryName() {
-    unlink(name_.c_str());
-    if (slot_ != nullptr) *slot_ = nullptr;
-  }
-
-  const char* get() const { return name_.c_str(); }
-
- private:
-  const std::string name_;
-  std::atomic<const char*>* slot_ = nullptr;
-};
-
-void OutputFile::RemoveTemporaries() {
-  for (const std::atomic<const char*>& slot : temporary_names) {
-    if (const char* name = slot) unlink(name);
-  }
-}
-
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {}
 
-OutputFile::~OutputFile() = default;
-
-absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Create(const std::string& path,
-                                                               const std::string& staging) {
+absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Create(const std::string& path) {
   const bool to_stdout = IsStandardOutput(path);
   std::unique_ptr<OutputFile> file(new OutputFile(to_stdout ? "standard output" : path));
   struct stat existing = {};
   const bool exists = !to_stdout && stat(path.c_str(), &existing) == 0;
   if (path.empty()) return BadInput("the output's name is empty");
-  if ((exists && S_ISDIR(existing.st_mode)) || absl::EndsWith(path, "/")) {
-    return BadInput(Printable(path), ": is a folder; name a file");
-  }
+  if (absl::EndsWith(path, "/")) return IsAFolder(path);
   if (!to_stdout && !exists && errno != ENOENT) return FileError("create", path);
-  if (to_stdout || (exists && !S_ISREG(existing.st_mode))) {
-    file->file_ =
-        Descriptor(to_stdout ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  if (to_stdout || (exists && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode))) {
+    file->file_ = to_stdout ? Descriptor(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1))
+                            : OpenForWriting(path, O_WRONLY);
     if (!file->file_.valid()) return FileError("open", file->path_);
     file->sequential_ = to_stdout || lseek(file->file_.get(), 0, SEEK_CUR) < 0;
     return file;
   }
-  if (exists && access(path.c_str(), W_OK) != 0) return FileError("replace", path);
-  file->replaces_ = exists;
-  SAMESEED_RETURN_IF_ERROR(file->OpenStaged(staging));
-  if (exists) fchmod(file->file_.get(), existing.st_mode & 0777);
+  const std::string target = FollowLinks(path);
+  TemporaryName::RemoveAbandoned(FolderOf(target));
+  SAMESEED_RETURN_IF_ERROR(file->Stage(target, FolderOf(target)));
   return file;
 }
 
-absl::Status OutputFile::OpenStaged(const std::string& staging) {
-  target_ = FollowLinks(path_);
-  staging_ = staging.empty() ? fs::path(target_).parent_path().string() : staging;
-  if (staging_.empty()) staging_ = ".";
-  file_ = Descriptor(open(staging_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
-  if (file_.valid() && access(ProcPath(file_).c_str(), F_OK) == 0) return absl::OkStatus();
-  temporary_ = std::make_unique<TemporaryName>(staging_);
-  file_ = Descriptor(open(temporary_->get(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
-  return file_.valid() ? absl::OkStatus() : FileError("create", path_);
+absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::CreateStaged(const std::string& path,
+                                                                     const std::string& staging) {
+  std::unique_ptr<OutputFile> file(new OutputFile(path));
+  SAMESEED_RETURN_IF_ERROR(file->Stage(path, staging));
+  return file;
+}
+
+absl::Status OutputFile::Stage(const std::string& target, const std::string& staging) {
+  target_ = target;
+  staging_ = staging;
+  struct stat existing = {};
+  replaces_ = lstat(target.c_str(), &existing) == 0;
+  const bool regular = replaces_ && S_ISREG(existing.st_mode);
+  if (replaces_ && S_ISDIR(existing.st_mode)) return IsAFolder(path_);
+  if (regular && access(target.c_str(), W_OK) != 0) return FileError("replace", path_);
+  file_ = OpenForWriting(staging, O_TMPFILE | O_WRONLY);
+  if (file_.valid() && access(ProcPath(file_).c_str(), F_OK) == 0) {
+    Claim(file_);
+  } else {
+    do {  // Until it is claimed, another run may take it for abandoned.
+      temporary_ = std::make_unique<TemporaryName>(staging);
+      file_ = OpenForWriting(temporary_->path(), O_CREAT | O_EXCL | O_WRONLY);
+      if (!file_.valid()) return FileError("create", path_);
+    } while (!Claim(file_));
+  }
+  if (regular) fchmod(file_.get(), existing.st_mode & 0777);
+  return absl::OkStatus();
 }
 
 absl::Status OutputFile::CheckSpace(uint64_t bytes) const {
@@ -147,29 +129,33 @@ absl::Status OutputFile::WriteAt(uint64_t offset, absl::string_view bytes) {
   return absl::OkStatus();
 }
 
-absl::Status OutputFile::Prepare() {
-  if (target_.empty() || !file_.valid()) return absl::OkStatus();
+absl::Status OutputFile::Prepare(bool sync) {
+  if (target_.empty() || std::exchange(prepared_, true)) return absl::OkStatus();
   // Without this, a power cut just after the rename could lose both the old file and the new one.
-  if (replaces_ && fdatasync(file_.get()) != 0 && errno != EINVAL) return FileError("write", path_);
+  if ((replaces_ || sync) && fdatasync(file_.get()) != 0 && errno != EINVAL)
+    return FileError("write", path_);
   if (temporary_ == nullptr) {
-    temporary_ = std::make_unique<TemporaryName>(staging_);
-    if (linkat(AT_FDCWD, ProcPath(file_).c_str(), AT_FDCWD, temporary_->get(), AT_SYMLINK_FOLLOW) !=
-        0) {
+    temporary_ = std::make_unique<TemporaryName>(FolderOf(target_));
+    if (linkat(AT_FDCWD, ProcPath(file_).c_str(), AT_FDCWD, temporary_->path().c_str(),
+               AT_SYMLINK_FOLLOW) != 0) {
       return FileError("create", path_);
     }
   }
   // Network file systems report a full disk only when a descriptor is closed.
-  if (const int copy = dup(file_.get()); copy >= 0 && close(copy) != 0)
-    return FileError("write", path_);
-  file_ = Descriptor();
-  return absl::OkStatus();
+  const int copy = fcntl(file_.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  return copy >= 0 && close(copy) != 0 ? FileError("write", path_) : absl::OkStatus();
+}
+
+bool OutputFile::LinkAs(const std::string& path) const {
+  return link(temporary_->path().c_str(), path.c_str()) == 0;
 }
 
 absl::Status OutputFile::Commit() {
   if (target_.empty()) return absl::OkStatus();
   SAMESEED_RETURN_IF_ERROR(Prepare());
-  if (rename(temporary_->get(), target_.c_str()) != 0) return FileError("create", path_);
+  if (rename(temporary_->path().c_str(), target_.c_str()) != 0) return FileError("create", path_);
   temporary_ = nullptr;
+  file_ = Descriptor();
   return absl::OkStatus();
 }
 

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "core/base/file.h"
+#include "core/io/temporary_name.h"
 
 namespace sameseed {
 
@@ -16,15 +17,17 @@ inline bool IsStandardOutput(absl::string_view path) {
   return path == "-" || path == "/dev/stdout";
 }
 
-// Until Commit the file has no name at all, so not even SIGKILL leaves anything behind. Where the
-// file system cannot do that it has a hidden name, which the destructor or RemoveTemporaries
-// removes. "-", pipes and devices are written directly.
+// Until Prepare the file has no name at all, so not even SIGKILL leaves anything behind. From then
+// on, and from the start where the file system cannot do that, it has a TemporaryName.
 class OutputFile {
  public:
-  // The file's folder may be missing for now if `staging` names one on the same file system.
-  static absl::StatusOr<std::unique_ptr<OutputFile>> Create(const std::string& path,
-                                                            const std::string& staging = "");
-  ~OutputFile();
+  // A symbolic link is followed. "-", pipes and devices are written directly.
+  static absl::StatusOr<std::unique_ptr<OutputFile>> Create(const std::string& path);
+
+  // Replaces whatever has the name, even a link. The file's folder may be missing until Prepare;
+  // `staging` is one that exists on the same file system.
+  static absl::StatusOr<std::unique_ptr<OutputFile>> CreateStaged(const std::string& path,
+                                                                  const std::string& staging);
 
   // If true, writes must come in order and one at a time. Otherwise they are thread-safe.
   bool sequential() const { return sequential_; }
@@ -37,19 +40,18 @@ class OutputFile {
 
   absl::Status WriteAt(uint64_t offset, absl::string_view bytes);
 
-  // Does all of Commit that is slow or likely to fail, so that several files can be swapped in
-  // nearly at once.
-  absl::Status Prepare();
+  // Does all of Commit that is slow or likely to fail. The bytes are synced to disk if they replace
+  // a file, or if `sync`.
+  absl::Status Prepare(bool sync = false);
+
+  // Once prepared, gives the file a second name. Returns false if that cannot be done.
+  bool LinkAs(const std::string& path) const;
+
   absl::Status Commit();
 
-  // For a signal handler: removes every hidden name that is in use.
-  static void RemoveTemporaries();
-
  private:
-  class TemporaryName;
-
   explicit OutputFile(std::string path);
-  absl::Status OpenStaged(const std::string& staging);
+  absl::Status Stage(const std::string& target, const std::string& staging);
 
   const std::string path_;
   std::string target_;  // After symbolic links. Empty if written directly.
@@ -58,6 +60,7 @@ class OutputFile {
   std::unique_ptr<TemporaryName> temporary_;
   bool sequential_ = false;
   bool replaces_ = false;
+  bool prepared_ = false;
 };
 
 // Writes a whole small file, or standard output for "-".

@@ -11,9 +11,9 @@
 #include "core/base/document_text.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/io/checkpoint_folder.h"
 #include "core/io/npy.h"
 #include "core/io/safetensors.h"
-#include "core/io/weight_writer.h"
 #include "core/spec/runs.h"
 
 namespace sameseed {
@@ -113,7 +113,7 @@ absl::Status AddIndex(const std::string& path, WeightFiles& files) {
 absl::Status AddFolder(const fs::path& folder, WeightFiles& files) {
   std::error_code error;
   const fs::path index = folder / std::string(kIndexName);
-  const fs::path single = folder / "model.safetensors";
+  const fs::path single = folder / std::string(kLoneFileName);
   // Transformers prefers the single file too.
   if (fs::exists(single, error)) return AddFile(single, files);
   if (fs::exists(index, error)) return AddIndex(index, files);

@@ -1,13 +1,9 @@
 #include "core/io/weight_writer.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <filesystem>
-#include <map>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -17,13 +13,11 @@
 namespace sameseed {
 namespace {
 
-namespace fs = std::filesystem;
-
 absl::StatusOr<FileHeader> HeaderFor(const std::string& path, absl::Span<const Task> tasks) {
   if (absl::EndsWithIgnoreCase(path, ".safetensors")) return SafetensorsHeader(tasks);
   const bool npy = absl::EndsWithIgnoreCase(path, ".npy");
   if (tasks.size() != 1) {
-    const bool scaled = tasks.size() == 2 && tasks[1].part == Part::kScales;
+    const bool scaled = tasks.size() == 2 && tasks[0].encoding().scaled();
     return BadInput(npy ? "npy" : "raw", " output holds one tensor, but ",
                     scaled ? "scaled fp8 comes with a tensor of scales"
                            : absl::StrCat("there are ", tasks.size()),
@@ -42,7 +36,7 @@ std::vector<absl::Span<const Task>> SplitIntoFiles(absl::Span<const Task> tasks,
   uint64_t size = kEmptyFileBound;
   uint64_t data = 0;
   for (size_t i = 0; i < tasks.size();) {
-    const size_t count = i + 1 < tasks.size() && tasks[i + 1].part == Part::kScales ? 2 : 1;
+    const size_t count = tasks[i].encoding().parts().size();
     uint64_t bound = 0;
     for (const Task& task : tasks.subspan(i, count)) bound += SafetensorsSizeBound(task);
     const uint64_t bytes = BytesOf(tasks.subspan(i, count));
@@ -62,113 +56,65 @@ std::vector<absl::Span<const Task>> SplitIntoFiles(absl::Span<const Task> tasks,
   return files;
 }
 
-std::string FormatIndex(const std::map<std::string, std::string>& files, uint64_t total_size) {
-  std::string json = absl::StrCat("{\n  \"metadata\": {\n    \"total_size\": ", total_size,
-                                  "\n  },\n  \"weight_map\": {");
-  const char* separator = "\n";
-  for (const auto& [name, file] : files) {
-    absl::StrAppend(&json, std::exchange(separator, ",\n"), "    ", Quote(name), ": ", Quote(file));
-  }
-  return json + "\n  }\n}\n";
-}
-
 }  // namespace
 
 absl::StatusOr<WeightWriter> WeightWriter::Open(const std::string& path,
                                                 absl::Span<const Task> tasks,
                                                 std::optional<uint64_t> max_file_size) {
   WeightWriter writer;
-  std::error_code ignored;
-  if (max_file_size) {
-    SAMESEED_RETURN_IF_ERROR(writer.OpenFolder(path, tasks, *max_file_size));
-  } else if (fs::is_directory(path, ignored) || absl::EndsWith(path, "/")) {
-    return BadInput(Printable(path), ": is a folder; name a file, or add --max-file-size 5GB to ",
-                    "write Hugging Face's layout there");
-  } else {
-    SAMESEED_ASSIGN_OR_RETURN(FileHeader header, HeaderFor(path, tasks));
-    SAMESEED_RETURN_IF_ERROR(writer.Add(path, "", std::move(header)));
+  SAMESEED_ASSIGN_OR_RETURN(const Headers headers,
+                            max_file_size ? writer.OpenFolder(path, tasks, *max_file_size)
+                                          : writer.OpenFile(path, tasks));
+  for (const auto& [file, header] : headers) {
+    for (const uint64_t offset : header.offsets) writer.places_.push_back({file, offset});
+    writer.size_ = SaturatingAdd(writer.size_, header.size);
   }
-  SAMESEED_RETURN_IF_ERROR(writer.Start());
+  SAMESEED_RETURN_IF_ERROR(headers[0].first->CheckSpace(writer.size_));
+  for (const auto& [file, header] : headers) {
+    SAMESEED_RETURN_IF_ERROR(file->Reserve(header.size));
+    SAMESEED_RETURN_IF_ERROR(file->WriteAt(0, header.bytes));
+  }
   return writer;
 }
 
-absl::Status WeightWriter::OpenFolder(const std::string& path, absl::Span<const Task> tasks,
-                                      uint64_t max_size) {
-  std::error_code ignored;
-  fs::path staging = fs::absolute(path, ignored);
-  while (!fs::exists(staging, ignored) && staging.has_relative_path())
-    staging = staging.parent_path();
-  if (path.empty() || path == "-" || absl::EndsWithIgnoreCase(path, ".safetensors") ||
-      !fs::is_directory(staging, ignored)) {
-    return BadInput("--max-file-size writes a folder, and ", Excerpt(path), " is not one");
+absl::StatusOr<WeightWriter::Headers> WeightWriter::OpenFile(const std::string& path,
+                                                             absl::Span<const Task> tasks) {
+  if (std::error_code ignored;
+      std::filesystem::is_directory(path, ignored) || absl::EndsWith(path, "/")) {
+    return BadInput(Printable(path), ": is a folder; name a file, or add --max-file-size 5GB to ",
+                    "write Hugging Face's layout there");
   }
-  folder_ = path;
-  const std::vector<absl::Span<const Task>> groups = SplitIntoFiles(tasks, max_size);
-  std::map<std::string, std::string> files;
-  for (size_t i = 0; i < groups.size(); ++i) {
-    names_.push_back(groups.size() == 1
-                         ? "model.safetensors"
-                         : absl::StrFormat("model-%05d-of-%05d.safetensors", i + 1, groups.size()));
-    SAMESEED_ASSIGN_OR_RETURN(FileHeader header, SafetensorsHeader(groups[i]));
-    SAMESEED_RETURN_IF_ERROR(Add(fs::path(path) / names_.back(), staging, std::move(header)));
-    for (const Task& task : groups[i]) files[task.name] = names_.back();
-  }
-  std::string index = FormatIndex(files, BytesOf(tasks));
-  const uint64_t size = index.size();
-  return Add(fs::path(path) / std::string(kIndexName), staging, {std::move(index), {}, size});
-}
-
-absl::Status WeightWriter::Add(const std::string& path, const std::string& staging,
-                               FileHeader header) {
-  SAMESEED_ASSIGN_OR_RETURN(files_.emplace_back(), OutputFile::Create(path, staging));
-  if (files_.back()->sequential() &&
-      (!folder_.empty() || !std::is_sorted(header.offsets.begin(), header.offsets.end()))) {
+  SAMESEED_ASSIGN_OR_RETURN(FileHeader header, HeaderFor(path, tasks));
+  SAMESEED_ASSIGN_OR_RETURN(file_, OutputFile::Create(path));
+  if (file_->sequential() && !std::is_sorted(header.offsets.begin(), header.offsets.end())) {
     return BadInput(Printable(path), ": these tensors need a file that can seek, not a pipe");
   }
-  for (const uint64_t offset : header.offsets) places_.push_back({files_.back().get(), offset});
-  size_ = SaturatingAdd(size_, header.size);
-  headers_.push_back(std::move(header));
-  return absl::OkStatus();
+  Headers headers;
+  headers.emplace_back(file_.get(), std::move(header));
+  return headers;
 }
 
-absl::Status WeightWriter::Start() {
-  SAMESEED_RETURN_IF_ERROR(files_[0]->CheckSpace(size_));
-  for (size_t i = 0; i < files_.size(); ++i) {
-    SAMESEED_RETURN_IF_ERROR(files_[i]->Reserve(headers_[i].size));
-    SAMESEED_RETURN_IF_ERROR(files_[i]->WriteAt(0, headers_[i].bytes));
+absl::StatusOr<WeightWriter::Headers> WeightWriter::OpenFolder(const std::string& path,
+                                                               absl::Span<const Task> tasks,
+                                                               uint64_t max_size) {
+  const std::vector<absl::Span<const Task>> files = SplitIntoFiles(tasks, max_size);
+  SAMESEED_ASSIGN_OR_RETURN(folder_, CheckpointFolder::Open(path, files.size(), BytesOf(tasks)));
+  Headers headers;
+  for (const absl::Span<const Task> held : files) {
+    std::vector<absl::string_view> names;
+    for (const Task& task : held) names.emplace_back(task.name);
+    auto& [file, header] = headers.emplace_back();
+    SAMESEED_ASSIGN_OR_RETURN(header, SafetensorsHeader(held));
+    SAMESEED_ASSIGN_OR_RETURN(file, folder_->AddFile(names));
   }
-  headers_.clear();
-  return absl::OkStatus();
+  size_ = folder_->index_size();
+  return headers;
 }
 
 absl::Status WeightWriter::Write(size_t task, uint64_t offset,
                                  absl::Span<const uint8_t> bytes) const {
   return places_[task].file->WriteAt(places_[task].offset + offset,
                                      {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-}
-
-absl::Status WeightWriter::Prepare() {
-  for (const std::unique_ptr<OutputFile>& file : files_) SAMESEED_RETURN_IF_ERROR(file->Prepare());
-  return absl::OkStatus();
-}
-
-absl::Status WeightWriter::Commit() {
-  SAMESEED_RETURN_IF_ERROR(Prepare());
-  std::error_code error;
-  if (!folder_.empty()) fs::create_directories(folder_, error);  // A failure shows in the renames.
-  for (const std::unique_ptr<OutputFile>& file : files_) SAMESEED_RETURN_IF_ERROR(file->Commit());
-  if (folder_.empty()) return absl::OkStatus();
-  constexpr const char* kNumbered =
-      "model-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].safetensors";
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder_, error)) {
-    const std::string name = entry.path().filename();
-    const bool checkpoint = name == "model.safetensors" || fnmatch(kNumbered, name.c_str(), 0) == 0;
-    if (checkpoint && !std::binary_search(names_.begin(), names_.end(), name) &&
-        std::remove(entry.path().c_str()) != 0) {
-      return FileError("remove the outdated", entry.path().string());
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace sameseed

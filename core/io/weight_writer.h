@@ -10,12 +10,11 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "core/io/checkpoint_folder.h"
 #include "core/io/header.h"
 #include "core/io/output_file.h"
 
 namespace sameseed {
-
-inline constexpr absl::string_view kIndexName = "model.safetensors.index.json";
 
 // Nothing appears, and nothing is replaced, before Commit.
 class WeightWriter {
@@ -26,33 +25,32 @@ class WeightWriter {
                                            std::optional<uint64_t> max_file_size);
 
   // If true, writes must come in order and one at a time. Otherwise they are thread-safe.
-  bool sequential() const { return files_[0]->sequential(); }
+  bool sequential() const { return file_ != nullptr && file_->sequential(); }
+
+  // Of all its files.
   uint64_t size() const { return size_; }
 
+  // `offset` counts from the start of the task's bytes.
   absl::Status Write(size_t task, uint64_t offset, absl::Span<const uint8_t> bytes) const;
 
   // Does all of Commit that is slow or likely to fail.
-  absl::Status Prepare();
-
-  // In a folder, also removes the files of any checkpoint that this one replaces, since
-  // Transformers might load them instead.
-  absl::Status Commit();
+  absl::Status Prepare() { return file_ != nullptr ? file_->Prepare() : folder_->Prepare(); }
+  absl::Status Commit() { return file_ != nullptr ? file_->Commit() : folder_->Commit(); }
 
  private:
   struct Place {
     OutputFile* file;
     uint64_t offset;
   };
+  using Headers = std::vector<std::pair<OutputFile*, FileHeader>>;
 
   WeightWriter() = default;
-  absl::Status OpenFolder(const std::string& path, absl::Span<const Task> tasks, uint64_t max_size);
-  absl::Status Add(const std::string& path, const std::string& staging, FileHeader header);
-  absl::Status Start();
+  absl::StatusOr<Headers> OpenFile(const std::string& path, absl::Span<const Task> tasks);
+  absl::StatusOr<Headers> OpenFolder(const std::string& path, absl::Span<const Task> tasks,
+                                     uint64_t max_size);
 
-  std::string folder_;
-  std::vector<std::string> names_;  // Of the files in the folder.
-  std::vector<std::unique_ptr<OutputFile>> files_;
-  std::vector<FileHeader> headers_;
+  std::unique_ptr<OutputFile> file_;  // Exactly one of these two is set.
+  std::unique_ptr<CheckpointFolder> folder_;
   std::vector<Place> places_;
   uint64_t size_ = 0;
 };

@@ -11,16 +11,13 @@
 #include "core/base/file.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/yaml.h"
+#include "core/document/document.h"
 
 namespace sameseed {
 namespace {
 
-using yaml::Node;
+using document::Node;
 
-constexpr size_t kMaxManifestBytes = 64 << 20;
-// A lock spells out every tensor, so that of a manifest within the limits can be larger.
-constexpr size_t kMaxLockBytes = 512 << 20;
 constexpr size_t kPreambleBytes = 4096;
 
 // The last two belong to locks.
@@ -34,29 +31,12 @@ size_t SizeLimit(absl::string_view bytes) {
   return lock ? kMaxLockBytes : kMaxManifestBytes;
 }
 
-absl::StatusOr<absl::string_view> Text(const Node& node) {
-  if (node.kind == Node::kScalar) return absl::string_view(node.text);
-  if (node.kind == Node::kNull) return BadInput("has no value");
-  return BadInput("must be a single value, not ",
-                  node.kind == Node::kList ? "a list" : "a mapping");
-}
-
 // Parses a scalar into `out`.
 template <typename Parse, typename Out>
 absl::Status Read(const Node& node, Parse parse, Out& out) {
-  SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, Text(node));
+  SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, TextOf(node));
   SAMESEED_ASSIGN_OR_RETURN(out, parse(text));
   return absl::OkStatus();
-}
-
-// The scalars of a list, or one scalar as a list of one.
-absl::StatusOr<std::vector<absl::string_view>> Texts(const Node& node) {
-  const std::vector<const Node*> self = {&node};
-  std::vector<absl::string_view> texts;
-  for (const Node* item : node.kind == Node::kList ? node.children : self) {
-    SAMESEED_ASSIGN_OR_RETURN(texts.emplace_back(), Text(*item));
-  }
-  return texts;
 }
 
 absl::Status ReadSizes(const Node& list, Shape& shape) {
@@ -141,7 +121,7 @@ class Reader {
       return At(key, Read(value, parse, manifest_.digest));
     }
     if (key == "seed" || key == "dtype" || key == "scaling") {
-      SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, At(key, Text(value)));
+      SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, At(key, TextOf(value)));
       return At(key, *manifest_.defaults.Set(key, text));
     }
     return BadInput(
@@ -195,10 +175,10 @@ class Reader {
   absl::Status ReadSpecField(absl::string_view key, const Node& value, SpecBuilder& spec) {
     if (key == "shape" && value.kind == Node::kList) return ReadSizes(value, spec.shape.emplace());
     if (SpecBuilder::TakesList(key)) {
-      SAMESEED_ASSIGN_OR_RETURN(const std::vector<absl::string_view> texts, Texts(value));
+      SAMESEED_ASSIGN_OR_RETURN(const std::vector<absl::string_view> texts, TextsOf(value));
       return spec.Set(key, texts);
     }
-    SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, Text(value));
+    SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, TextOf(value));
     if (key != "init") return spec.Set(key, {text});
     // A model has many tensors but few initializers, so each is parsed once.
     const auto [known, fresh] = initializers_.try_emplace(text, &spec);
@@ -256,9 +236,9 @@ absl::StatusOr<Manifest> Manifest::Parse(absl::string_view bytes, absl::string_v
     return BadInput(shown, ": is over the limit of ", limit >> 20, " MiB");
   }
   SAMESEED_ASSIGN_OR_RETURN(const std::string text, At(shown, DecodeText(bytes)));
-  const absl::StatusOr<yaml::Document> document = yaml::Document::Parse(text);
-  if (!document.ok()) return BadInput(shown, ":", document.status().message());
-  return Reader(shown).ReadAll(document->root());
+  const absl::StatusOr<document::Document> parsed = document::Document::Parse(text);
+  if (!parsed.ok()) return BadInput(shown, ":", parsed.status().message());
+  return Reader(shown).ReadAll(parsed->root());
 }
 
 absl::StatusOr<Manifest> Manifest::Load(const std::string& path) {

@@ -18,6 +18,10 @@ namespace sameseed {
 
 inline constexpr uint64_t kLockVersion = 1;
 
+inline constexpr size_t kMaxManifestBytes = 64 << 20;
+// A lock spells out every tensor, so that of a manifest within the limits can be larger.
+inline constexpr size_t kMaxLockBytes = 512 << 20;
+
 struct ManifestEntry {
   std::string key;  // The name as written, ranges and all.
   NamePattern names;

@@ -57,7 +57,7 @@ std::string LockOf(absl::string_view text) {
   const auto model = Model::From(*manifest);
   const auto selection = model.ok() ? Selection::Of(*model, {}) : model.status();
   if (!selection.ok()) return "";
-  return FormatLock(model->seed, *selection, std::vector<uint64_t>(selection->tasks.size()),
+  return FormatLock(*model, *selection, std::vector<uint64_t>(selection->tasks.size()),
                     std::string(64, '0'));
 }
 

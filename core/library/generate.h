@@ -1,0 +1,56 @@
+// Making a model's tensors. Whatever is made from a lock is checked against it, and a difference is
+// a Mismatch. Each function is thread-safe.
+#ifndef SAMESEED_CORE_LIBRARY_GENERATE_H_
+#define SAMESEED_CORE_LIBRARY_GENERATE_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "core/library/context.h"
+#include "core/library/weights.h"
+
+namespace sameseed {
+
+// A lock records whole tensors in its own dtypes. This says what to do about the others that were
+// made.
+enum class LockCheck : uint8_t {
+  kWhole,       // Hash each of them whole.
+  kAffordable,  // Hash only the smallest, for about an eighth more than the work that was asked
+                // for.
+};
+
+// `made` are tasks of the model's tensors, in any slices and dtypes. `crcs` is empty, or has the
+// crc64 of each one's bytes where that is known.
+absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> made,
+                              absl::Span<const std::optional<uint64_t>> crcs, LockCheck check,
+                              const Context& context);
+
+struct Checksums {
+  std::vector<Checksum> of_tasks;
+  std::optional<std::string> digest;  // Slices and shards have none.
+};
+
+// Makes the chosen tensors; with a null sink, only their checksums. `checksums` is set even if the
+// result is a Mismatch.
+absl::Status Generate(const Weights& weights, Sink* sink, LockCheck check, const Context& context,
+                      Checksums& checksums);
+
+// Makes any tasks of the model's tensors, with an affordable check.
+absl::Status Fill(const Weights& weights, absl::Span<const Task> tasks, Sink& sink,
+                  const Context& context);
+
+// The same in the memory of a GPU, as Engine::FillDevice does. With a lock, it waits for the
+// stream.
+absl::Status FillDevice(const Weights& weights, absl::Span<const Task> tasks,
+                        absl::Span<void* const> addresses, int ordinal, gpu::Stream stream,
+                        const Context& context);
+
+// One result for each of the chosen tasks.
+absl::StatusOr<std::vector<Statistics>> Measure(const Weights& weights, uint64_t bins,
+                                                const Context& context);
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_LIBRARY_GENERATE_H_

@@ -1,0 +1,110 @@
+#include "core/library/samples.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/float_environment.h"
+#include "core/base/status.h"
+#include "core/engine/memory_sink.h"
+
+namespace sameseed {
+namespace {
+
+constexpr uint64_t kRun = 32;
+constexpr uint64_t kMostPatches = 16;
+
+// Where an edit would show: each patch, the rows that are used for padding, and some places
+// between.
+std::vector<uint64_t> StartsOf(const Task& task) {
+  const uint64_t count = task.range.size();
+  const std::vector<Patch> patches = task.values().PatchesIn(task.slice, task.range);
+  std::vector<uint64_t> starts;
+  for (size_t i = 0; i < patches.size(); i += 1 + patches.size() / kMostPatches) {
+    starts.push_back(patches[i].map.target);
+  }
+  // Only the start of a table is cheap.
+  if (task.values().Any(&Source::needs_table)) return starts;
+  const uint64_t row = count / task.slice[0].size();
+  starts.insert(starts.end(), {row % count, count / 4, count / 2, count / 4 * 3, count - kRun});
+  std::sort(starts.begin(), starts.end());
+  return starts;
+}
+
+// A literal is read whole, since an edit may change one of its values alone.
+uint64_t RunLength(const Values& values) {
+  uint64_t length = kRun;
+  for (const Source& source : values.sources()) {
+    if (const auto* literal = std::get_if<init::Literal>(&source.rule)) {
+      length = std::max<uint64_t>(length, literal->values->size());
+    }
+  }
+  return length;
+}
+
+// The stored scale is a rounded reciprocal, so the scale that was used is only known very nearly.
+bool CouldBeScaled(const format::NarrowFloat& type, float value, float stored_scale,
+                   double stored) {
+  const auto rounded = [&](double slack) -> double {
+    return Widen(type, RoundTo(type, static_cast<float>(double{value} / stored_scale * slack)));
+  };
+  return stored == rounded(1 - 0x1p-20) || stored == rounded(1 + 0x1p-20);
+}
+
+}  // namespace
+
+Samples SamplesOf(const Task& task) {
+  const uint64_t count = task.range.size();
+  const bool small = count <= 8 * kRun;
+  const uint64_t length = small ? count : RunLength(task.values());
+  const bool scaled = task.encoding().scaled();
+  const Region scales = scaled ? TaskOf(task.plan, task.slice, Part::kScales).region : Region();
+  Samples samples;
+  uint64_t reached = 0;
+  for (const uint64_t start : small ? std::vector<uint64_t>{0} : StartsOf(task)) {
+    const uint64_t end = std::min(start + length, count);
+    for (reached = std::max(reached, start); reached < end; reached = samples.values.back().end) {
+      const format::GroupRun group = GroupAt(task.grid(), reached);
+      samples.values.push_back({reached, std::min(end, reached + group.length)});
+      if (scaled) samples.scales.push_back(Runs(scales.shape, scales.slice).GlobalOf(group.group));
+    }
+  }
+  return samples;
+}
+
+absl::StatusOr<bool> SamplesAgree(const Task& task, const Samples& samples,
+                                  absl::Span<const uint8_t> bytes, absl::Span<const float> scales,
+                                  Engine& engine) {
+  const Encoding encoding = task.encoding();
+  std::vector<Task> tasks(samples.values.size(), task);
+  if (encoding.scaled()) {
+    SAMESEED_ASSIGN_OR_RETURN(Plan unscaled, task.plan->Encoded({Dtype::kF32}));
+    tasks.assign(tasks.size(), TaskOf(std::make_shared<Plan>(std::move(unscaled)), task.slice));
+  }
+  uint64_t elements = 0;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    tasks[i].range = samples.values[i];
+    elements += tasks[i].range.size();
+  }
+  if (bytes.size() != task.BytesOf(elements) || scales.size() != samples.scales.size()) {
+    return absl::InternalError("what was read is not the size of the samples");
+  }
+  std::vector<uint8_t> made(BytesOf(tasks));
+  std::vector<uint8_t*> addresses = {made.data()};
+  for (const Task& sample : tasks) addresses.push_back(addresses.back() + sample.bytes());
+  MemorySink sink(addresses);
+  SAMESEED_RETURN_IF_ERROR(engine.Fill(tasks, sink, nullptr));
+  if (!encoding.scaled()) return made == bytes;
+  return InDefaultFloatEnvironment([&] {
+    uint64_t index = 0;
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      for (const uint64_t end = index + tasks[i].range.size(); index < end; ++index) {
+        const auto value = static_cast<float>(DecodeElement(Dtype::kF32, made.data(), index));
+        const double stored = DecodeElement(encoding.dtype, bytes.data(), index);
+        if (!CouldBeScaled(*Info(encoding.dtype).narrow, value, scales[i], stored)) return false;
+      }
+    }
+    return true;
+  });
+}
+
+}  // namespace sameseed

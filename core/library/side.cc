@@ -1,0 +1,123 @@
+#include "core/library/side.h"
+
+#include "absl/container/flat_hash_map.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+
+namespace sameseed {
+namespace {
+
+// An npy file stores no name, so a lone one stands for the other side's lone tensor.
+void AdoptName(Side& side, const Side& other) {
+  const std::optional<std::string> name = other.OnlyName();
+  if (side.weights != nullptr || side.files.named || side.files.tensors.size() != 1 || !name)
+    return;
+  auto node = side.files.tensors.extract(side.files.tensors.begin());
+  node.key() = *name;
+  side.files.tensors.insert(std::move(node));
+}
+
+// Files may store a chosen tensor under a tied name that --only leaves out.
+void AdoptTies(Side& side, const Side& other, const NameFilter& only) {
+  if (side.weights != nullptr || other.weights == nullptr) return;
+  std::map<std::string, StoredTensor>& stored = side.files.tensors;
+  absl::flat_hash_map<const Plan*, const std::string*> left_out;
+  for (const Model::Tensor& tensor : other.weights->model().tensors) {
+    if (!only.Matches(tensor.name) && stored.contains(tensor.name)) {
+      left_out.emplace(tensor.plan.get(), &tensor.name);
+    }
+  }
+  const Selection& selection = other.weights->selection();
+  for (size_t i = 0; i < selection.tasks.size(); ++i) {
+    const Task& task = selection.tasks[i];
+    const auto tied = left_out.find(selection.origins[i].tensor->plan.get());
+    if (tied == left_out.end()) continue;
+    const auto found = stored.find(task.encoding().NameOf(task.part, *tied->second));
+    if (found != stored.end()) stored.emplace(task.name, found->second);
+  }
+}
+
+// Two files that hold the same slice of a tensor, as those of one rank do, are compared on that.
+void AdoptSlices(WeightFiles& first, WeightFiles& second) {
+  for (auto& [name, tensor] : first.tensors) {
+    const auto other = second.tensors.find(name);
+    if (other == second.tensors.end() || tensor.slices.size() != 1 ||
+        other->second.slices.size() != 1) {
+      continue;
+    }
+    Region& a = tensor.slices[0].region;
+    Region& b = other->second.slices[0].region;
+    if (a.shape != b.shape || a.slice != b.slice) continue;
+    for (Region* region : {&a, &b}) *region = Region::All(region->dtype, LocalShape(region->slice));
+  }
+}
+
+// Scales go with their tensors.
+void KeepChosen(Side& side, const NameFilter& only) {
+  std::erase_if(side.files.tensors, [&](const auto& entry) {
+    if (only.Matches(entry.first)) return false;
+    const std::optional<absl::string_view> owner = OwnerOfScales(entry.first);
+    if (!owner || !only.Matches(*owner)) return true;
+    const auto found = side.files.tensors.find(std::string(*owner));
+    return found == side.files.tensors.end() ||
+           !Info(found->second.slices[0].region.dtype).is_fp8();
+  });
+}
+
+std::vector<absl::string_view> NamesOf(const Side& side) {
+  if (side.weights != nullptr) return side.weights->model().Names();
+  std::vector<absl::string_view> names;
+  for (const auto& [name, tensor] : side.files.tensors) names.emplace_back(name);
+  return names;
+}
+
+}  // namespace
+
+Side Side::Of(std::shared_ptr<const Weights> weights) {
+  std::string label = weights->label();
+  return {std::move(label), std::move(weights)};
+}
+
+absl::StatusOr<Side> Side::OfFiles(const std::vector<std::string>& paths) {
+  if (paths.empty()) return BadInput("no weight file was named");
+  Side side = {paths.size() == 1 ? Printable(paths[0])
+                                 : "the set of " + Count(paths.size(), "file")};
+  SAMESEED_ASSIGN_OR_RETURN(side.files, WeightFiles::Open(paths));
+  return side;
+}
+
+absl::StatusOr<Side> Side::OfPath(const std::string& path, const OpenOptions& options) {
+  if (WeightFiles::Recognizes(path)) return OfFiles({path});
+  SAMESEED_ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Load(path));
+  SAMESEED_ASSIGN_OR_RETURN(auto weights, Weights::OpenToCompare(manifest, options));
+  return Of(std::move(weights));
+}
+
+std::optional<std::string> Side::OnlyName() const {
+  if (weights == nullptr) {
+    return files.tensors.size() == 1 ? std::optional(files.tensors.begin()->first) : std::nullopt;
+  }
+  const std::vector<Task>& tasks = weights->tasks();
+  return tasks.size() == 1 ? std::optional(tasks[0].name) : std::nullopt;
+}
+
+uint64_t Side::Work() const {
+  return weights == nullptr || weights->from_lock() ? 0 : WorkOf(weights->tasks());
+}
+
+absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>& globs) {
+  SAMESEED_ASSIGN_OR_RETURN(const NameFilter only, At("--only", NameFilter::Parse(globs)));
+  AdoptName(actual, expected);
+  AdoptName(expected, actual);
+  AdoptTies(actual, expected, only);
+  AdoptTies(expected, actual, only);
+  AdoptSlices(expected.files, actual.files);
+  std::vector<absl::string_view> names = NamesOf(expected);
+  for (const absl::string_view name : NamesOf(actual)) names.push_back(name);
+  SAMESEED_RETURN_IF_ERROR(only.CheckEachMatches(names));
+  KeepChosen(expected, only);
+  KeepChosen(actual, only);
+  return absl::OkStatus();
+}
+
+}  // namespace sameseed

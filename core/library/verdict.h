@@ -1,0 +1,31 @@
+// The outcome of a comparison, and how it reads.
+#ifndef SAMESEED_CORE_LIBRARY_VERDICT_H_
+#define SAMESEED_CORE_LIBRARY_VERDICT_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/golden/compare.h"
+
+namespace sameseed {
+
+// "changed", "missing" or "extra".
+absl::string_view Name(Difference::Kind kind);
+
+struct Verdict {
+  bool ok() const { return comparison.differences.empty() && problems.empty(); }
+
+  // Whole lines: one if it is ok, and otherwise each difference and a summary.
+  std::string ToString() const;
+
+  std::string expected;  // What to call each side.
+  std::string actual;
+  Comparison comparison;
+  std::vector<std::string> problems;  // Those that are not about one tensor.
+  std::optional<std::string> digest;  // Of the expected side, if that is a model.
+};
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_LIBRARY_VERDICT_H_

@@ -1,0 +1,158 @@
+#include "core/library/verify.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/container/flat_hash_set.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/library/samples.h"
+
+namespace sameseed {
+namespace {
+
+void NoteProblem(const absl::Status& status, Verdict& verdict) {
+  if (!status.ok()) verdict.problems.emplace_back(status.message());
+}
+
+absl::StatusOr<Inventory> InventoryOf(const Side& side, const Context& context) {
+  if (side.weights == nullptr)
+    return Inventory::Of(side.files, context.cpu.team(), context.progress("reading"));
+  return Inventory::Of(side.weights->selection(), context.generator, false,
+                       context.progress("hashing"));
+}
+
+absl::StatusOr<bool> SpecMakes(const Task& task, const std::string& name, const Inventory& files,
+                               Engine& engine) {
+  const Samples samples = SamplesOf(task);
+  std::vector<uint8_t> bytes;
+  for (const Range range : samples.values) {
+    bytes.resize(bytes.size() + task.BytesOf(range.size()));
+    SAMESEED_RETURN_IF_ERROR(
+        files.entries.at(name).stored->Read(range, &*(bytes.end() - task.BytesOf(range.size()))));
+  }
+  std::vector<float> scales(samples.scales.size());
+  for (size_t i = 0; i < scales.size(); ++i) {
+    const StoredTensor& stored =
+        *files.entries.at(task.encoding().NameOf(Part::kScales, name)).stored;
+    SAMESEED_RETURN_IF_ERROR(stored.Read({samples.scales[i], samples.scales[i] + 1},
+                                         reinterpret_cast<uint8_t*>(&scales[i])));
+  }
+  return SamplesAgree(task, samples, bytes, scales, engine);
+}
+
+// Adds a difference for each tensor that has a lock's checksum, but not the values of its spec.
+absl::Status FindEditedSpecs(const Inventory& lock, const Inventory& files, const Context& context,
+                             Comparison& comparison) {
+  constexpr size_t kAtOnce = 1024;
+  absl::flat_hash_set<std::string> differing;
+  for (const Difference& difference : comparison.differences) differing.insert(difference.name);
+  std::vector<std::pair<const std::string*, const Task*>> matching;
+  for (const auto& [name, entry] : lock.entries) {
+    const auto matches = [&, &name = name, &entry = entry](Part part) {
+      const std::string stored = entry.task->encoding().NameOf(part, name);
+      return files.entries.contains(stored) && !differing.contains(stored);
+    };
+    if (entry.task->part == Part::kValues &&
+        std::ranges::all_of(entry.task->encoding().parts(), matches)) {
+      matching.emplace_back(&name, entry.task);
+    }
+  }
+  std::vector<uint8_t> agree(matching.size());
+  const Progress progress = context.progress("sampling");
+  for (size_t first = 0; first < matching.size(); first += kAtOnce) {
+    const auto sample = [&](size_t index) -> absl::Status {
+      const auto [name, task] = matching[first + index];
+      SAMESEED_ASSIGN_OR_RETURN(agree[first + index], SpecMakes(*task, *name, files, context.cpu));
+      return absl::OkStatus();
+    };
+    SAMESEED_RETURN_IF_ERROR(
+        context.cpu.team().ForEach(std::min(kAtOnce, matching.size() - first), sample));
+    if (progress) SAMESEED_RETURN_IF_ERROR(progress(0, 0));
+  }
+  for (size_t i = 0; i < matching.size(); ++i) {
+    if (agree[i] != 0) continue;
+    comparison.differences.push_back(
+        {.name = *matching[i].first, .cause = std::string(kEditedSpec)});
+    --comparison.matching;
+  }
+  std::ranges::stable_sort(comparison.differences, {}, &Difference::name);
+  return absl::OkStatus();
+}
+
+std::string FormatSeed(std::optional<uint64_t> seed) { return seed ? absl::StrCat(*seed) : "none"; }
+
+}  // namespace
+
+absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::string>& only,
+                             const Context& context) {
+  Verdict verdict = {expected.label, actual.label};
+  for (const Side* side : {&expected, &actual}) {
+    if (side->weights == nullptr) continue;
+    if (side->weights->selection().sliced)
+      return BadInput("only whole tensors can be compared; leave the slice or shard out");
+    NoteProblem(side->weights->digest_check(), verdict);
+  }
+  SAMESEED_RETURN_IF_ERROR(PairUp(expected, actual, only));
+  SAMESEED_ASSIGN_OR_RETURN(const Inventory before, InventoryOf(expected, context));
+  SAMESEED_ASSIGN_OR_RETURN(const Inventory after, InventoryOf(actual, context));
+  SAMESEED_ASSIGN_OR_RETURN(
+      verdict.comparison,
+      Compare(before, after, Equality::kBytes, context.generator, context.progress("comparing")));
+  for (const auto& [lock, files] : {std::pair(&before, &after), std::pair(&after, &before)}) {
+    if (!lock->on_trust || !files->from_files) continue;
+    SAMESEED_RETURN_IF_ERROR(FindEditedSpecs(*lock, *files, context, verdict.comparison));
+  }
+  if (expected.weights != nullptr) verdict.digest = before.Digest();
+  // A tie and a copy hold equal bytes, but count differently in a digest.
+  if (verdict.ok() && actual.weights != nullptr && verdict.digest != after.Digest())
+    verdict.digest.reset();
+  return verdict;
+}
+
+absl::StatusOr<Verdict> Verify(std::shared_ptr<const Weights> weights,
+                               const std::vector<std::string>& files, const Context& context) {
+  SAMESEED_ASSIGN_OR_RETURN(Side actual, Side::OfFiles(files));
+  const std::vector<std::string> only = weights->options().only;
+  return Diff(Side::Of(std::move(weights)), std::move(actual), only, context);
+}
+
+absl::StatusOr<std::string> DefaultLockPath(const Weights& weights) {
+  if (weights.path().empty() || weights.path() == "/dev/stdin")
+    return BadInput("--check needs -o LOCK");
+  if (weights.from_lock()) return weights.path();
+  return std::filesystem::path(weights.path()).replace_extension(".lock").string();
+}
+
+absl::StatusOr<LockVerdict> CheckLock(const Weights& weights, const std::string& path,
+                                      const Context& context) {
+  LockVerdict result = {{Printable(path), weights.label().empty() ? "the flags" : weights.label()}};
+  Verdict& verdict = result.verdict;
+  if (std::error_code ignored; path != "-" && !std::filesystem::exists(path, ignored)) {
+    verdict.problems.push_back(verdict.expected + ": the lock is missing");
+    return result;
+  }
+  SAMESEED_ASSIGN_OR_RETURN(const Manifest lock, Manifest::Load(path));
+  if (!lock.is_lock) return BadInput(lock.source, ": is a manifest, not a lock");
+  SAMESEED_ASSIGN_OR_RETURN(const auto locked, Weights::OpenToCompare(lock, weights.options()));
+  const Selection& chosen = locked->selection();
+  const auto is_values = [](const Task& task) { return task.part == Part::kValues; };
+  result.all_chosen = std::ranges::count_if(chosen.tasks, is_values) + chosen.ties.size() ==
+                      locked->model().tensors.size();
+  if (locked->model().seed != weights.model().seed) {
+    verdict.problems.push_back(absl::StrCat("seed: ", FormatSeed(locked->model().seed), " -> ",
+                                            FormatSeed(weights.model().seed)));
+  }
+  NoteProblem(locked->digest_check(), verdict);
+  SAMESEED_ASSIGN_OR_RETURN(const Inventory expected,
+                            Inventory::Of(chosen, context.generator, false, nullptr));
+  SAMESEED_ASSIGN_OR_RETURN(
+      const Inventory actual,
+      Inventory::Of(weights.selection(), context.generator, true, context.progress("hashing")));
+  SAMESEED_ASSIGN_OR_RETURN(
+      verdict.comparison, Compare(expected, actual, Equality::kSpecs, context.generator, nullptr));
+  verdict.digest = expected.Digest();
+  return result;
+}
+
+}  // namespace sameseed

@@ -1,0 +1,91 @@
+#include "core/library/weights.h"
+
+#include <deque>
+
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/engine/digest.h"
+
+namespace sameseed {
+namespace {
+
+// A lock has one entry for each of the model's tensors, in the same order.
+absl::Status CheckDigest(const Manifest& lock, const Model& model) {
+  std::vector<DigestEntry> stored;
+  std::deque<std::string> scales_names;
+  for (size_t i = 0; i < lock.entries.size(); ++i) {
+    const ManifestEntry& entry = lock.entries[i];
+    if (entry.same_as) continue;
+    const Plan& plan = *model.tensors[i].plan;
+    const Encoding encoding = plan.encoding();
+    stored.push_back({plan.name(), encoding.dtype, plan.shape(), *entry.crc64});
+    if (!encoding.scaled()) continue;
+    const Region scales = encoding.RegionOf(Part::kScales, plan.shape(), Whole(plan.shape()), true);
+    stored.push_back({scales_names.emplace_back(encoding.NameOf(Part::kScales, plan.name())),
+                      scales.dtype, scales.shape, *entry.scale_crc64});
+  }
+  if (Digest(std::move(stored)) == lock.digest) return absl::OkStatus();
+  return Mismatch(absl::StrCat(lock.source,
+                               ": the digest is not that of the lock's own entries, so the ",
+                               "lock was edited or badly merged; lock the manifest again"));
+}
+
+}  // namespace
+
+absl::Status OpenOptions::Set(absl::string_view name, absl::string_view text) {
+  if (const std::optional<absl::Status> status = overrides.Set(name, text)) return *status;
+  if (name == "only") {
+    SAMESEED_RETURN_IF_ERROR(NameFilter::Parse({std::string(text)}).status());
+    only.emplace_back(text);
+  } else if (name == "slice") {
+    SAMESEED_ASSIGN_OR_RETURN(slice, SlicePattern::Parse(text));
+  } else if (name == "shard") {
+    SAMESEED_ASSIGN_OR_RETURN(shard, Shard::Parse(text));
+  } else {
+    return BadInput(
+        UnknownName("option", name, {"seed", "dtype", "scaling", "only", "slice", "shard"}));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Weights>> Weights::Open(const Manifest& manifest,
+                                                             const OpenOptions& options) {
+  return Make(manifest, options, /*each_must_match=*/true);
+}
+
+absl::StatusOr<std::shared_ptr<const Weights>> Weights::OpenToCompare(const Manifest& manifest,
+                                                                      OpenOptions options) {
+  if (manifest.is_lock) options.overrides = {};
+  return Make(manifest, options, /*each_must_match=*/false);
+}
+
+absl::StatusOr<std::shared_ptr<const Weights>> Weights::Make(const Manifest& manifest,
+                                                             const OpenOptions& options,
+                                                             bool each_must_match) {
+  if (options.slice && options.shard) return BadInput("give either --slice or --shard, not both");
+  Choice choice = {{}, options.slice, options.shard, options.write_ties};
+  SAMESEED_ASSIGN_OR_RETURN(choice.only, At("--only", NameFilter::Parse(options.only)));
+  std::shared_ptr<Weights> weights(new Weights);
+  weights->options_ = options;
+  weights->label_ = manifest.source;
+  weights->path_ = manifest.path;
+  weights->from_lock_ = manifest.is_lock;
+  SAMESEED_ASSIGN_OR_RETURN(weights->model_, Model::From(manifest, options.overrides));
+  const Model& model = weights->model_;
+  SAMESEED_ASSIGN_OR_RETURN(weights->selection_, At(manifest.source, Selection::Of(model, choice)));
+  if (each_must_match) SAMESEED_RETURN_IF_ERROR(choice.only.CheckEachMatches(model.Names()));
+  if (manifest.is_lock) {
+    weights->digest_check_ = CheckDigest(manifest, model);
+    weights->locked_.reserve(model.tensors.size());
+    for (const Model::Tensor& tensor : model.tensors)
+      weights->locked_.emplace(tensor.name, &tensor);
+  }
+  return weights;
+}
+
+const Model::Tensor* Weights::FindLocked(absl::string_view name) const {
+  const auto found = locked_.find(name);
+  return found == locked_.end() ? nullptr : found->second;
+}
+
+}  // namespace sameseed

@@ -1,0 +1,78 @@
+// Opening a manifest or a lock, and choosing from its tensors.
+#ifndef SAMESEED_CORE_LIBRARY_WEIGHTS_H_
+#define SAMESEED_CORE_LIBRARY_WEIGHTS_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "core/spec/selection.h"
+
+namespace sameseed {
+
+struct OpenOptions {
+  // Parses an option as the CLI's flag of that name does: seed, dtype, scaling, slice, shard, or
+  // only, which adds a glob each time. The error does not repeat the option's name.
+  absl::Status Set(absl::string_view name, absl::string_view text);
+
+  Settings overrides;  // Of the manifest's defaults.
+  std::vector<std::string> only;
+  std::optional<SlicePattern> slice;
+  std::optional<Shard> shard;
+  bool write_ties = false;
+};
+
+// The tensors of a model that a caller has chosen, not yet made. Immutable, and so thread-safe.
+class Weights {
+ public:
+  // A glob that matches nothing is refused.
+  static absl::StatusOr<std::shared_ptr<const Weights>> Open(const Manifest& manifest,
+                                                             const OpenOptions& options = {});
+
+  // For one side of a comparison: a glob may match only the other side, and a lock is a record that
+  // overrides leave alone.
+  static absl::StatusOr<std::shared_ptr<const Weights>> OpenToCompare(const Manifest& manifest,
+                                                                      OpenOptions options);
+
+  Weights(const Weights&) = delete;
+  Weights& operator=(const Weights&) = delete;
+
+  const Model& model() const { return model_; }
+  const Selection& selection() const { return selection_; }
+  const std::vector<Task>& tasks() const { return selection_.tasks; }
+  const OpenOptions& options() const { return options_; }
+
+  // What messages call the manifest, and the file that it came from, if any.
+  const std::string& label() const { return label_; }
+  const std::string& path() const { return path_; }
+
+  bool from_lock() const { return from_lock_; }
+
+  // A Mismatch if it is from a lock whose digest is not that of its own entries.
+  const absl::Status& digest_check() const { return digest_check_; }
+
+  // The lock's tensor of this name. Null if there is none, or no lock.
+  const Model::Tensor* FindLocked(absl::string_view name) const;
+
+ private:
+  Weights() = default;
+  static absl::StatusOr<std::shared_ptr<const Weights>> Make(const Manifest& manifest,
+                                                             const OpenOptions& options,
+                                                             bool each_must_match);
+
+  Model model_;
+  Selection selection_;
+  OpenOptions options_;
+  std::string label_;
+  std::string path_;
+  bool from_lock_ = false;
+  absl::Status digest_check_;
+  absl::flat_hash_map<absl::string_view, const Model::Tensor*> locked_;
+};
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_LIBRARY_WEIGHTS_H_

@@ -1,0 +1,35 @@
+// Writing weight files and locks. Nothing appears, and nothing is replaced, unless all went well.
+#ifndef SAMESEED_CORE_LIBRARY_WRITE_H_
+#define SAMESEED_CORE_LIBRARY_WRITE_H_
+
+#include <optional>
+#include <string>
+
+#include "core/library/generate.h"
+
+namespace sameseed {
+
+struct Written {
+  Checksums checksums;
+  uint64_t bytes = 0;  // Of all the files.
+};
+
+// The path's ending picks safetensors, npy or raw bytes, and "-" is standard output. With
+// `max_file_size`, it is a folder in Hugging Face's layout.
+absl::StatusOr<Written> WriteWeights(const Weights& weights, const std::string& path,
+                                     std::optional<uint64_t> max_file_size, LockCheck check,
+                                     const Context& context);
+
+struct Locked {
+  Checksums checksums;
+  std::string text;
+};
+
+// Hashes whole tensors and spells out their lock, which also goes to `path` if there is one. An old
+// lock's checksums are replaced, with a note if they were wrong.
+absl::StatusOr<Locked> MakeLock(const Weights& weights, const std::optional<std::string>& path,
+                                const Context& context);
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_LIBRARY_WRITE_H_
