@@ -29,6 +29,9 @@ if(SAMESEED_PROGRAMS)
     cli/stats.cc
     cli/verify.cc)
   target_link_libraries(sameseed PRIVATE sameseed_client sameseed_library CLI11::CLI11)
+  if(TARGET sameseed_c)
+    add_dependencies(sameseed sameseed_c)  # So that building the programs is enough to install.
+  endif()
   # CLI11 takes long to optimize, for nothing.
   set_source_files_properties(cli/main.cc PROPERTIES COMPILE_OPTIONS -O0)
 endif()

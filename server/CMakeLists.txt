@@ -2,20 +2,22 @@ pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core promet
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 find_package(CLI11 REQUIRED)
 
-# Everything that runs a request, with no gRPC in it.
+# Everything that has no gRPC in it.
 add_library(sameseed_jobs STATIC
   admission.cc
   batch_run.cc
   buffer_pool.cc
   job.cc
+  log.cc
+  secrets.cc
   shared_jobs.cc
   turn_queue.cc)
-target_link_libraries(sameseed_jobs PUBLIC sameseed_proto)
+target_link_libraries(sameseed_jobs PUBLIC sameseed_proto PRIVATE OpenSSL::Crypto)
 
-add_library(sameseed_server STATIC log.cc metrics.cc secrets.cc server.cc)
+add_library(sameseed_server STATIC metrics.cc server.cc)
 target_link_libraries(sameseed_server
   PUBLIC sameseed_jobs
-  PRIVATE sameseed_service_stub "${GRPC_REFLECTION}" PkgConfig::PROMETHEUS OpenSSL::Crypto absl::time)
+  PRIVATE sameseed_service_stub "${GRPC_REFLECTION}" PkgConfig::PROMETHEUS)
 
 add_executable(sameseed-server main.cc)
 target_link_libraries(sameseed-server PRIVATE sameseed_server CLI11::CLI11)

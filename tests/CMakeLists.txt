@@ -27,11 +27,25 @@ function(sameseed_test name)
 endfunction()
 
 sameseed_test(core_tests
-  SOURCES core/backend_test.cc core/cases_test.cc core/device_memory_test.cc core/engine_test.cc
-          core/format_test.cc core/spec_test.cc
-  LIBRARIES PkgConfig::MPFR)
-sameseed_test(server_tests SOURCES server/scheduling_test.cc LIBRARIES sameseed_jobs)
+  SOURCES core/backend/backend_test.cc
+          core/document/document_test.cc
+          core/engine/cases_test.cc core/engine/device_memory_test.cc core/engine/engine_test.cc
+          core/format/format_test.cc
+          core/library/verify_test.cc core/library/write_test.cc
+          core/spec/index_map_test.cc core/spec/name_filter_test.cc core/spec/spec_test.cc
+  LIBRARIES sameseed_library PkgConfig::MPFR)
+sameseed_test(client_tests
+  SOURCES client/c/sameseed_test.cc client/cpp/failover_test.cc
+  LIBRARIES sameseed_c sameseed_failover)
+sameseed_test(server_tests
+  SOURCES server/admission_test.cc server/buffer_pool_test.cc server/job_test.cc
+          server/secrets_test.cc server/turn_queue_test.cc
+  LIBRARIES sameseed_jobs)
 sameseed_test(conformance_tests SOURCES conformance_test.cc LIBRARIES sameseed_server sameseed_client)
+
+add_library(fail_at MODULE support/fail_at.cc)
+set_target_properties(fail_at PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+target_compile_options(fail_at PRIVATE -U_FORTIFY_SOURCE)
 
 foreach(tool sweep write_known_answers)
   add_executable(${tool} tools/${tool}.cc)

@@ -44,6 +44,12 @@ std::vector<Task> WholeTasks(const std::vector<const Model::Tensor*>& tensors, u
 
 }  // namespace
 
+bool IsRecorded(const Weights& weights, const Task& task) {
+  const Model::Tensor* tensor = weights.FindLocked(task.plan->name());
+  return tensor != nullptr && tensor->crc64 && task.region.whole() && !task.partial() &&
+         task.encoding() == tensor->plan->encoding();
+}
+
 absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> made,
                               absl::Span<const std::optional<uint64_t>> crcs, LockCheck check,
                               const Context& context) {
@@ -63,8 +69,7 @@ absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> mad
     const Model::Tensor* tensor = weights.FindLocked(task.plan->name());
     if (tensor == nullptr || !tensor->crc64) {
       other_seed = true;
-    } else if (!crcs.empty() && crcs[i] && task.region.whole() && !task.partial() &&
-               task.encoding() == tensor->plan->encoding()) {
+    } else if (!crcs.empty() && crcs[i] && IsRecorded(weights, task)) {
       compare(task, *crcs[i]);
     } else if (seen.insert(tensor->plan.get()).second) {
       unproven.push_back(tensor);

@@ -21,6 +21,9 @@ enum class LockCheck : uint8_t {
                 // for.
 };
 
+// Whether the lock has the checksum of exactly the bytes of a task.
+bool IsRecorded(const Weights& weights, const Task& task);
+
 // `made` are tasks of the model's tensors, in any slices and dtypes. `crcs` is empty, or has the
 // crc64 of each one's bytes where that is known.
 absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> made,

@@ -5,7 +5,7 @@ need build test lint
 need_python lint
 sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
 
-sources '*.cc' '*.h' '*.cu' | xargs clang-format-14 --dry-run --Werror
+sources '*.cc' '*.h' '*.hpp' '*.c' '*.cu' | xargs clang-format-14 --dry-run --Werror
 "$VENV/bin/ruff" check -q .
 "$VENV/bin/ruff" format -q --check .
 "$VENV/bin/mypy"

@@ -8,11 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from programs import BIN, ROOT, STORED, one, report
-
-
-def output(*command):
-    return subprocess.check_output(list(map(str, command)), text=True)
+from programs import BIN, ROOT, STORED, one, output, report
 
 
 def needs(program):

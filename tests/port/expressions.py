@@ -55,7 +55,9 @@ def evaluate(node, names=CONSTANTS):
         case ast.Call(ast.Name(name), [a]):
             return UNARY_FUNCTIONS[name](float(evaluate(a, names)))
         case ast.Call(ast.Name(name), [a, b]):
-            return BINARY_FUNCTIONS[name](evaluate(a, names), evaluate(b, names))
+            operands = evaluate(a, names), evaluate(b, names)
+            exact = all(isinstance(operand, int) for operand in operands)
+            return BINARY_FUNCTIONS[name](*(operands if exact else map(float, operands)))
     raise ValueError(f"not an expression of format 1: {ast.unparse(node)}")
 
 

@@ -60,6 +60,9 @@ VARIANTS = {
     "merge keys": lambda text: text.replace(
         "init: uniform", "<<: [&u {init: uniform}, *u]"
     ).encode(),
+    "json that is not yaml": lambda text: json.dumps(
+        yaml.safe_load(text), separators=("\t,\n", "\n\t:")
+    ).encode("utf-16-le"),
     "json": lambda text: json.dumps(yaml.safe_load(text), indent="\t", sort_keys=True).encode(),
 }
 
@@ -91,6 +94,34 @@ def test_gen_from_a_lock_checks_what_it_made(weights, part):
     Path("m.lock").write_text(Path("m.lock").read_text().replace("std=0.01", "std=0.02"))
     assert "embed: crc64 is" in run("gen", "m.lock", *part, "-o", "x.safetensors", status=1).stderr
     assert not Path("x.safetensors").exists()
+
+
+def test_trust_lock_skips_only_the_hashing_of_large_whole_tensors():
+    Path("m.lock").write_text(run("lock", *one("uniform", [4000, 1000], "--name", "w")).stdout)
+    shard = ["m.lock", "--shard", "3/8", "-o", "w.npy"]
+    assert report("gen", *shard, "--trust-lock") == report("gen", *shard)
+    Path("m.lock").write_text(Path("m.lock").read_text().replace("high=1", "high=2"))
+    run("gen", *shard, "--trust-lock")
+    run("gen", *shard, status=1)
+    run("gen", "m.lock", "-o", "w.npy", "--trust-lock", status=1)
+
+
+@pytest.mark.parametrize("edit", [('seed: "42"', 'seed: "43"'), ("[7, 5]", "[5, 7]")])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gen",
+        "hash",
+        "hash --shard 0/2",
+        "stats",
+        "verify m.safetensors --lock",
+        "diff m.safetensors",
+    ],
+)
+def test_every_command_refuses_an_edited_lock(weights, edit, command):
+    run(*command.split(), "m.lock")
+    Path("m.lock").write_text(Path("m.lock").read_text().replace(*edit))
+    run(*command.split(), "m.lock", status=1)
 
 
 def test_check_says_what_changed_and_names_the_fix(weights):

@@ -25,6 +25,11 @@ def command(*arguments):
     return [str(BIN / "sameseed"), *map(str, arguments)]
 
 
+def output(*words, **options):
+    """What any program prints. It must succeed."""
+    return subprocess.check_output(list(map(str, words)), text=True, **options)
+
+
 def run(*arguments, status=0, env=None, **options):
     """Runs sameseed, and checks its exit status unless that is None."""
     options = {"capture_output": True, "text": True, "timeout": 120, **options}
@@ -33,9 +38,10 @@ def run(*arguments, status=0, env=None, **options):
     return result
 
 
-def start(*arguments):
+def start(*arguments, env=None):
     pipe = subprocess.PIPE
-    return subprocess.Popen(command(*arguments), env=ENVIRONMENT, stdout=pipe, stderr=pipe)
+    environment = {**ENVIRONMENT, **(env or {})}
+    return subprocess.Popen(command(*arguments), env=environment, stdout=pipe, stderr=pipe)
 
 
 def report(*arguments, status=0):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from sameseed import _core
 from sameseed._arrays import tensor
+from sameseed._commands import check_lock, diff, lock, stats, verify, write
 from sameseed._engine import set_threads
 from sameseed._manifest import Manifest
 from sameseed._server import Server
@@ -23,6 +24,7 @@ from sameseed.errors import (
     ServerError,
     TraceError,
 )
+from sameseed.results import Checksum, Difference, ElementChanges, Statistics, Verdict, Written
 
 if TYPE_CHECKING:
     from sameseed import jax as jax
@@ -31,17 +33,29 @@ if TYPE_CHECKING:
 __version__ = _core.version
 
 __all__ = [
+    "Checksum",
     "DataLossError",
     "DeviceError",
+    "Difference",
+    "ElementChanges",
     "InputError",
     "Manifest",
     "MismatchError",
     "SameseedError",
     "Server",
     "ServerError",
+    "Statistics",
     "TraceError",
+    "Verdict",
+    "Written",
+    "check_lock",
+    "diff",
+    "lock",
     "set_threads",
+    "stats",
     "tensor",
+    "verify",
+    "write",
 ]
 
 

@@ -8,18 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sameseed import _core
-from sameseed._engine import Source
-from sameseed._plans import LONG_NAMES, Options, Shape, Slice, box_of, make_plan, sizes_of
-from sameseed._server import ServerLike, source_for
+from sameseed._arguments import Slice
+from sameseed._engine import Generator
+from sameseed._generators import generator_for
+from sameseed._plans import LONG_NAMES, Options, Shape, box_of, make_plan, sizes_of
+from sameseed._server import ServerLike
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, LONG_NAMES[name], LONG_NAMES[name]))
 
 
-def make_arrays(tasks: Sequence[_core.Task], source: Source) -> list[NDArray[Any]]:
-    arrays = [np.empty(sizes_of(task.box), numpy_dtype(task.dtype)) for task in tasks]
-    source.fill(tasks, [array.ctypes.data for array in arrays])
+def empty_array(task: _core.Task) -> NDArray[Any]:
+    return np.empty(sizes_of(task.box), numpy_dtype(task.dtype))
+
+
+def make_arrays(tasks: Sequence[_core.Task], generator: Generator) -> list[NDArray[Any]]:
+    arrays = [empty_array(task) for task in tasks]
+    generator.fill(tasks, [array.ctypes.data for array in arrays])
     return arrays
 
 
@@ -79,6 +85,6 @@ def tensor(
         options: stream, offset, then and zero_rows, as in a manifest.
     """
     plan = make_plan(init, shape, seed, name, dtype, scaling, options)
-    with source_for(server) as source:
-        arrays = make_arrays(plan.tasks(box_of(plan, slice)), source)
+    with generator_for(server) as generator:
+        arrays = make_arrays(plan.tasks(box_of(plan, slice)), generator)
     return arrays[0] if len(arrays) == 1 else (arrays[0], arrays[1])

@@ -1,8 +1,9 @@
 """Generation on servers, with every byte checked against its checksum."""
 
+import contextlib
 import ctypes
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -10,20 +11,25 @@ from google.protobuf.message import DecodeError
 from sameseed import _core
 from sameseed._engine import engine
 from sameseed._messages import message, serialize, tensor_request
-from sameseed._replicas import Replicas
+from sameseed._replicas import CallFailed, Replicas
 from sameseed._server import Server
 from sameseed.errors import DataLossError
 
 _MOST_REQUEST_BYTES = 1 << 20
+_MOST_TASKS = 20_000
+
+Write: TypeAlias = Callable[[int, int, bytes], object]  # A task's index, an offset in it, bytes.
 
 
-def _portions(tasks: Sequence[_core.Task]) -> Iterator[tuple[int, list[Any]]]:
+def _portions(
+    tasks: Sequence[_core.Task], most: int = _MOST_TASKS
+) -> Iterator[tuple[int, list[Any]]]:
     """Few calls for many tensors: each call's first task, and its requests."""
     first, size = 0, 0
     requests: list[Any] = []
     for index, task in enumerate(tasks):
         request = tensor_request(task)
-        if requests and size + request.ByteSize() > _MOST_REQUEST_BYTES:
+        if requests and (len(requests) == most or size + request.ByteSize() > _MOST_REQUEST_BYTES):
             yield first, requests
             first, size, requests = index, 0, []
         size += request.ByteSize()
@@ -32,11 +38,14 @@ def _portions(tasks: Sequence[_core.Task]) -> Iterator[tuple[int, list[Any]]]:
         yield first, requests
 
 
-def _check_seal(metadata: Any, what: str, data: bytes) -> None:
+def _check_seal(metadata: Any, what: str, data: bytes) -> bool:
+    """Returns whether the server sent one."""
     ours = f"{_core.crc64(data):016x}"
-    theirs = dict(metadata or ()).get(f"sameseed-{what}-crc64", ours)
-    if theirs != ours:
-        raise DataLossError(f"the {what} was damaged: its crc64 is {ours} here, {theirs} there")
+    theirs = dict(metadata or ()).get(f"sameseed-{what}-crc64")
+    if theirs not in (None, ours):
+        details = f"the {what} was damaged: its crc64 is {ours} here, {theirs} there"
+        raise CallFailed(grpc.StatusCode.DATA_LOSS, details)
+    return theirs is not None
 
 
 def _parse(name: str, data: bytes) -> Any:
@@ -57,59 +66,90 @@ def _compare(task: _core.Task, ours: tuple[int, int], theirs: tuple[int, int], h
 class _Download:
     """One portion's stream, resumed from its byte offset as often as it breaks."""
 
-    def __init__(
-        self,
-        tasks: Sequence[_core.Task],
-        addresses: Sequence[int],
-        requests: list[Any],
-        metadata: Any,
-    ) -> None:
+    def __init__(self, tasks: Sequence[_core.Task], requests: list[Any], write: Write) -> None:
+        self.acknowledged = False
         self._tasks = tasks
-        self._addresses = addresses
         self._requests = requests
-        self._metadata = metadata
+        self._write = write
         self._offset = 0
+        self._hasher = _core.Hasher(tasks[0])
         self._checksums: list[tuple[int, int]] = []
 
     def headway(self) -> object:
         return len(self._checksums), self._offset
 
-    def attempt(self, channel: grpc.Channel) -> list[tuple[int, int]]:
+    def attempt(self, channel: grpc.Channel, metadata: Any) -> list[tuple[int, int]]:
         first = len(self._checksums)
         request = serialize("GenerateRequest", self._requests[first:], resume_offset=self._offset)
-        call = channel.unary_stream("/sameseed.v1.Sameseed/Generate")(
-            request, metadata=self._metadata
-        )
-        _check_seal(call.initial_metadata(), "request", request)
-        for data in call:
-            response = _parse("GenerateResponse", data)
-            payload, start = response.data, 0
-            for segment in response.segments:
-                self._take(first + segment.output, segment, payload[start : start + segment.size])
-                start += segment.size
-        if len(self._checksums) < len(self._tasks):
-            raise DataLossError("the stream ended early")
-        return self._checksums
+        call = channel.unary_stream("/sameseed.v1.Sameseed/Generate")(request, metadata=metadata)
+        try:
+            self.acknowledged = _check_seal(call.initial_metadata(), "request", request)
+            for data in call:
+                response = _parse("GenerateResponse", data)
+                payload, start = response.data, 0
+                for segment in response.segments:
+                    end = start + segment.size
+                    self._take(first + segment.output, segment, payload[start:end])
+                    start = end
+                if len(self._checksums) == len(self._tasks):
+                    with contextlib.suppress(grpc.RpcError):  # Only the status is still to come.
+                        next(call, None)
+                    return self._checksums
+        finally:
+            call.cancel()
+        raise CallFailed(grpc.StatusCode.UNAVAILABLE, "the response ended early")
 
     def _take(self, index: int, segment: Any, data: bytes) -> None:
-        end = self._offset + len(data)
         if (
             not index == len(self._checksums) < len(self._tasks)
             or (segment.offset, segment.size) != (self._offset, len(data))
-            or end > self._tasks[index].nbytes
+            or not self._hasher.update(data)
         ):
             raise DataLossError("the stream was damaged on its way: bytes are missing or repeated")
-        ctypes.memmove(self._addresses[index] + self._offset, data, len(data))
-        self._offset = end
-        if segment.HasField("result"):
-            task = self._tasks[index]
-            received = engine().hash_memory(task, self._addresses[index])
-            _compare(task, received, (segment.result.crc64, segment.result.share), "as received")
-            self._checksums.append(received)
-            self._offset = 0
+        if data:
+            self._write(index, self._offset, data)
+        self._offset += len(data)
+        if not segment.HasField("result"):
+            return
+        task, received = self._tasks[index], self._hasher.finish()
+        if self._offset != task.nbytes:
+            raise DataLossError("the stream was damaged on its way: bytes are missing")
+        _compare(task, received, (segment.result.crc64, segment.result.share), "as received")
+        self._checksums.append(received)
+        self._offset = 0
+        self._hasher = _core.Hasher(self._tasks[(index + 1) % len(self._tasks)])
+
+
+class _Unary:
+    """A call of Checksum or Stats, which answers with one output for each tensor."""
+
+    def __init__(self, method: str, requests: list[Any], **fields: int) -> None:
+        self.acknowledged = False
+        self._method = method
+        self._count = len(requests)
+        self._request = serialize(f"{method}Request", requests, **fields)
+
+    def headway(self) -> object:
+        return None
+
+    def attempt(self, channel: grpc.Channel, metadata: Any) -> Sequence[Any]:
+        method = channel.unary_unary(f"/sameseed.v1.Sameseed/{self._method}")
+        try:
+            response, call = method.with_call(self._request, metadata=metadata)
+        except grpc.RpcError as error:
+            self.acknowledged = _check_seal(error.initial_metadata(), "request", self._request)
+            raise
+        _check_seal(call.initial_metadata(), "request", self._request)
+        _check_seal(call.trailing_metadata(), "response", response)
+        outputs = _parse(f"{self._method}Response", response).outputs
+        if len(outputs) != self._count:
+            raise DataLossError("the response was damaged on its way")
+        return outputs
 
 
 class Client:
+    """The C++ library calls generate, checksums and measure."""
+
     def __init__(self, server: Server) -> None:
         self._replicas = Replicas(server)
         self._confirms = server.confirm
@@ -118,30 +158,37 @@ class Client:
         self._replicas.close()
 
     def fill(self, tasks: Sequence[_core.Task], addresses: Sequence[int], /) -> None:
+        self.generate(tasks, lambda i, at, data: ctypes.memmove(addresses[i] + at, data, len(data)))
+
+    def generate(self, tasks: Sequence[_core.Task], write: Write) -> list[tuple[int, int]]:
+        checksums = []
         for first, requests in _portions(tasks):
-            part = slice(first, first + len(requests))
-            download = _Download(tasks[part], addresses[part], requests, self._replicas.metadata)
-            self._confirm(tasks[part], self._replicas.run(download.attempt, download.headway))
+
+            def write_portion(index: int, offset: int, data: bytes, first: int = first) -> None:
+                write(first + index, offset, data)
+
+            portion = tasks[first : first + len(requests)]
+            checksums += self._replicas.ask(_Download(portion, requests, write_portion))
+        return self._confirmed(tasks, checksums)
 
     def checksums(self, tasks: Sequence[_core.Task], /) -> list[tuple[int, int]]:
-        checksums = []
-        for _, requests in _portions(tasks):
-            checksums += self._ask(serialize("ChecksumRequest", requests))
-        self._confirm(tasks, checksums)
-        return checksums
+        outputs = self._outputs("Checksum", tasks, _MOST_TASKS)
+        return self._confirmed(tasks, [(output.crc64, output.share) for output in outputs])
 
-    def _ask(self, request: bytes) -> list[tuple[int, int]]:
-        def attempt(channel: grpc.Channel) -> bytes:
-            method = channel.unary_unary("/sameseed.v1.Sameseed/Checksum")
-            response, call = method.with_call(request, metadata=self._replicas.metadata)
-            _check_seal(call.initial_metadata(), "request", request)
-            _check_seal(call.trailing_metadata(), "response", response)
-            return response
+    def measure(self, tasks: Sequence[_core.Task], bins: int) -> list[tuple[Any, ...]]:
+        outputs = self._outputs("Stats", tasks, min(_MOST_TASKS, (1 << 18) // bins), bins=bins)
+        return [(s.count, s.min, s.max, s.amax, s.mean, s.std, [*s.histogram]) for s in outputs]
 
-        outputs = _parse("ChecksumResponse", self._replicas.run(attempt, lambda: None)).outputs
-        return [(output.crc64, output.share) for output in outputs]
+    def _outputs(
+        self, method: str, tasks: Sequence[_core.Task], most: int, **fields: int
+    ) -> Iterator[Any]:
+        for _, requests in _portions(tasks, most):
+            yield from self._replicas.ask(_Unary(method, requests, **fields))
 
-    def _confirm(self, tasks: Sequence[_core.Task], checksums: list[tuple[int, int]]) -> None:
+    def _confirmed(
+        self, tasks: Sequence[_core.Task], checksums: list[tuple[int, int]]
+    ) -> list[tuple[int, int]]:
         if self._confirms:
             for task, ours, theirs in zip(tasks, engine().checksums(tasks), checksums, strict=True):
                 _compare(task, ours, theirs, "when computed here")
+        return checksums

@@ -1,37 +1,37 @@
-"""The C++ engine. A box is one (begin, end) for each axis; a checksum is (crc64, share)."""
+"""The C++ library. A box is one (begin, end) for each axis; a checksum is (crc64, share).
+
+Whatever takes long releases the GIL, and hears Ctrl-C. Addresses must have room for their tasks.
+"""
 
 from collections.abc import Sequence
+from typing import Any, Literal
 
 _Box = Sequence[tuple[int, int]]
+_Checksum = tuple[int, int]
+_Hashes = tuple[list[_Checksum], str | None]  # One for each task, and the digest.
+_Options = Sequence[tuple[str, str]]  # As the CLI's flags.
+_Place = tuple[Engine, object]  # The engine, and a Client to generate with or else None.
+_Statistics = tuple[int, float, float, float, float, float, list[int]]
+_Difference = tuple[str, Any, dict[str, tuple[str, str]], Any, str]
+_Verdict = tuple[str | None, int, list[_Difference], list[str], str]
 
 version: str
 format: int
+edited_spec: str  # What to say of a tensor whose samples do not agree.
 
 class Plan:
     """One tensor's spec, checked and resolved."""
 
+    format: int
     name: str
     shape: list[int]
     dtype: str
-    scaling: int  # A sameseed.v1.Scaling.
-    init: str
-    steps: list[str]
-    zero_rows: list[int]
-    sequence: tuple[int, int, int]  # Seed, stream and offset.
+    scaled: bool
     @staticmethod
-    def create(
-        init: str,
-        shape: str,
-        seed: str,
-        name: str,
-        dtype: str | None,
-        scaling: str | None,
-        stream: str | None,
-        offset: str,
-        then: Sequence[str],
-        zero_rows: Sequence[str],
-        /,
-    ) -> Plan: ...
+    def create(name: str, fields: Sequence[tuple[str, Sequence[str]]], /) -> Plan:
+        """The fields are named as in a manifest, each with its text or texts."""
+    def message(self) -> dict[str, Any]:
+        """The fields of its sameseed.v1.TensorSpec."""
     def with_dtype(self, dtype: str, /) -> Plan: ...
     def box(self, slice: str, /) -> list[tuple[int, int]]: ...
     def tasks(self, box: _Box, /) -> list[Task]:
@@ -40,45 +40,98 @@ class Plan:
 class Task:
     plan: Plan
     plan_box: list[tuple[int, int]]  # Of the values, even for scales.
+    carries_share: bool
     is_scales: bool
     name: str
     dtype: str
+    shape: list[int]  # Of the whole stored tensor.
     box: list[tuple[int, int]]
     nbytes: int
+    needs_preparing: bool  # If so, each piece of it would repeat that work.
     why_not_on_gpu: str  # Empty if a GPU can do all its arithmetic.
 
-class Manifest:
-    is_lock: bool
-    @staticmethod
-    def parse(data: bytes, source: str, /) -> tuple[Manifest, str]: ...
-    def lock_problem(self) -> str: ...
-    def resolve(
-        self, seed: str | None, dtype: str | None, scaling: str | None, /
-    ) -> list[tuple[str, Plan, int | None, int | None]]:
-        """Each name, its plan (a tie's is its target's), and a lock's CRCs of values and scales."""
-
 class Engine:
-    """Every method releases the GIL. Addresses must have room for their tasks' bytes."""
-
     @staticmethod
     def create(threads: int, /) -> Engine: ...
     def fill(self, tasks: Sequence[Task], addresses: Sequence[int], /) -> None: ...
+    def checksums(self, tasks: Sequence[Task], /) -> list[_Checksum]: ...
+    def hash_memory(self, task: Task, address: int, /) -> _Checksum: ...
     def check_cuda(self, ordinal: int, /) -> None: ...
     def fill_cuda(
         self, tasks: Sequence[Task], addresses: Sequence[int], ordinal: int, stream: int, /
     ) -> None: ...
     def hash_cuda(
         self, tasks: Sequence[Task], addresses: Sequence[int], ordinal: int, stream: int, /
-    ) -> list[tuple[int, int]]: ...
-    def checksums(self, tasks: Sequence[Task], /) -> list[tuple[int, int]]: ...
-    def hash_memory(self, task: Task, address: int, /) -> tuple[int, int]: ...
+    ) -> list[_Checksum]: ...
+    def samples_agree(self, task: Task, values: bytes, scales: Sequence[float], /) -> bool:
+        """Whether the task's spec gives what is stored at the places that samples_of names."""
+
+class Manifest:
+    is_lock: bool
+    @staticmethod
+    def parse(data: bytes, source: str, /) -> tuple[Manifest, str]: ...
+    def set_path(self, path: bytes, /) -> None:
+        """Names the file that it came from, before anything else is asked of it."""
+    def open(self, options: _Options, write_ties: bool, /) -> Weights: ...
+
+class Weights:
+    """The tensors that were chosen from a manifest. core/library states the rules."""
+
+    from_lock: bool
+    def check_digest(self) -> None: ...
+    def tensors(self) -> list[tuple[str, Plan, int | None, int | None]]:
+        """Each name, its plan (a tie's is its target's), and a lock's CRCs of values and scales."""
+    def tasks(self) -> list[Task]: ...
+    def is_recorded(self, task: Task, /) -> bool: ...
+    def check_made(
+        self, place: _Place, tasks: Sequence[Task], crcs: Sequence[int | None], whole: bool, /
+    ) -> None: ...
+    def hash(self, place: _Place, /) -> _Hashes: ...
+    def fill(self, place: _Place, addresses: Sequence[int], /) -> None: ...
+    def write(
+        self, place: _Place, path: bytes, max_file_size: str | None, trust_lock: bool, /
+    ) -> tuple[_Hashes, int]: ...
+    def lock(self, place: _Place, path: bytes | None, /) -> str: ...
+    def check_lock(self, place: _Place, path: bytes | None, /) -> _Verdict: ...
+    def verify(self, place: _Place, paths: Sequence[bytes], /) -> _Verdict: ...
+    def stats(self, place: _Place, bins: str, /) -> list[tuple[_Statistics, float | None]]: ...
+
+class Failover:
+    """The retry policy. It raises when it gives up. Codes are gRPC's."""
+
+    def __init__(
+        self, addresses: Sequence[str], tls: bool, has_token: bool, patience: float, /
+    ) -> None: ...
+    def start(self) -> None:
+        """Begins the attempts at one more thing."""
+    def next(self) -> tuple[Literal["probe", "call", "wait"], int, float]:
+        """What to do, to which replica, and the seconds to allow for a probe or to wait."""
+    def endpoint(self) -> tuple[str, str]:
+        """That replica's target and authority."""
+    def probed(self, code: int, message: str, formats: Sequence[int], /) -> None: ...
+    def called(
+        self, code: int, message: str, retry_after: str, acknowledged: bool, gained: bool, /
+    ) -> bool:
+        """Whether to try again."""
+
+class Hasher:
+    def __init__(self, task: Task, /) -> None: ...
+    def update(self, data: bytes, /) -> bool:
+        """False if these cannot be the task's next elements."""
+    def finish(self) -> _Checksum: ...
 
 def default_threads() -> int: ...
-def dtypes() -> list[tuple[str, str, int]]: ...
+def dtypes() -> list[tuple[str, str]]: ...
 def quote(text: str, /) -> str: ...
 def crc64(data: bytes, /) -> int: ...
-def write_file(path: str, text: str, /) -> None: ...
-def read_token(path: str, /) -> str: ...
-def parse_address(text: str, /) -> tuple[str, int]: ...
+def write_file(path: bytes, text: str, /) -> None: ...
+def read_token(path: bytes, /) -> str: ...
+def channel_settings() -> list[tuple[str, int]]: ...
 def digest(tensors: Sequence[tuple[str, str, Sequence[int], int]], /) -> str: ...
 def assemble(shape: Sequence[int], held: Sequence[tuple[str, _Box, int]], /) -> tuple[int, str]: ...
+def samples_of(task: Task, /) -> tuple[_Box, list[int]]:
+    """Ranges of the task's elements, and for each the index of its scale, if it has one."""
+
+def diff(
+    place: _Place, first: Manifest | bytes, second: Manifest | bytes, options: _Options, /
+) -> _Verdict: ...

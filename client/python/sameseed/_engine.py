@@ -11,7 +11,7 @@ from sameseed.errors import InputError
 _threads: int | None = None
 
 
-class Source(Protocol):
+class Generator(Protocol):
     """Somewhere that tasks are generated."""
 
     def fill(self, tasks: Sequence[_core.Task], addresses: Sequence[int], /) -> None: ...
@@ -40,4 +40,4 @@ def _engine_of(process: int) -> _core.Engine:
 
 
 def engine() -> _core.Engine:
-    return _engine_of(os.getpid())  # A forked child has none of its parent's threads.
+    return _engine_of(os.getpid())  # A forked child must not share its parent's GPU state.

@@ -1,17 +1,18 @@
 """Manifests and locks. The C++ parser reads them, so Python and the CLI never disagree."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 from numpy.typing import NDArray
 
 from sameseed import _core
-from sameseed._arrays import make_arrays
-from sameseed._plans import dtype_name, number
-from sameseed._server import ServerLike, source_for
-from sameseed.errors import InputError, MismatchError
+from sameseed._arguments import Choice, PathLike, SlicedChoice, options_of, path_bytes
+from sameseed._arrays import empty_array
+from sameseed._generators import place_for
+from sameseed._server import ServerLike
+from sameseed.errors import InputError
 
 _MOST_BYTES = 512 << 20
 
@@ -42,14 +43,16 @@ class Manifest:
         self.buffers: Mapping[str, Any] = {}
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Manifest":
+    def load(cls, path: PathLike) -> "Manifest":
         with open(path, "rb") as file:
             chunks = [file.read(1 << 20) for _ in range(1 + (_MOST_BYTES >> 20))]
-        return cls(b"".join(chunks), os.fspath(path))
+        manifest = cls(b"".join(chunks), os.fspath(path))
+        manifest._parsed.set_path(os.fsencode(os.path.abspath(path)))
+        return manifest
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Writes the text. The file appears, or is replaced, only once it is complete."""
-        _core.write_file(os.fspath(path), self.text)
+        _core.write_file(path_bytes("path", path), self.text)
 
     @property
     def is_lock(self) -> bool:
@@ -57,34 +60,23 @@ class Manifest:
 
     def names(self) -> list[str]:
         """Every name, ties included, with ranges expanded."""
-        return list(entries_of(self, seed=0))
+        return list(entries_of(open_weights(self, {"seed": 0})))
 
-    def digest(
-        self, *, seed: int | None = None, dtype: Any = None, server: ServerLike | None = None
-    ) -> str:
+    def digest(self, *, server: ServerLike | None = None, **choice: Unpack[Choice]) -> str:
         """The digest that `sameseed hash` prints."""
-        tasks = self._stored_tasks(seed, dtype)
-        with source_for(server) as source:
-            checksums = source.checksums(tasks)
-        return _core.digest(
-            [
-                (task.name, task.dtype, [end for _, end in task.box], crc64)
-                for task, (crc64, _) in zip(tasks, checksums, strict=True)
-            ]
-        )
+        weights = open_weights(self, choice)
+        with place_for(server) as place:
+            return weights.hash(place)[1] or ""
 
     def arrays(
-        self, *, seed: int | None = None, dtype: Any = None, server: ServerLike | None = None
+        self, *, server: ServerLike | None = None, **choice: Unpack[SlicedChoice]
     ) -> dict[str, NDArray[Any]]:
         """What `sameseed gen` would store, as NumPy arrays: scales yes, ties no."""
-        tasks = self._stored_tasks(seed, dtype)
-        with source_for(server) as source:
-            arrays = make_arrays(tasks, source)
-        return {task.name: array for task, array in zip(tasks, arrays, strict=True)}
-
-    def _stored_tasks(self, seed: int | None, dtype: Any) -> list[_core.Task]:
-        plans = [e.plan for name, e in entries_of(self, seed, dtype).items() if e.plan.name == name]
-        return [task for plan in plans for task in plan.tasks(plan.box(""))]
+        weights = open_weights(self, choice, SlicedChoice)
+        arrays = {task.name: empty_array(task) for task in weights.tasks()}
+        with place_for(server) as place:
+            weights.fill(place, [array.ctypes.data for array in arrays.values()])
+        return arrays
 
     def __str__(self) -> str:
         return self.text
@@ -102,7 +94,7 @@ class Manifest:
         return Manifest, (self.text, self._source), {"buffers": self.buffers}
 
 
-ManifestLike: TypeAlias = Manifest | str | os.PathLike[str]
+ManifestLike: TypeAlias = Manifest | PathLike
 
 
 def as_manifest(manifest: ManifestLike) -> Manifest:
@@ -113,12 +105,25 @@ def as_manifest(manifest: ManifestLike) -> Manifest:
     return Manifest.load(manifest)
 
 
-def entries_of(manifest: Manifest, seed: int | None, dtype: Any = None) -> dict[str, Entry]:
-    """The model that a manifest describes, with `seed` and `dtype` in place of its defaults."""
-    parsed = manifest._parsed
-    tensors = parsed.resolve(
-        None if seed is None else number("seed", seed), dtype_name(dtype), None
-    )
-    if problem := parsed.lock_problem():
-        raise MismatchError(problem)
-    return {name: Entry(plan, values, scales) for name, plan, values, scales in tensors}
+def open_weights(
+    manifest: ManifestLike, choice: Choice, kind: type = Choice, write_ties: bool = False
+) -> _core.Weights:
+    return as_manifest(manifest)._parsed.open(options_of(choice, kind), write_ties)
+
+
+def entries_of(weights: _core.Weights) -> dict[str, Entry]:
+    """Every name of the model. A lock whose digest is not that of its entries is refused."""
+    weights.check_digest()
+    return {name: Entry(plan, values, scales) for name, plan, values, scales in weights.tensors()}
+
+
+def check_made(
+    weights: _core.Weights, tasks: Sequence[_core.Task], crcs: Sequence[int | None] | None = None
+) -> None:
+    """Holds what was made from a lock to that lock, as far as little more work can.
+
+    Give the crc64 of each task for which `weights.is_recorded`, or it may go unchecked.
+    """
+    if weights.from_lock:
+        with place_for(None) as place:
+            weights.check_made(place, tasks, crcs or [None] * len(tasks), False)

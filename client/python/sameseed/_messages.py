@@ -9,8 +9,6 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from sameseed import _core
 
-_DTYPE_NUMBERS = {name: number for name, _, number in _core.dtypes()}
-
 
 @functools.cache
 def _classes() -> dict[str, Any]:
@@ -31,22 +29,9 @@ def message(name: str) -> Any:
 
 def tensor_request(task: _core.Task) -> Any:
     """A request that has this one output."""
-    plan = task.plan
-    seed, stream, offset = plan.sequence
-    spec = {
-        "name": plan.name,
-        "shape": plan.shape,
-        "init": {"expression": plan.init},
-        "seed": seed,
-        "stream": stream,
-        "offset": offset,
-        "dtype": _DTYPE_NUMBERS[plan.dtype],
-        "scaling": plan.scaling,
-        "then": plan.steps,
-        "zero_rows": plan.zero_rows,
-    }
     return message("TensorRequest")(
-        spec=spec,
+        spec=task.plan.message(),
+        omit_share=not task.carries_share,
         slice={"axes": [{"begin": begin, "end": end} for begin, end in task.plan_box]},
         part="PART_SCALES" if task.is_scales else "PART_VALUES",
     )

@@ -1,20 +1,17 @@
 """From Python's arguments to the engine's plans and boxes."""
 
 import math
-import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex, TypeAlias, TypedDict
 
-import numpy as np
-
 from sameseed import _core
+from sameseed._arguments import Slice, dtype_name, number, slice_text, text
 from sameseed.errors import InputError
 
 Box: TypeAlias = Sequence[tuple[int, int]]
 Shape: TypeAlias = SupportsIndex | Iterable[SupportsIndex] | str
-Slice: TypeAlias = str | slice | Iterable[slice]
 
-LONG_NAMES = {name: long_name for name, long_name, _ in _core.dtypes()}
+LONG_NAMES = dict(_core.dtypes())
 
 
 class Options(TypedDict, total=False):
@@ -24,24 +21,6 @@ class Options(TypedDict, total=False):
     offset: int
     then: str | Sequence[str]
     zero_rows: Sequence[int]
-
-
-def number(name: str, value: Any) -> str:
-    """An integer as text, whose range the engine checks."""
-    try:
-        return value if isinstance(value, str) else str(operator.index(value))
-    except TypeError:
-        raise InputError(f"{name}: must be an integer, not {value!r}") from None
-
-
-def dtype_name(dtype: Any) -> str | None:
-    """Takes a name, or a dtype of NumPy, JAX or PyTorch."""
-    if dtype is None or isinstance(dtype, str):
-        return dtype
-    try:
-        return np.dtype(dtype).name
-    except TypeError:
-        return str(dtype)
 
 
 def make_plan(
@@ -57,14 +36,12 @@ def make_plan(
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if not isinstance(init, str):
         raise InputError(f"init: must be text, such as 'normal(std=0.02)', not {init!r}")
-    if not isinstance(name, str) or name.encode(errors="replace").decode() != name:
-        raise InputError(f"name: must be text that UTF-8 can hold, not {name!r}")
     if not isinstance(shape, str):
         sizes = shape if isinstance(shape, Iterable) else [shape]
         shape = "".join(number("shape", size) + "," for size in sizes)
     then = options.get("then", ())
     steps = list(then) if isinstance(then, Iterable) and not isinstance(then, str) else [then]
-    if not all(isinstance(text, str) for text in (*steps, scaling or "")):
+    if not all(isinstance(item, str) for item in (*steps, scaling or "")):
         raise InputError("then and scaling must be text, such as 'exp(x)' and 'dynamic'")
     rows = options.get("zero_rows", ())
     if (
@@ -74,30 +51,22 @@ def make_plan(
     ):
         raise InputError(f"zero_rows: must be a list of indices, not {rows!r}")
     stream = options.get("stream")
-    return _core.Plan.create(
-        init,
-        shape,
-        number("seed", seed),
-        name,
-        dtype_name(dtype),
-        scaling,
-        None if stream is None else number("stream", stream),
-        number("offset", options.get("offset", 0)),
-        steps,
-        [number("zero_rows", row) for row in rows],
-    )
+    fields = {
+        "shape": shape,
+        "init": init,
+        "seed": number("seed", seed),
+        "dtype": dtype_name(dtype),
+        "scaling": scaling,
+        "stream": None if stream is None else number("stream", stream),
+        "offset": number("offset", options.get("offset", 0)),
+    }
+    lists = [("then", steps), ("zero_rows", [number("zero_rows", row) for row in rows])]
+    singles = [(field, [value]) for field, value in fields.items() if value is not None]
+    return _core.Plan.create(text("name", name), [*singles, *lists])
 
 
-def box_of(plan: _core.Plan, part: Slice | None) -> Box:
-    if part is None or isinstance(part, str):
-        return plan.box(part or "")
-    axes = []
-    for axis in part if isinstance(part, Iterable) else [part]:
-        if not isinstance(axis, slice) or axis.step not in (None, 1):
-            raise InputError(f"slice: each axis must be a slice without a step, not {axis!r}")
-        ends = (axis.start, axis.stop)
-        axes.append(":".join("" if end is None else number("slice", end) for end in ends))
-    return plan.box(",".join(axes))
+def box_of(plan: _core.Plan, given: Slice | None) -> Box:
+    return plan.box(slice_text(given))
 
 
 def sizes_of(box: Box) -> tuple[int, ...]:

@@ -1,50 +1,62 @@
-"""Connections to a service's replicas: which to try next, and for how long."""
+"""Connections to a service's replicas. The C++ client's policy says which to try, and when."""
 
-import ipaddress
-import os
-import random
-import socket
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from sameseed import _core
+from sameseed._arguments import PathLike, path_bytes
 from sameseed._messages import message
 from sameseed._server import Server
-from sameseed.errors import DataLossError, InputError, ServerError
+from sameseed.errors import InputError
 
-T = TypeVar("T")
-
-_HOPELESS = (
-    grpc.StatusCode.UNAUTHENTICATED,
-    grpc.StatusCode.PERMISSION_DENIED,
-    grpc.StatusCode.UNIMPLEMENTED,
-)
-_EXTRA_PATIENCE_WHEN_FULL = 12.0
-_GRACE_FOR_UNTRIED = 8.0
-# Time that a replica spent working before it failed is not time spent failing, this many times.
-_MOST_EXCUSED_ATTEMPTS = 16
+T_co = TypeVar("T_co", covariant=True)
 
 
-def _join(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+class CallFailed(Exception):
+    """A call ended without a gRPC error, but is no good, and another might be."""
+
+    def __init__(self, code: grpc.StatusCode, details: str) -> None:
+        super().__init__(details)
+        self.code = code
 
 
-def _read(path: str | os.PathLike[str] | None) -> bytes | None:
+class Question(Protocol[T_co]):
+    """One thing to get from some replica, in as many attempts as it takes."""
+
+    acknowledged: bool  # Whether the server took the last attempt's request in.
+
+    def headway(self) -> object:
+        """Changes whenever something arrives that a further attempt need not ask for."""
+
+    def attempt(self, channel: grpc.Channel, metadata: Any) -> T_co: ...
+
+
+def _read(path: PathLike | None) -> bytes | None:
     return None if path is None else Path(path).read_bytes()
 
 
-class Replicas:
-    """Stays with one replica while it works, and moves to another when it fails."""
+def _try(call: Callable[[], T_co]) -> tuple[Any, int, str, str]:
+    """The result, or else a status's code and message, and the server's advice on when to retry."""
+    try:
+        return call(), 0, "", ""
+    except CallFailed as error:
+        return None, error.code.value[0], str(error), ""
+    except grpc.RpcError as error:
+        retry_after = dict(error.trailing_metadata() or ()).get("retry-after-ms", "")
+        return None, error.code().value[0], error.details() or "", retry_after
 
+
+class Replicas:
     def __init__(self, server: Server) -> None:
         given = server.addresses
-        texts = given.replace(",", " ").split() if isinstance(given, str) else given
-        self._names = [_core.parse_address(text) for text in texts]
-        if not self._names:
+        addresses = given.replace(",", " ").split() if isinstance(given, str) else list(given)
+        if not addresses:
             raise InputError("server: no address was given")
         if (server.tls_cert is None) != (server.tls_key is None):
             raise InputError("server: tls_cert and tls_key go together")
@@ -52,124 +64,57 @@ class Replicas:
         if server.tls or server.tls_ca or server.tls_cert:
             files = (server.tls_ca, server.tls_key, server.tls_cert)
             self._credentials = grpc.ssl_channel_credentials(*map(_read, files))
-        self.metadata = []
+        self._metadata = []
         if server.token_file is not None:
-            token = _core.read_token(os.fspath(server.token_file))
-            self.metadata = [("authorization", f"Bearer {token}")]
-        self._patience = server.patience
-        self._random = random.SystemRandom()  # The global generator is not ours to advance.
-        self._untried: list[tuple[str, str]] = []
-        self._refused: set[str] = set()
-        self._problems: dict[str, str] = {}
-        self._channel: grpc.Channel | None = None
-        self._address = ""
+            token = _core.read_token(path_bytes("token_file", server.token_file))
+            self._metadata = [("authorization", f"Bearer {token}")]
+        secure = self._credentials is not None
+        self._policy = _core.Failover(addresses, secure, bool(self._metadata), server.patience)
+        self._channels: dict[int, grpc.Channel] = {}
 
     def close(self) -> None:
-        if self._channel is not None:
-            self._channel.close()
-        self._channel = None
+        while self._channels:
+            self._channels.popitem()[1].close()
 
-    def run(self, attempt: Callable[[grpc.Channel], T], headway: Callable[[], object]) -> T:
-        """Retries, with backoff and jitter, until nothing has been gained for a while."""
-        failing_since: float | None = None
-        rounds = excused = 0
+    def ask(self, question: Question[T_co]) -> T_co:
+        self._policy.start()
         while True:
-            before = headway()
-            wait, started = 0.0, None
-            try:
-                if self._channel is not None or self._connect():
-                    started = time.monotonic()
-                    return attempt(self._channel)
-            except grpc.RpcError as error:
-                wait = self._judge(error)
-            self.close()
-            if failing_since is None or headway() != before:
-                failing_since, rounds = time.monotonic(), 0
-            elif started is not None and not wait and excused < _MOST_EXCUSED_ATTEMPTS:
-                failing_since += time.monotonic() - started
-                excused += 1
-            untried = any(address not in self._problems for address, _ in self._untried)
-            patience = self._patience + (
-                _EXTRA_PATIENCE_WHEN_FULL if wait else _GRACE_FOR_UNTRIED if untried else 0
-            )
-            if time.monotonic() - failing_since > patience:
-                raise self._failure()
-            if not self._untried:
-                time.sleep(wait + min(0.04 * 2**rounds, 1.0) * self._random.uniform(0.5, 1.5))
-                rounds = min(rounds + 1, 6)
+            action, replica, seconds = self._policy.next()
+            if action == "wait":
+                time.sleep(seconds)
+            elif action == "probe":
+                formats, code, details, _ = _try(partial(self._probe, replica, seconds))
+                self._policy.probed(code, details, formats or ())
+            else:
+                before, question.acknowledged = question.headway(), False
+                channel = self._channels[replica]
+                answer, code, details, retry_after = _try(
+                    partial(question.attempt, channel, self._metadata)
+                )
+                gained = question.headway() != before
+                if not self._policy.called(
+                    code, details, retry_after, question.acknowledged, gained
+                ):
+                    return answer
 
-    def _failure(self) -> ServerError:
-        reasons = "; ".join(f"{address}: {why}" for address, why in self._problems.items())
-        return ServerError(f"no server could be used: {reasons}")
-
-    def _judge(self, error: grpc.RpcError) -> float:
-        """Raises unless another try could help. Returns how long the server asked us to wait."""
-        code, details = error.code(), error.details()
-        hint = dict(error.trailing_metadata() or ()).get("retry-after-ms", "")
-        if code == grpc.StatusCode.INVALID_ARGUMENT:
-            raise InputError(details) from None
-        if code == grpc.StatusCode.DATA_LOSS:
-            raise DataLossError(f"{self._address}: {details}") from None
-        if code == grpc.StatusCode.RESOURCE_EXHAUSTED and not hint:
-            raise ServerError(f"{self._address}: {details}") from None
-        self._problems[self._address] = details
-        if code in _HOPELESS:
-            self._refused.add(self._address)
-        return min(int(hint), 5000) / 1000 if hint.isdecimal() else 0.0
-
-    def _resolve(self) -> None:
-        """Names are looked up for each round, since a restarted pod has a new address."""
-        found = {}
-        complete = True
-        for host, port in self._names:
-            try:
-                for *_, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
-                    found[str(address[0]), port] = _join(host, port)
-            except OSError as error:
-                self._problems[host] = str(error)
-                complete = False
-        for host, _ in found:
-            if (
-                self.metadata
-                and not self._credentials
-                and not ipaddress.ip_address(host).is_loopback
-            ):
-                raise InputError("server: a token is never sent beyond loopback without TLS")
-        everyone = [(_join(*key), authority) for key, authority in found.items()]
-        self._untried = [replica for replica in everyone if replica[0] not in self._refused]
-        # A refusal at one of a name's addresses stands for the others that cannot be reached.
-        names_left = set(found.values()) - {name for at, name in everyone if at in self._refused}
-        if complete and not names_left and all(at in self._problems for at, _ in everyone):
-            raise self._failure()
-        self._random.shuffle(self._untried)
-
-    def _connect(self) -> bool:
-        if not self._untried:
-            self._resolve()
-        if not self._untried:
-            return False
-        self._address, authority = self._untried.pop()
-        options = [
+    def _probe(self, replica: int, seconds: float) -> list[int]:
+        """Connects anew, so that gRPC's own backoff never delays a replica's return."""
+        if replica in self._channels:
+            self._channels.pop(replica).close()
+        target, authority = self._policy.endpoint()
+        names = [
             ("grpc.default_authority", authority),
             ("grpc.ssl_target_name_override", authority),
-            ("grpc.enable_http_proxy", 0),
-            ("grpc.enable_retries", 0),
-            ("grpc.use_local_subchannel_pool", 1),
-            ("grpc.keepalive_time_ms", 2000),
-            ("grpc.keepalive_timeout_ms", 5000),
-            ("grpc.http2.ping_timeout_ms", 5000),
-            ("grpc.http2.max_pings_without_data", 0),
-            ("grpc.max_receive_message_length", 32 << 20),
         ]
-        target = ("ipv6:" if self._address[0] == "[" else "ipv4:") + self._address
+        options = [*_core.channel_settings(), *names]
         if self._credentials is None:
-            self._channel = grpc.insecure_channel(target, options)
+            channel = grpc.insecure_channel(target, options)
         else:
-            self._channel = grpc.secure_channel(target, self._credentials, options)
-        probe = self._channel.unary_unary("/sameseed.v1.Sameseed/GetCapabilities")
-        answer = probe(b"", timeout=4, metadata=self.metadata)
-        if _core.format in message("Capabilities").FromString(answer).formats:
-            return True
-        self._problems[self._address] = f"it does not serve format {_core.format}"
-        self._refused.add(self._address)
-        return False
+            channel = grpc.secure_channel(target, self._credentials, options)
+        self._channels[replica] = channel
+        probe = channel.unary_unary("/sameseed.v1.Sameseed/GetCapabilities")
+        answer = probe(b"", timeout=seconds, metadata=self._metadata)
+        try:
+            return list(message("Capabilities").FromString(answer).formats)
+        except DecodeError:
+            raise CallFailed(grpc.StatusCode.DATA_LOSS, "its answer was damaged") from None

@@ -1,12 +1,9 @@
 """Where servers are, and how to reach them."""
 
-import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TypeAlias
-
-from sameseed._engine import Source, engine
 
 
 @dataclass(frozen=True)
@@ -33,19 +30,3 @@ class Server:
 
 
 ServerLike: TypeAlias = Server | str | Sequence[str]
-
-
-@contextlib.contextmanager
-def source_for(server: ServerLike | None) -> Iterator[Source]:
-    """The engine, or a client. No connection outlives the block, since gRPC is unsafe to fork."""
-    if server is None:
-        yield engine()
-        return
-    try:
-        from sameseed._client import Client
-    except ModuleNotFoundError as error:
-        raise ImportError("server= needs gRPC: pip install 'sameseed[grpc]'") from error
-    with contextlib.closing(
-        Client(server if isinstance(server, Server) else Server(server))
-    ) as client:
-        yield client

@@ -3,18 +3,20 @@
 import difflib
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, Unpack
 
 import jax
 from numpy.typing import NDArray
 
 from sameseed import _core
+from sameseed._arguments import dtype_name
 from sameseed._arrays import make_arrays, numpy_dtype
-from sameseed._engine import Source
-from sameseed._manifest import ManifestLike, as_manifest, entries_of
-from sameseed._plans import Box, Options, Shape, box_of, dtype_name, make_plan
-from sameseed._server import ServerLike, source_for
+from sameseed._engine import engine
+from sameseed._generators import generator_for
+from sameseed._manifest import ManifestLike, check_made, entries_of, open_weights
+from sameseed._plans import Box, Options, Shape, box_of, make_plan
+from sameseed._server import ServerLike
 from sameseed.errors import InputError
 
 __all__ = ["load", "tensor"]
@@ -23,26 +25,30 @@ Names: TypeAlias = Mapping[str, str | tuple[str, Sequence[int]]]
 
 
 def _array(
-    plan: _core.Plan, axes: Sequence[int], shape: Sequence[int], sharding: Any, source: Source
+    plan: _core.Plan,
+    axes: Sequence[int],
+    shape: Sequence[int],
+    sharding: Any,
+    make: Callable[[_core.Task], NDArray[Any]],
 ) -> jax.Array:
     """The plan's tensor, transposed by `axes` and then reshaped to `shape`."""
-    if plan.scaling:
+    if plan.scaled:
         raise InputError(f"{plan.name}: scaled fp8 is a pair of arrays; use sameseed.tensor")
     if jax.dtypes.canonicalize_dtype(numpy_dtype(plan.dtype)) != numpy_dtype(plan.dtype):
         raise InputError(f"{plan.name or 'dtype'}: JAX holds {plan.dtype} only with jax_enable_x64")
     reshaped = list(shape) != [plan.shape[axis] for axis in axes]
     made: dict[Box, NDArray[Any]] = {}  # Replicas ask for the same slice.
 
-    def part(index: Sequence[slice]) -> NDArray[Any]:
+    def shard(index: Sequence[slice]) -> NDArray[Any]:
         wanted = None if reshaped else [index[axes.index(axis)] for axis in range(len(axes))]
         box = tuple(box_of(plan, wanted))
         if box not in made:
-            made[box] = make_arrays(plan.tasks(box), source)[0].transpose(axes)
+            made[box] = make(plan.tasks(box)[0]).transpose(axes)
         return made[box].reshape(shape)[tuple(index)] if reshaped else made[box]
 
     if sharding is None:
-        return jax.device_put(part([slice(None)] * len(shape)))
-    return jax.make_array_from_callback(tuple(shape), sharding, part)
+        return jax.device_put(shard([slice(None)] * len(shape)))
+    return jax.make_array_from_callback(tuple(shape), sharding, shard)
 
 
 def tensor(
@@ -58,8 +64,9 @@ def tensor(
 ) -> jax.Array:
     """Like `sameseed.tensor`, but a JAX array, which is the same under any `sharding`."""
     plan = make_plan(init, shape, seed, name, dtype, None, options)
-    with source_for(server) as source:
-        return _array(plan, range(len(plan.shape)), plan.shape, sharding, source)
+    with generator_for(server) as generator:
+        axes = range(len(plan.shape))
+        return _array(plan, axes, plan.shape, sharding, lambda t: make_arrays([t], generator)[0])
 
 
 def _look_up(path: str, names: Names) -> tuple[str, Sequence[int] | None]:
@@ -97,7 +104,8 @@ def load(
         sharding: One Sharding, or a pytree of them. By default, each leaf's own.
         server: Where to generate, if not in this process.
     """
-    entries = entries_of(as_manifest(manifest), seed)
+    weights = open_weights(manifest, {"seed": seed})
+    entries = entries_of(weights)
     if like is None:
         like = {
             name: jax.ShapeDtypeStruct(
@@ -138,6 +146,17 @@ def load(
                 f"give an axis order in names=, such as ({name!r}, (1, 0))"
             )
         wanted.append((plan, axes, leaf.shape))
-    with source_for(server) as source:
-        arrays = [_array(*w, s, source) for w, s in zip(wanted, shardings, strict=True)]
+    tasks: list[_core.Task] = []
+    crcs: list[int | None] = []
+
+    def make(task: _core.Task) -> NDArray[Any]:
+        (array,) = make_arrays([task], generator)
+        recorded = weights.is_recorded(task)
+        tasks.append(task)
+        crcs.append(engine().hash_memory(task, array.ctypes.data)[0] if recorded else None)
+        return array
+
+    with generator_for(server) as generator:
+        arrays = [_array(*w, s, make) for w, s in zip(wanted, shardings, strict=True)]
+    check_made(weights, tasks, crcs)
     return structure.unflatten(arrays)

@@ -9,7 +9,7 @@ from torch import nn
 
 from sameseed.errors import InputError
 from sameseed.torch._model import modules_of, tensors_of
-from sameseed.torch._shards import local_parts
+from sameseed.torch._shards import local_shards
 
 
 def _hollow(module: nn.Module, filling: int | None) -> nn.Module:
@@ -128,7 +128,7 @@ def buffer_values(
 
 def write_buffers(model: nn.Module, values: Mapping[str, torch.Tensor]) -> None:
     for name, buffer in tensors_of(model, persistent=False):
-        for box, view in local_parts(name, buffer) if name in values else ():
+        for box, view in local_shards(name, buffer) if name in values else ():
             # An expanded buffer has memory for only the first index of some axes.
             kept = tuple(slice(None if stride else 1) for stride in view.stride())
             value = values[name][tuple(slice(*ends) for ends in box)][kept]

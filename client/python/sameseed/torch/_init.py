@@ -7,13 +7,15 @@ from typing import TypeVar, Unpack
 import torch
 from torch import nn
 
-from sameseed._manifest import ManifestLike, as_manifest, entries_of
-from sameseed._plans import Options, Shape, Slice, box_of, make_plan, sizes_of
-from sameseed._server import ServerLike, source_for
+from sameseed._arguments import Slice
+from sameseed._generators import generator_for
+from sameseed._manifest import ManifestLike, as_manifest, check_made, entries_of, open_weights
+from sameseed._plans import Options, Shape, box_of, make_plan, sizes_of
+from sameseed._server import ServerLike
 from sameseed.errors import InputError, TraceError
 from sameseed.torch._buffers import buffer_values, write_buffers
 from sameseed.torch._materialize import materialize
-from sameseed.torch._memory import Part, fill
+from sameseed.torch._memory import Shard, fill, shares_of
 from sameseed.torch._model import Match, match_model, reshard, tensors_of
 from sameseed.torch._recorder import is_tracing
 from sameseed.torch._shards import is_dtensor, local_of
@@ -33,8 +35,11 @@ def init_(
 ) -> Module:
     """Fills this rank's part of every parameter and buffer, in the model's own dtypes.
 
-    It needs no communication. Call it after sharding the model. Everything is checked before
+    It needs no communication. Call it after sharding the model. The arguments are checked before
     anything is written.
+
+    With a lock, it raises MismatchError unless the tensors that this rank holds whole have the
+    lock's checksums, and so do the smallest of the others. `check` proves the rest.
 
     Args:
         model: May be on the meta device, sharded, wrapped, or one stage of a pipeline.
@@ -47,20 +52,24 @@ def init_(
             GPU would have to be computed on the CPU.
     """
     manifest = as_manifest(manifest)
-    entries = entries_of(manifest, seed)
+    weights = open_weights(manifest, {"seed": seed})
+    entries = entries_of(weights)
     reshard(model)
     matches = match_model(model, entries)
-    for match in matches:
-        match.parts()  # Refuses placements that it cannot follow.
+    # This also refuses placements that cannot be followed.
+    tasks = [shard.task for match in matches for shard in match.shards()]
+    check_made(weights, [task for task in tasks if not weights.is_recorded(task)])
     with torch.inference_mode(False):  # Or the new tensors could never be trained.
         computed = buffer_values(model, buffers or {}, manifest.buffers)
         materialize(model, device)
 
     tensors = dict(tensors_of(model))
-    parts = [p for match in matches for p in replace(match, tensor=tensors[match.name]).parts()]
-    with torch.no_grad(), source_for(server) as source:
-        fill(parts, source, strict_device)
+    shards = [s for match in matches for s in replace(match, tensor=tensors[match.name]).shards()]
+    with torch.no_grad(), generator_for(server) as generator:
+        fill(shards, generator, strict_device)
         write_buffers(model, computed)
+    if whole := [shard for shard in shards if weights.is_recorded(shard.task)]:
+        check_made(weights, [shard.task for shard in whole], shares_of(whole))
     return model
 
 
@@ -95,11 +104,11 @@ def fill_(
             f"the tensor has shape {list(tensor.shape)}, but the slice has {list(sizes_of(box))}"
         )
     if not is_dtensor(tensor):
-        parts = [Part(plan.tasks(box)[0], local_of(tensor))]
+        shards = [Shard(plan.tasks(box)[0], local_of(tensor))]
     elif plan.shape == list(tensor.shape):
-        parts = Match(name, tensor, plan).parts()
+        shards = Match(name, tensor, plan).shards()
     else:
         raise InputError("a DTensor knows its own part; leave shape and slice out")
-    with torch.no_grad(), source_for(server) as source:
-        fill(parts, source, strict_device)
+    with torch.no_grad(), generator_for(server) as generator:
+        fill(shards, generator, strict_device)
     return tensor

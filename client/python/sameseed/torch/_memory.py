@@ -9,18 +9,20 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
 from sameseed import _core
-from sameseed._engine import Source, engine
+from sameseed._engine import Generator, engine
 from sameseed._plans import Box, slabs
 from sameseed.errors import DeviceError, InputError
 
 # What cannot be reached in place is staged this many elements at a time.
 _SLAB = 1 << 22
 
+_CODES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Part:
+class Shard:
     """A task, and the view that holds or will hold its bytes."""
 
     task: _core.Task
@@ -45,31 +47,33 @@ class Part:
         if not plain or view.untyped_storage().nbytes() < needed:
             raise InputError(f"{label}: has no memory; it is fake, or its storage has been freed")
 
-    def staged_on(self, device: torch.device | str) -> "Part":
+    def staged_on(self, device: torch.device | str) -> "Shard":
         """The same task, with fresh memory that the engine can reach in place."""
-        staged = Part(self.task, torch.empty(self.view.shape, dtype=self.view.dtype, device=device))
+        staged = Shard(
+            self.task, torch.empty(self.view.shape, dtype=self.view.dtype, device=device)
+        )
         staged.check_memory(writing=True)
         return staged
 
-    def slabs(self, divisible: bool = True) -> Iterator["Part"]:
+    def slabs(self, divisible: bool = True) -> Iterator["Shard"]:
         if self.task.is_scales or not divisible:
             yield self
             return
         plan, whole = self.task.plan, self.task.box
         for box in slabs(whole, _SLAB):
-            yield Part(plan.tasks(box)[0], self.view[_index_within(box, whole)])
+            yield Shard(plan.tasks(box)[0], self.view[_index_within(box, whole)])
 
 
 def _index_within(box: Box, whole: Box) -> tuple[slice, ...]:
     return tuple(slice(b - start, e - start) for (b, e), (start, _) in zip(box, whole, strict=True))
 
 
-def _by_gpu(parts: Sequence[Part]) -> tuple[dict[torch.device, list[int]], list[str]]:
-    """Each usable GPU with the indices of the parts on it, and what is wrong with the others."""
+def _by_gpu(shards: Sequence[Shard]) -> tuple[dict[torch.device, list[int]], list[str]]:
+    """Each usable GPU with the indices of the shards on it, and what is wrong with the others."""
     found: dict[torch.device, list[int]] = {}
-    for index, part in enumerate(parts):
-        if part.view.is_cuda:
-            found.setdefault(part.view.device, []).append(index)
+    for index, shard in enumerate(shards):
+        if shard.view.is_cuda:
+            found.setdefault(shard.view.device, []).append(index)
     problems = []
     for device in list(found):
         try:
@@ -90,50 +94,49 @@ def _allow_on_cpu(causes: Sequence[str], strict: bool = False) -> None:
     warnings.warn(f"{cause}, so the CPU does that work", stacklevel=4)
 
 
-def _on_stream(method: Callable[..., Result], parts: Sequence[Part], gpu: torch.device) -> Result:
-    """Calls the engine for contiguous parts on one GPU, in the order of its current stream."""
+def _on_stream(method: Callable[..., Result], shards: Sequence[Shard], gpu: torch.device) -> Result:
+    """Calls the engine for contiguous shards on one GPU, in the order of its current stream."""
     with torch.cuda.device(gpu):
         stream = torch.cuda.current_stream(gpu).cuda_stream
         return method(
-            [p.task for p in parts], [p.view.data_ptr() for p in parts], gpu.index, stream
+            [p.task for p in shards], [p.view.data_ptr() for p in shards], gpu.index, stream
         )
 
 
-def fill(parts: Sequence[Part], source: Source, strict_device: bool) -> None:
-    if strict_device and source is not engine():
+def fill(shards: Sequence[Shard], generator: Generator, strict_device: bool) -> None:
+    if strict_device and generator is not engine():
         raise InputError("strict_device: a server's weights pass through the CPU; drop one of them")
-    for part in parts:
-        part.check_memory(writing=True)
-    gpus, causes = _by_gpu(parts if source is engine() else [])
-    causes += filter(None, (parts[i].task.why_not_on_gpu for held in gpus.values() for i in held))
+    for shard in shards:
+        shard.check_memory(writing=True)
+    gpus, causes = _by_gpu(shards if generator is engine() else [])
+    causes += filter(None, (shards[i].task.why_not_on_gpu for held in gpus.values() for i in held))
     _allow_on_cpu(causes, strict_device)
-    left = dict(enumerate(parts))
+    left = dict(enumerate(shards))
     for gpu, indices in gpus.items():
-        direct = [left.pop(index) for index in indices if parts[index].in_place("cuda")]
+        direct = [left.pop(index) for index in indices if shards[index].in_place("cuda")]
         _on_stream(engine().fill_cuda, direct, gpu)
-    direct = [left.pop(index) for index in list(left) if parts[index].in_place("cpu")]
-    source.fill([part.task for part in direct], [part.view.data_ptr() for part in direct])
-    for part in parts:
-        torch.autograd.graph.increment_version(part.view)
-    for part in left.values():
-        plan, device = part.task.plan, part.view.device if part.view.device in gpus else "cpu"
-        # Each slab of these would pay for the whole tensor again.
-        for slab in part.slabs(divisible=not (plan.scaling or plan.init.startswith("orthogonal"))):
+    direct = [left.pop(index) for index in list(left) if shards[index].in_place("cpu")]
+    generator.fill([shard.task for shard in direct], [shard.view.data_ptr() for shard in direct])
+    for shard in shards:
+        torch.autograd.graph.increment_version(shard.view)
+    for shard in left.values():
+        device = shard.view.device if shard.view.device in gpus else "cpu"
+        for slab in shard.slabs(divisible=not shard.task.needs_preparing):
             staged = slab.staged_on(device)
             memory = staged.view
             if memory.is_cuda:
                 _on_stream(engine().fill_cuda, [staged], memory.device)
             else:
-                source.fill([slab.task], [memory.data_ptr()])
+                generator.fill([slab.task], [memory.data_ptr()])
             slab.view.copy_(memory)
 
 
-def _share_of(part: Part, on_gpu: bool) -> int:
-    if part.in_place("cpu"):
-        return engine().hash_memory(part.task, part.view.data_ptr())[1]
+def _share_of(shard: Shard, on_gpu: bool) -> int:
+    if shard.in_place("cpu"):
+        return engine().hash_memory(shard.task, shard.view.data_ptr())[1]
     share = 0
-    for slab in part.slabs():
-        staged = slab.staged_on(part.view.device if on_gpu else "cpu")
+    for slab in shard.slabs():
+        staged = slab.staged_on(shard.view.device if on_gpu else "cpu")
         memory = staged.view.copy_(slab.view)
         if on_gpu:
             share ^= _on_stream(engine().hash_cuda, [staged], memory.device)[0][1]
@@ -142,18 +145,33 @@ def _share_of(part: Part, on_gpu: bool) -> int:
     return share
 
 
-def shares_of(parts: Sequence[Part]) -> list[int]:
+def shares_of(shards: Sequence[Shard]) -> list[int]:
     """From the bytes that are really there, hashed on their own device."""
-    for part in parts:
-        part.check_memory(writing=False)
-    gpus, problems = _by_gpu(parts)
+    for shard in shards:
+        shard.check_memory(writing=False)
+    gpus, problems = _by_gpu(shards)
     _allow_on_cpu(problems)
     shares: dict[int, int] = {}
     for gpu, indices in gpus.items():
-        direct = [index for index in indices if parts[index].in_place("cuda")]
-        hashed = _on_stream(engine().hash_cuda, [parts[index] for index in direct], gpu)
+        direct = [index for index in indices if shards[index].in_place("cuda")]
+        hashed = _on_stream(engine().hash_cuda, [shards[index] for index in direct], gpu)
         shares.update(zip(direct, (share for _, share in hashed), strict=True))
     return [
-        shares[index] if index in shares else _share_of(part, part.view.device in gpus)
-        for index, part in enumerate(parts)
+        shares[index] if index in shares else _share_of(shard, shard.view.device in gpus)
+        for index, shard in enumerate(shards)
     ]
+
+
+def _elements_at(view: torch.Tensor, indices: Sequence[int]) -> torch.Tensor:
+    codes = view.resolve_neg().view(_CODES[view.dtype.itemsize])
+    return torch.take(codes, torch.tensor(indices, dtype=torch.int64, device=view.device)).cpu()
+
+
+def samples_agree(shard: Shard, scales: torch.Tensor | None) -> bool:
+    """Whether a few of a shard's elements are its spec's. `scales` are the whole tensor's."""
+    ranges, groups = _core.samples_of(shard.task)
+    if not ranges or (groups and scales is None):
+        return True
+    values = _elements_at(shard.view, [index for ends in ranges for index in range(*ends)])
+    factors = [] if scales is None else _elements_at(scales, groups).view(torch.float32).tolist()
+    return engine().samples_agree(shard.task, values.numpy().tobytes(), factors)

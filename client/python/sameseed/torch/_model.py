@@ -10,8 +10,8 @@ from torch import nn
 from sameseed import _core
 from sameseed._manifest import Entry
 from sameseed.errors import InputError
-from sameseed.torch._memory import Part
-from sameseed.torch._shards import is_dtensor, local_of, local_parts
+from sameseed.torch._memory import Shard
+from sameseed.torch._shards import is_dtensor, local_of, local_shards
 
 # The attributes under which compile and checkpoint wrappers keep the module that they wrap.
 _WRAPPED = {"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}
@@ -67,18 +67,18 @@ class Match:
     def whole(self) -> _core.Task:
         return self.plan.tasks(self.plan.box(""))[self.is_scales]
 
-    def parts(self) -> list[Part]:
+    def shards(self) -> list[Shard]:
         if self.is_scales:
-            return [Part(self.whole(), local_of(self.tensor))]
-        held = local_parts(self.name, self.tensor)
-        return [Part(self.plan.tasks(box)[0], view) for box, view in held]
+            return [Shard(self.whole(), local_of(self.tensor))]
+        held = local_shards(self.name, self.tensor)
+        return [Shard(self.plan.tasks(box)[0], view) for box, view in held]
 
 
 def _match(name: str, tensor: torch.Tensor, plan: _core.Plan, is_scales: bool) -> Match:
     match = Match(
         name, tensor, plan if is_scales else plan.with_dtype(str(tensor.dtype)), is_scales
     )
-    shape = [end for _, end in match.whole().box]
+    shape = match.whole().shape
     if shape != list(tensor.shape):
         raise InputError(
             f"{name} has shape {list(tensor.shape)} in the model, but {shape} in the manifest"
@@ -92,7 +92,7 @@ def match_model(model: nn.Module, entries: dict[str, Entry]) -> list[Match]:
     """One match for each distinct tensor. The model may hold only some of the manifest's names."""
     plans = {name: (entry.plan, False) for name, entry in entries.items()}
     for name, entry in entries.items():
-        if entry.plan.scaling:
+        if entry.plan.scaled:
             suffix = entry.plan.tasks(entry.plan.box(""))[1].name.removeprefix(entry.plan.name)
             plans[name + suffix] = (entry.plan, True)
     groups: dict[object, list[tuple[str, torch.Tensor]]] = {}

@@ -65,7 +65,7 @@ def _splits(name: str, tensor: Any, coordinate: list[int]) -> list[list[tuple[in
     return splits
 
 
-def local_parts(name: str, tensor: torch.Tensor) -> Iterator[tuple[Box, torch.Tensor]]:
+def local_shards(name: str, tensor: torch.Tensor) -> Iterator[tuple[Box, torch.Tensor]]:
     """Each box of the whole tensor that this rank holds, and a view of its memory."""
     local = local_of(tensor)
     if not is_dtensor(tensor):

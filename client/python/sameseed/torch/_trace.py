@@ -14,8 +14,9 @@ import torch
 from torch import nn
 
 from sameseed import _core
+from sameseed._arguments import number
 from sameseed._manifest import Manifest
-from sameseed._plans import LONG_NAMES, number
+from sameseed._plans import LONG_NAMES
 from sameseed.errors import InputError, TraceError
 from sameseed.torch._describe import Description, description_of
 from sameseed.torch._formula import Draw, Unknown, is_mirrored

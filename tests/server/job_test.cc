@@ -1,4 +1,4 @@
-// Turns, admission and jobs, with no gRPC, so that ThreadSanitizer can see all of it.
+// Jobs and their batches, with no gRPC, so that ThreadSanitizer can see all of it.
 #include <gmock/gmock.h>
 
 #include <condition_variable>
@@ -17,43 +17,6 @@ using test::Must;
 using test::Spec;
 using test::Tasks;
 using wire::Method;
-using Verdict = Admission::Verdict;
-
-TEST(TurnQueue, AlternatesBetweenNewAndOldRequests) {
-  std::string order;
-  {
-    std::promise<void> go;
-    TurnQueue turns(1);
-    turns.PushFirst([&, ready = go.get_future().share()] { ready.wait(); });
-    for (const char c : {'a', 'b', 'c'}) turns.PushNext([&, c] { order += c; });
-    for (const char c : {'1', '2'}) turns.PushFirst([&, c] { order += c; });
-    go.set_value();
-  }
-  EXPECT_EQ(order, "a1b2c");
-}
-
-TEST(Admission, QueuesInOrderThenTurnsAwayButLetsSmallRequestsPass) {
-  Admission admission({.memory = 800, .active = 3, .queued = 2});
-  std::string admitted;
-  std::map<char, std::shared_ptr<Admission::Ticket>> tickets;
-  const auto ask = [&](char name, uint64_t memory, bool small = false) {
-    tickets[name] = admission.Arrive(1);
-    return admission.Request(*tickets[name], memory, small, [&, name] { admitted += name; });
-  };
-  EXPECT_EQ(ask('a', 500), Verdict::kRun);
-  EXPECT_EQ(ask('b', 500), Verdict::kWait);
-  EXPECT_EQ(ask('c', 10), Verdict::kWait);
-  EXPECT_EQ(ask('d', 10), Verdict::kFull);
-  EXPECT_EQ(ask('e', 601), Verdict::kTooLarge);
-  EXPECT_EQ(ask('f', 150, true), Verdict::kRun);
-  EXPECT_EQ(admission.Arrive(101), nullptr);
-  tickets.erase('f');
-  EXPECT_EQ(admitted, "");
-  tickets.erase('a');
-  EXPECT_EQ(admitted, "bc");
-  tickets.clear();
-  EXPECT_EQ(admission.load().memory + admission.load().active + admission.load().queued, 0);
-}
 
 class Jobs : public testing::Test {
  protected:

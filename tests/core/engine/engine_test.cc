@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/engine/cursor.h"
 #include "core/spec/expression.h"
 #include "tests/support/hostile_environment.h"
 #include "tests/support/requests.h"
@@ -96,6 +97,15 @@ TEST(Orthogonal, IsOrthonormalAndTheSameOnAnyThreadCount) {
       ASSERT_NEAR(dot, a == b ? 1 : 0, 1e-5);
     }
   }
+}
+
+TEST(Orthogonal, ItsFirstColumnsNeedNoOthers) {
+  for (const auto& [shape, slice] :
+       {std::pair<Shape, const char*>{{70, 50}, "3:,:33"}, {{50, 70}, ":2,5:"}}) {
+    const std::vector<Task> tasks = Tasks(Spec("orthogonal", shape), slice);
+    EXPECT_TRUE(Must(Make(*CpuEngine(), tasks)).bytes[0] == reference::BytesOf(tasks[0]));
+  }
+  EXPECT_LT(Cursor::MemoryNeeded(Tasks(Spec("orthogonal", {16384, 16384}), ":,:4")), 1 << 20);
 }
 
 TEST(Statistics, StayAccurateFarFromZero) {

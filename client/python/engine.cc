@@ -1,0 +1,128 @@
+// The engine, on tasks and on memory that frameworks own.
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "client/python/bindings.h"
+#include "core/base/arithmetic.h"
+#include "core/base/status.h"
+#include "core/engine/memory_sink.h"
+#include "core/library/samples.h"
+
+namespace sameseed::python {
+namespace {
+
+using EngineHandle = Handle<Engine>;
+
+// NOLINTNEXTLINE(performance-no-int-to-ptr): frameworks give addresses as integers.
+uint8_t* Pointer(uintptr_t address) { return reinterpret_cast<uint8_t*>(address); }
+
+std::vector<void*> Pointers(const Addresses& addresses) {
+  std::vector<void*> pointers(addresses.size());
+  std::transform(addresses.begin(), addresses.end(), pointers.begin(), Pointer);
+  return pointers;
+}
+
+// Fresh memory otherwise takes longer to fault in than to fill.
+void AskForHugePages(uintptr_t address, uint64_t size) {
+  constexpr uint64_t kHugePage = 2 << 20;
+  const uint64_t begin = CeilDivide(address, kHugePage) * kHugePage;
+  const uint64_t end = (address + size) / kHugePage * kHugePage;
+  if (begin < end) madvise(Pointer(begin), end - begin, MADV_HUGEPAGE);
+}
+
+absl::StatusOr<Pair> HashMemory(ThreadTeam& team, const Task& task, const uint8_t* bytes,
+                                const Caller& caller) {
+  constexpr uint64_t kJob = 4 * format::kChunkElements;
+  const uint64_t elements = task.range.size();
+  std::vector<Checksum> pieces(CeilDivide(elements, kJob));
+  SAMESEED_RETURN_IF_ERROR(team.ForEach(pieces.size(), [&](size_t job) {
+    SAMESEED_RETURN_IF_ERROR(caller.status());
+    Hasher hasher(task.region, job * kJob);
+    hasher.Update(bytes + task.BytesOf(job * kJob), std::min(kJob, elements - job * kJob));
+    pieces[job].Add(hasher.Finish(), task.BytesOf(elements - hasher.position()));
+    return absl::OkStatus();
+  }));
+  Checksum total;
+  for (const Checksum& piece : pieces) total.Add(piece, 0);
+  return Pair(total.crc64, total.share);
+}
+
+void Fill(const EngineHandle& engine, const std::vector<Task>& tasks, const Addresses& addresses) {
+  MemorySink sink(HostMemory(tasks, addresses));
+  Run(Unless(WorkOf(tasks), Work::kLongInCallersMemory),
+      [&](Caller& caller) { return engine->Fill(tasks, sink, caller.progress()); });
+}
+
+std::vector<Pair> Checksums(const EngineHandle& engine, std::vector<Task> tasks) {
+  const Work kind = Unless(WorkOf(tasks), Work::kLong);
+  return PairsOf(Run(kind, [engine, tasks = std::move(tasks)](Caller& caller) {
+    return engine->Generate(tasks, nullptr, caller.progress());
+  }));
+}
+
+// A GPU's calls stay on the caller's thread, whose default stream may be its own.
+void FillCuda(const EngineHandle& engine, const std::vector<Task>& tasks,
+              const Addresses& addresses, int ordinal, uintptr_t stream) {
+  Run(Work::kBrief, [&](Caller&) {
+    return engine->FillDevice(tasks, Pointers(addresses), ordinal, Pointer(stream));
+  });
+}
+
+std::vector<Pair> HashCuda(const EngineHandle& engine, const std::vector<Task>& tasks,
+                           const Addresses& addresses, int ordinal, uintptr_t stream) {
+  return PairsOf(Run(Work::kBrief, [&](Caller&) {
+    return engine->HashDevice(tasks, Pointers(addresses), ordinal, Pointer(stream));
+  }));
+}
+
+bool Agree(const EngineHandle& engine, const Task& task, const nb::bytes& values,
+           const std::vector<float>& scales) {
+  const auto* first = reinterpret_cast<const uint8_t*>(values.c_str());
+  return Run(task.values().Any(&Source::needs_table) ? Work::kLong : Work::kBrief,
+             [engine, task, scales, bytes = std::vector(first, first + values.size())](Caller&) {
+               return SamplesAgree(task, SamplesOf(task), bytes, scales, *engine);
+             });
+}
+
+}  // namespace
+
+std::vector<uint8_t*> HostMemory(const std::vector<Task>& tasks, const Addresses& addresses) {
+  std::vector<uint8_t*> pointers(tasks.size());
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    pointers[i] = Pointer(addresses.at(i));
+    AskForHugePages(addresses[i], tasks[i].bytes());
+  }
+  return pointers;
+}
+
+void BindEngine(nb::module_& m) {
+  nb::class_<EngineHandle>(m, "Engine")
+      .def_static("create",
+                  [](int threads) {
+                    return EngineHandle{Check(Engine::Create({DeviceChoice::kCpu, threads}))};
+                  })
+      .def("fill", Fill)
+      .def("checksums", Checksums)
+      .def("hash_memory",
+           [](const EngineHandle& engine, const Task& task, uintptr_t address) {
+             return Run(Unless(task.range.size() / 4, Work::kLongInCallersMemory),
+                        [&](Caller& caller) {
+                          return HashMemory(engine->team(), task, Pointer(address), caller);
+                        });
+           })
+      .def("check_cuda",
+           [](const EngineHandle& engine, int ordinal) {
+             Run(Work::kBrief, [&](Caller&) { return engine->CheckDevice(ordinal); });
+           })
+      .def("fill_cuda", FillCuda)
+      .def("hash_cuda", HashCuda)
+      .def("samples_agree", Agree);
+  m.def("samples_of", [](const Task& task) {
+    const Samples samples = SamplesOf(task);
+    return std::pair(BoxOf(samples.values), samples.scales);
+  });
+  m.attr("edited_spec") = std::string(kEditedSpec);
+}
+
+}  // namespace sameseed::python

@@ -1,0 +1,229 @@
+// core/library: manifests, and what can be asked of their weights.
+#include "client/python/remote.h"
+#include "core/base/document_text.h"
+#include "core/base/numbers.h"
+#include "core/base/status.h"
+#include "core/engine/memory_sink.h"
+#include "core/engine/statistics.h"
+#include "core/io/output_file.h"
+#include "core/library/verify.h"
+#include "core/library/write.h"
+
+namespace sameseed::python {
+namespace {
+
+using ManifestHandle = Handle<Manifest>;
+using WeightsHandle = Handle<const Weights>;
+using Options = std::vector<std::pair<std::string, std::string>>;
+
+// Where work is done: in an engine, or else through a client.
+using Place = std::pair<Handle<Engine>, nb::handle>;
+
+// Returns the value of work(context), as Run does.
+template <typename Function>
+auto RunAt(const Place& place, Work kind, Function work) {
+  const bool remote = !place.second.is_none();
+  return Run(
+      remote && kind == Work::kBrief ? Work::kLongInCallersMemory : kind,
+      [place, remote, work = std::move(work)](Caller& caller) mutable {
+        Remote client(place.second, caller);
+        Generator& generator = remote ? static_cast<Generator&>(client) : *place.first;
+        return work(Context{.generator = generator,
+                            .cpu = *place.first,
+                            .progress = [&](const char* /*phase*/) { return caller.progress(); },
+                            .before_commit = [&] { return caller.status(); }});
+      });
+}
+
+OpenOptions OptionsOf(const Options& given) {
+  OpenOptions options;
+  for (const auto& [name, text] : given) Check(At(name, options.Set(name, text)));
+  return options;
+}
+
+std::pair<ManifestHandle, std::string> Parse(const nb::bytes& data, const std::string& source) {
+  using Parsed = std::pair<ManifestHandle, std::string>;
+  return Run(Unless(64 * data.size(), Work::kLong),
+             [bytes = StringOf(data), source](Caller&) -> absl::StatusOr<Parsed> {
+               SAMESEED_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Parse(bytes, source));
+               return Parsed({std::make_shared<Manifest>(std::move(manifest))},
+                             DecodeText(bytes).value_or(""));
+             });
+}
+
+WeightsHandle Open(const ManifestHandle& manifest, const Options& given, bool write_ties) {
+  OpenOptions options = OptionsOf(given);
+  options.write_ties = write_ties;
+  return {
+      Run(Work::kLong, [manifest, options](Caller&) { return Weights::Open(*manifest, options); })};
+}
+
+nb::list Tensors(const WeightsHandle& weights) {
+  const std::vector<Model::Tensor>& tensors = weights->model().tensors;
+  return ListOf(tensors.size(), [&](size_t i) {
+    return nb::make_tuple(tensors[i].name, Handle<const Plan>{tensors[i].plan}, tensors[i].crc64,
+                          tensors[i].scale_crc64);
+  });
+}
+
+auto TupleOf(const Checksums& checksums) {
+  return std::pair(PairsOf(checksums.of_tasks), checksums.digest);
+}
+
+nb::tuple TupleOf(const Verdict& verdict) {
+  const std::vector<Difference>& all = verdict.comparison.differences;
+  const nb::list differences = ListOf(all.size(), [&](size_t i) {
+    const auto& [name, kind, fields, changes, cause] = all[i];
+    nb::dict changed;
+    for (const FieldChange& change : fields)
+      changed[change.field.c_str()] = std::pair(change.expected, change.actual);
+    const nb::object elements =
+        !changes ? nb::none()
+                 : nb::object(nb::make_tuple(changes->count, changes->total,
+                                             NumbersOf(changes->coordinates), changes->expected,
+                                             changes->actual));
+    return nb::make_tuple(name, std::string(Name(kind)), changed, elements, cause);
+  });
+  return nb::make_tuple(verdict.digest, verdict.comparison.matching, differences, verdict.problems,
+                        verdict.ToString());
+}
+
+auto Hash(const WeightsHandle& weights, const Place& place) {
+  return TupleOf(
+      RunAt(place, Work::kLong, [weights](const Context& context) -> absl::StatusOr<Checksums> {
+        Checksums checksums;
+        SAMESEED_RETURN_IF_ERROR(
+            Generate(*weights, nullptr, LockCheck::kAffordable, context, checksums));
+        return checksums;
+      }));
+}
+
+void FillAll(const WeightsHandle& weights, const Place& place, const Addresses& addresses) {
+  MemorySink sink(HostMemory(weights->tasks(), addresses));
+  RunAt(place, Work::kLongInCallersMemory,
+        [&](const Context& context) { return Fill(*weights, weights->tasks(), sink, context); });
+}
+
+void CheckMade(const WeightsHandle& weights, const Place& place, std::vector<Task> tasks,
+               std::vector<std::optional<uint64_t>> crcs, bool whole) {
+  if (crcs.size() != tasks.size())
+    throw nb::value_error("there must be a crc, or None, for each task");
+  RunAt(place, Work::kLong,
+        [weights, whole, tasks = std::move(tasks), crcs = std::move(crcs)](const Context& context) {
+          return CheckAgainstLock(*weights, tasks, crcs,
+                                  whole ? LockCheck::kWhole : LockCheck::kAffordable, context);
+        });
+}
+
+auto Write(const WeightsHandle& weights, const Place& place, const nb::bytes& path,
+           const Text& max_file_size, bool trust_lock) {
+  std::optional<uint64_t> most;
+  if (max_file_size) most = Check(At("max_file_size", ParseByteSize(*max_file_size)));
+  const LockCheck check = trust_lock ? LockCheck::kAffordable : LockCheck::kWhole;
+  const Written written = RunAt(
+      place, Work::kLong, [weights, most, check, path = StringOf(path)](const Context& context) {
+        return WriteWeights(*weights, path, most, check, context);
+      });
+  return std::pair(TupleOf(written.checksums), written.bytes);
+}
+
+std::string Lock(const WeightsHandle& weights, const Place& place,
+                 const std::optional<nb::bytes>& given) {
+  const Text path = given ? Text(StringOf(*given)) : std::nullopt;
+  return RunAt(
+             place, Work::kLong,
+             [weights, path](const Context& context) { return MakeLock(*weights, path, context); })
+      .text;
+}
+
+nb::tuple CheckItsLock(const WeightsHandle& weights, const Place& place,
+                       const std::optional<nb::bytes>& given) {
+  const std::string path = given ? StringOf(*given) : Check(DefaultLockPath(*weights));
+  return TupleOf(RunAt(place, Work::kLong, [weights, path](const Context& context) {
+                   return CheckLock(*weights, path, context);
+                 }).verdict);
+}
+
+nb::tuple VerifyFiles(const WeightsHandle& weights, const Place& place,
+                      const std::vector<nb::bytes>& given) {
+  std::vector<std::string> paths(given.size());
+  std::transform(given.begin(), given.end(), paths.begin(), StringOf);
+  return TupleOf(RunAt(place, Work::kLong, [weights, paths](const Context& context) {
+    return Verify(weights.shared, paths, context);
+  }));
+}
+
+nb::list Stats(const WeightsHandle& weights, const Place& place, const std::string& text) {
+  const uint64_t bins = Check(At("bins", ParseUint64(text)));
+  const std::vector<Statistics> all =
+      RunAt(place, Work::kLong,
+            [weights, bins](const Context& context) { return Measure(*weights, bins, context); });
+  return ListOf(all.size(), [&](size_t i) {
+    const Statistics& s = all[i];
+    return std::pair(StatisticsTuple(s.count, s.min, s.max, s.amax, s.mean, s.std, s.histogram),
+                     ExpectedStd(weights->tasks()[i]));
+  });
+}
+
+// What opens a side, given a Manifest or a path.
+std::function<absl::StatusOr<Side>()> OpenerOf(nb::handle given, const OpenOptions& options) {
+  if (nb::isinstance<nb::bytes>(given)) {
+    return [path = StringOf(nb::borrow<nb::bytes>(given)), options] {
+      return Side::OfPath(path, options);
+    };
+  }
+  return [manifest = nb::cast<ManifestHandle>(given), options]() -> absl::StatusOr<Side> {
+    SAMESEED_ASSIGN_OR_RETURN(auto weights, Weights::OpenToCompare(*manifest, options));
+    return Side::Of(std::move(weights));
+  };
+}
+
+nb::tuple DiffSides(const Place& place, nb::handle first, nb::handle second, const Options& given) {
+  const OpenOptions options = OptionsOf(given);
+  const auto work =
+      [options, open_first = OpenerOf(first, options),
+       open_second = OpenerOf(second, options)](const Context& context) -> absl::StatusOr<Verdict> {
+    SAMESEED_ASSIGN_OR_RETURN(Side expected, open_first());
+    SAMESEED_ASSIGN_OR_RETURN(Side actual, open_second());
+    return Diff(std::move(expected), std::move(actual), options.only, context);
+  };
+  return TupleOf(RunAt(place, Work::kLong, work));
+}
+
+}  // namespace
+
+void BindLibrary(nb::module_& m) {
+  nb::class_<ManifestHandle>(m, "Manifest")
+      .def_static("parse", Parse)
+      .def_prop_ro("is_lock", [](const ManifestHandle& manifest) { return manifest->is_lock; })
+      .def("set_path", [](const ManifestHandle& manifest,
+                          const nb::bytes& path) { manifest->path = StringOf(path); })
+      .def("open", Open);
+  nb::class_<WeightsHandle>(m, "Weights")
+      .def_prop_ro("from_lock", [](const WeightsHandle& weights) { return weights->from_lock(); })
+      .def("check_digest", [](const WeightsHandle& weights) { Check(weights->digest_check()); })
+      .def("tensors", Tensors)
+      .def("tasks",
+           [](const WeightsHandle& weights) {
+             return ListOf(weights->tasks().size(), [&](size_t i) {
+               return nb::cast(weights->tasks()[i], nb::rv_policy::copy);
+             });
+           })
+      .def("is_recorded", [](const WeightsHandle& weights,
+                             const Task& task) { return IsRecorded(*weights, task); })
+      .def("check_made", CheckMade)
+      .def("hash", Hash)
+      .def("fill", FillAll)
+      .def("write", Write, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("lock", Lock, nb::arg(), nb::arg().none())
+      .def("check_lock", CheckItsLock, nb::arg(), nb::arg().none())
+      .def("verify", VerifyFiles)
+      .def("stats", Stats);
+  m.def("diff", DiffSides);
+  m.def("write_file", [](const nb::bytes& path, std::string text) {
+    Run(Work::kLong,
+        [path = StringOf(path), text = std::move(text)](Caller&) { return WriteFile(path, text); });
+  });
+}
+
+}  // namespace sameseed::python

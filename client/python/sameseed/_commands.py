@@ -1,0 +1,133 @@
+"""What the CLI's commands do, over the same library. Keywords are as its flags."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, Unpack
+
+from sameseed import _core
+from sameseed._arguments import Choice, PathLike, SlicedChoice, number, options_of, path_bytes
+from sameseed._generators import place_for
+from sameseed._manifest import Manifest, ManifestLike, open_weights
+from sameseed._server import ServerLike
+from sameseed.results import Checksum, Difference, ElementChanges, Statistics, Verdict, Written
+
+
+def _verdict(result: Any) -> Verdict:
+    digest, matching, found, problems, report = result
+    differences = tuple(
+        Difference(name, kind, fields, e and ElementChanges(e[0], e[1], tuple(e[2]), *e[3:]), cause)
+        for name, kind, fields, e, cause in found
+    )
+    return Verdict(digest, matching, differences, tuple(problems), report.rstrip("\n"))
+
+
+def write(
+    manifest: ManifestLike,
+    path: PathLike,
+    *,
+    max_file_size: int | str | None = None,
+    write_ties: bool = False,
+    trust_lock: bool = False,
+    server: ServerLike | None = None,
+    **choice: Unpack[SlicedChoice],
+) -> Written:
+    """Writes the file that `sameseed gen` would. It appears only once it is complete and checked.
+
+    Args:
+        manifest: A Manifest, or the path of a manifest or a lock.
+        path: Ends in .safetensors or .npy, or else gets raw bytes.
+        max_file_size: Such as "5GB". The path is then a folder, in Hugging Face's layout.
+        write_ties: Store tied tensors under every name.
+        trust_lock: For a slice or a shard of a lock, do not hash the whole tensors.
+        server: Where to generate, if not in this process.
+        choice: seed, dtype, scaling, only, and slice or shard.
+
+    Raises:
+        MismatchError: If what a lock makes is not what it records.
+    """
+    weights = open_weights(manifest, choice, SlicedChoice, write_ties)
+    most = None if max_file_size is None else number("max_file_size", max_file_size)
+    with place_for(server) as place:
+        (pairs, digest), size = weights.write(place, path_bytes("path", path), most, trust_lock)
+    names = (task.name for task in weights.tasks())
+    return Written(digest, size, {n: Checksum(*p) for n, p in zip(names, pairs, strict=True)})
+
+
+def lock(
+    manifest: ManifestLike,
+    path: PathLike | None = None,
+    *,
+    server: ServerLike | None = None,
+    **choice: Unpack[Choice],
+) -> Manifest:
+    """Returns a model's lock, and writes it to `path`, where it replaces nothing but a lock."""
+    weights = open_weights(manifest, choice)
+    with place_for(server) as place:
+        text = weights.lock(place, None if path is None else path_bytes("path", path))
+    return Manifest(text, "<lock>" if path is None else os.fspath(path))
+
+
+def check_lock(
+    manifest: ManifestLike,
+    path: PathLike | None = None,
+    *,
+    server: ServerLike | None = None,
+    **choice: Unpack[Choice],
+) -> Verdict:
+    """Whether a lock is up to date, as `sameseed lock --check` says.
+
+    Without `path`, it checks the .lock beside the manifest's file, or a lock against its own specs.
+    """
+    weights = open_weights(manifest, choice)
+    with place_for(server) as place:
+        return _verdict(
+            weights.check_lock(place, None if path is None else path_bytes("path", path))
+        )
+
+
+def verify(
+    files: PathLike | Iterable[PathLike],
+    manifest: ManifestLike,
+    *,
+    server: ServerLike | None = None,
+    **choice: Unpack[Choice],
+) -> Verdict:
+    """Whether safetensors or npy files, or folders of them, hold a model's weights."""
+    each = files if isinstance(files, Iterable) and not isinstance(files, str) else [files]
+    paths = [path_bytes("files", file) for file in each]
+    weights = open_weights(manifest, choice)
+    with place_for(server) as place:
+        return _verdict(weights.verify(place, paths))
+
+
+def diff(
+    expected: ManifestLike,
+    actual: ManifestLike,
+    *,
+    server: ServerLike | None = None,
+    **choice: Unpack[Choice],
+) -> Verdict:
+    """Compares any two of manifest, lock and weight files. Defaults apply to manifests only."""
+    first, second = (
+        side._parsed if isinstance(side, Manifest) else path_bytes(name, side)
+        for name, side in (("expected", expected), ("actual", actual))
+    )
+    with place_for(server) as place:
+        return _verdict(_core.diff(place, first, second, options_of(choice)))
+
+
+def stats(
+    manifest: ManifestLike,
+    *,
+    bins: int = 32,
+    server: ServerLike | None = None,
+    **choice: Unpack[SlicedChoice],
+) -> dict[str, Statistics]:
+    """The statistics of each stored tensor, without holding any in memory."""
+    weights = open_weights(manifest, choice, SlicedChoice)
+    with place_for(server) as place:
+        results = weights.stats(place, number("bins", bins))
+    return {
+        task.name: Statistics(*s[:6], tuple(s[6]), expected_std)
+        for task, (s, expected_std) in zip(weights.tasks(), results, strict=True)
+    }
