@@ -114,12 +114,14 @@ absl::StatusOr<Failover::Step> Failover::Next(Attempts& attempts, Clock::time_po
   if (!chosen || !replicas_[*chosen].connected) {
     chosen = Choose(attempts, now);
     // Names are looked up again while things fail, since a restarted pod has a new address.
-    if ((!chosen || attempts.disappointed) && now >= next_lookup_) {
+    if ((!chosen || attempts.disappointed) && LookUpIsDue(now)) {
       next_lookup_ = now + 1s;
       return Step{Step::kLookUp};
     }
+    // Patience is for failures, so even none at all allows a first call.
     const bool untried =
-        chosen && !replicas_[*chosen].connected && replicas_[*chosen].failures == 0;
+        chosen &&
+        (replicas_[*chosen].connected ? !attempts.failing_since : replicas_[*chosen].failures == 0);
     if (now >= *attempts.give_up + (untried ? kGraceForUntried : 0s) ||
         (!chosen && IsHopeless(attempts))) {
       return Explain(attempts);

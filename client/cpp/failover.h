@@ -98,6 +98,7 @@ class Failover {
   // How many replicas there are, and how many of those are worth trying.
   size_t size() const { return replicas_.size(); }
   size_t usable() const;
+  bool LookUpIsDue(Clock::time_point now) const { return now >= next_lookup_; }
 
   const Endpoint& endpoint(size_t replica) const { return replicas_[replica].endpoint; }
   bool listed(size_t replica) const { return replicas_[replica].listed; }

@@ -22,8 +22,12 @@ void Replicas::LookUp() {
 }
 
 size_t Replicas::size() {
-  LookUp();
-  const MutexLock lock(mutex_);
+  MutexLock lock(mutex_);
+  if (failover_.LookUpIsDue(Clock::now())) {
+    lock.Unlock();
+    LookUp();
+    lock.Relock();
+  }
   return std::max<size_t>(1, failover_.usable());
 }
 

@@ -17,7 +17,7 @@ class Policy : public testing::Test {
   // Follows the policy until a call succeeds or it gives up. Replicas are named "0", "1"...
   absl::Status Run(size_t replicas, const std::function<absl::Status(size_t)>& probe,
                    const std::function<CallResult(size_t)>& call, bool gains = false) {
-    Failover::Attempts attempts = {8s};
+    Failover::Attempts attempts = {patience_};
     while (true) {
       const absl::StatusOr<Step> step = failover_.Next(attempts, now_);
       if (!step.ok()) return step.status();
@@ -43,9 +43,15 @@ class Policy : public testing::Test {
   auto elapsed() const { return now_ - Clock::time_point(1h); }
 
   Failover failover_{/*tls=*/false, /*has_token=*/false};
+  std::chrono::milliseconds patience_ = 8s;
   Clock::time_point now_{1h};
   int calls_ = 0;
 };
+
+TEST_F(Policy, NeedsNoPatienceForAReplicaThatWorks) {
+  patience_ = 0s;
+  for (int request = 0; request < 3; ++request) EXPECT_TRUE(Run(1, Up, Works).ok());
+}
 
 TEST_F(Policy, FindsTheOneReplicaThatWorksWithoutWaiting) {
   EXPECT_EQ(
