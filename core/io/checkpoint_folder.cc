@@ -129,12 +129,15 @@ absl::Status CheckpointFolder::SwitchModels() {
     if (files_[i]->LinkAs(PathOf(name))) hidden.push_back(name);
   }
   absl::Status status;
-  if (hidden.size() == files_.size()) {
-    const absl::StatusOr<std::unique_ptr<OutputFile>> index = PrepareIndex(hidden);
+  const bool linked = hidden.size() == files_.size();
+  // Without hard links, the best that can be done is a moment with an index of missing files.
+  for (const std::string& name : linked ? std::vector<std::string>() : CheckpointFilesIn(path_)) {
+    if (status.ok()) status = Remove(name);
+  }
+  if (status.ok()) {
+    const absl::StatusOr<std::unique_ptr<OutputFile>> index =
+        PrepareIndex(linked ? hidden : names_);
     status = index.ok() ? (*index)->Commit() : index.status();
-  } else {
-    // Without hard links, the best that can be done is a moment with no model at all.
-    status = Remove(kIndexName);
   }
   if (!status.ok()) {
     for (const std::string& name : hidden) Remove(name).IgnoreError();

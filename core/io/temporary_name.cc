@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <filesystem>
 #include <random>
 
@@ -19,10 +20,18 @@ namespace {
 // A signal handler can take no lock, so the names in use sit in a fixed table.
 std::array<std::atomic<const char*>, 4096> names_in_use;
 
+// Some shared file systems keep each kernel's locks to itself, so a name says whose file it is.
+const std::string& OwnPrefix() {
+  static const auto* const prefix = new std::string(absl::StrCat(
+      ".sameseed-", ReadSmallFile("/proc/sys/kernel/random/boot_id").value_or("").substr(0, 8),
+      "-"));
+  return *prefix;
+}
+
 }  // namespace
 
 std::string UniqueHiddenName() {
-  return absl::StrCat(".sameseed-", getpid(), "-", absl::Hex(std::random_device()()));
+  return absl::StrCat(OwnPrefix(), getpid(), "-", absl::Hex(std::random_device()()));
 }
 
 bool Claim(const Descriptor& file) {
@@ -53,6 +62,9 @@ void TemporaryName::RemoveAbandoned(const std::string& folder) {
        entry.increment(error)) {
     const std::string name = entry->path().filename();
     if (!absl::StartsWith(name, ".sameseed-") || !absl::EndsWith(name, ".part")) continue;
+    std::error_code gone;
+    const auto yesterday = std::filesystem::file_time_type::clock::now() - std::chrono::hours(24);
+    if (!absl::StartsWith(name, OwnPrefix()) && entry->last_write_time(gone) > yesterday) continue;
     const Descriptor file = OpenForWriting(entry->path(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK);
     if (file.valid() && flock(file.get(), LOCK_EX | LOCK_NB) == 0) unlink(entry->path().c_str());
   }

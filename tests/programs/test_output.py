@@ -22,13 +22,18 @@ def gen(seed, size):
 
 def seed_in_folder():
     """Loads as Transformers does. None if nothing would load; a mix fails the test."""
+    loads = run("diff", "d", "d", status=None).returncode == 0
     if Path("d/model.safetensors").exists():
         tensors = load_file("d/model.safetensors")
     elif (index := Path("d/model.safetensors.index.json")).exists():
         files = json.loads(index.read_text())["weight_map"]
         assert all(file.endswith(".safetensors") for file in files.values())
+        if not all(Path("d", file).exists() for file in files.values()):
+            assert not loads
+            return None
         tensors = {name: load_file(f"d/{file}")[name] for name, file in files.items()}
     else:
+        assert not loads
         return None
     (seed,) = (
         seed
@@ -111,6 +116,15 @@ def test_a_later_run_clears_the_hidden_file_of_a_killed_one_but_not_of_a_living_
         living.terminate()
         living.communicate()
     assert not hidden_files()
+
+
+def test_another_hosts_hidden_file_is_left_for_a_day_since_its_lock_may_not_show():
+    recent, old = Path(".sameseed-0ther-1-a.part"), Path(".sameseed-0ther-2-b.part")
+    recent.touch()
+    old.touch()
+    os.utime(old, (0, 0))
+    run("gen", *one("normal", [9]), "-o", "w.npy")
+    assert hidden_files() == [recent]
 
 
 @pytest.mark.parametrize("closed", [(0,), (1,), (2,), (0, 1, 2)])
