@@ -1,5 +1,6 @@
 #include "core/document/json.h"
 
+#include <algorithm>
 #include <iterator>
 #include <nlohmann/json.hpp>
 
@@ -78,6 +79,16 @@ size_t QuotedLength(absl::string_view text) {
   return std::min(end + 1, text.size());
 }
 
+// What YAML reads as JSON does is left alone, since it may lie inside another kind of scalar.
+std::string Requoted(absl::string_view quoted) {
+  const bool differs = absl::StrContains(absl::AsciiStrToLower(quoted), "\\ud") ||
+                       std::ranges::any_of(quoted, [](uint8_t byte) { return byte >= 0x7F; });
+  if (!differs || quoted.back() != '"') return std::string(quoted);
+  const auto value =
+      nlohmann::json::parse(quoted.begin(), quoted.end(), nullptr, /*allow_exceptions=*/false);
+  return value.is_string() ? Quote(value.get<std::string>()) : std::string(quoted);
+}
+
 }  // namespace
 
 std::optional<absl::StatusOr<Document>> ParseJson(const std::string& text) {
@@ -98,11 +109,7 @@ std::string WithStringsRequoted(absl::string_view text) {
     absl::StrAppend(&out, text.substr(0, start));
     const absl::string_view quoted = text.substr(start, QuotedLength(text.substr(start)));
     text.remove_prefix(start + quoted.size());
-    const auto value =
-        nlohmann::json::parse(quoted.begin(), quoted.end(), nullptr, /*allow_exceptions=*/false);
-    const std::string again = value.is_string() && quoted.back() == '"'
-                                  ? Quote(value.get<std::string>())
-                                  : std::string(quoted);
+    const std::string again = Requoted(quoted);
     const bool long_key = again.size() > kLongestPlainKey && !absl::EndsWith(out, "? ") &&
                           absl::StartsWith(absl::StripLeadingAsciiWhitespace(text), ":");
     absl::StrAppend(&out, long_key ? "? " : "", again);

@@ -43,6 +43,7 @@ TEST(Json, ThatIsNotStrictIsYamlWithTheSameStrings) {
               "<\U0001F600 \u2028@1><\x7f@1><" + key + "@1><1@1>");
   }
   EXPECT_EQ(Read("{a: 'say \"hi\"', b: \"\\x41\"}"), "<a@1><say \"hi\"@1><b@1><A@1>");
+  EXPECT_EQ(Read(R"({'a"x\/y"b': 1})"), R"(<a"x\/y"b@1><1@1>)");
   EXPECT_THAT(Read("{\"a\": 1\n\"b\": 2}"), HasSubstr("2: invalid YAML"));
 }
 
