@@ -54,8 +54,11 @@ std::pair<ManifestHandle, std::string> Parse(const nb::bytes& data, const std::s
 WeightsHandle Open(const ManifestHandle& manifest, const Options& given, bool write_ties) {
   OpenOptions options = OptionsOf(given);
   options.write_ties = write_ties;
-  return {
-      Run(Work::kLong, [manifest, options](Caller&) { return Weights::Open(*manifest, options); })};
+  uint64_t names = 0;
+  for (const ManifestEntry& entry : manifest->entries)
+    names += std::min(entry.names.size(), kMaxTensors);
+  return {Run(Unless(names << 14, Work::kLong),
+              [manifest, options](Caller&) { return Weights::Open(*manifest, options); })};
 }
 
 nb::list Tensors(const WeightsHandle& weights) {
@@ -89,18 +92,18 @@ nb::tuple TupleOf(const Verdict& verdict) {
 }
 
 auto Hash(const WeightsHandle& weights, const Place& place) {
-  return TupleOf(
-      RunAt(place, Work::kLong, [weights](const Context& context) -> absl::StatusOr<Checksums> {
-        Checksums checksums;
-        SAMESEED_RETURN_IF_ERROR(
-            Generate(*weights, nullptr, LockCheck::kAffordable, context, checksums));
-        return checksums;
-      }));
+  return TupleOf(RunAt(place, Unless(WorkOf(weights->tasks()), Work::kLong),
+                       [weights](const Context& context) -> absl::StatusOr<Checksums> {
+                         Checksums checksums;
+                         SAMESEED_RETURN_IF_ERROR(Generate(
+                             *weights, nullptr, LockCheck::kAffordable, context, checksums));
+                         return checksums;
+                       }));
 }
 
 void FillAll(const WeightsHandle& weights, const Place& place, const Addresses& addresses) {
   MemorySink sink(HostMemory(weights->tasks(), addresses));
-  RunAt(place, Work::kLongInCallersMemory,
+  RunAt(place, Unless(WorkOf(weights->tasks()), Work::kLongInCallersMemory),
         [&](const Context& context) { return Fill(*weights, weights->tasks(), sink, context); });
 }
 

@@ -125,9 +125,8 @@ absl::Status FillDevice(const Weights& weights, absl::Span<const Task> tasks,
 absl::StatusOr<std::vector<Statistics>> Measure(const Weights& weights, uint64_t bins,
                                                 const Context& context) {
   SAMESEED_RETURN_IF_ERROR(CheckBins(bins));
-  // Beside the statistics of a whole tensor, its checksum costs little.
-  const LockCheck check = weights.selection().sliced ? LockCheck::kAffordable : LockCheck::kWhole;
-  SAMESEED_RETURN_IF_ERROR(CheckAgainstLock(weights, weights.tasks(), {}, check, context));
+  SAMESEED_RETURN_IF_ERROR(
+      CheckAgainstLock(weights, weights.tasks(), {}, LockCheck::kAffordable, context));
   return context.generator.Measure(weights.tasks(), bins, context.progress("measuring"));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/container/flat_hash_set.h"
 #include "core/base/float_environment.h"
 #include "core/base/status.h"
 #include "core/engine/memory_sink.h"
@@ -19,10 +20,15 @@ std::vector<uint64_t> StartsOf(const Task& task) {
   const uint64_t count = task.range.size();
   const std::vector<Patch> patches = task.values().PatchesIn(task.slice, task.range);
   std::vector<uint64_t> starts;
+  absl::flat_hash_set<uint32_t> tables;
   for (size_t i = 0; i < patches.size(); i += 1 + patches.size() / kMostPatches) {
+    const Source& source = task.values().sources()[patches[i].source];
+    if (source.needs_table() &&
+        !(source.IsCheapAt(patches[i].map.source) && tables.insert(patches[i].source).second)) {
+      continue;
+    }
     starts.push_back(patches[i].map.target);
   }
-  // Only the start of a table is cheap.
   if (task.values().Any(&Source::needs_table)) return starts;
   const uint64_t row = count / task.slice[0].size();
   starts.insert(starts.end(), {row % count, count / 4, count / 2, count / 4 * 3, count - kRun});

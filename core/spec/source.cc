@@ -80,6 +80,13 @@ absl::StatusOr<Source::Rule> Checked(const absl::StatusOr<Distribution>& distrib
 
 }  // namespace
 
+bool Source::IsCheapAt(uint64_t index) const {
+  if (!Is<init::Orthogonal>()) return true;
+  // A column of the tall matrix needs all those before it.
+  const uint64_t row_size = Elements(shape) / shape[0];
+  return (shape[0] < row_size ? index / row_size : index % row_size) < 32;
+}
+
 absl::StatusOr<Source::Rule> Source::RuleOf(const Initializer& resolved) {
   const auto of = []<typename T>(const T& initializer) -> absl::StatusOr<Rule> {
     if constexpr (std::is_same_v<T, init::Bits>) {

@@ -48,6 +48,9 @@ struct Source {
   // read.
   bool needs_table() const { return Is<init::Orthogonal>(); }
 
+  // Whether an element takes only a small part of any table.
+  bool IsCheapAt(uint64_t index) const;
+
   Shape shape;
   Rule rule;
   SharedList<format::Program> steps;  // Applied to what the rule gives.
