@@ -20,6 +20,7 @@ add_library(sameseed_spec STATIC
   spec/dtype.cc
   spec/encoding.cc
   spec/expression.cc
+  spec/fields.cc
   spec/index_map.cc
   spec/initializer.cc
   spec/initializer_text.cc
@@ -27,15 +28,19 @@ add_library(sameseed_spec STATIC
   spec/model.cc
   spec/name_filter.cc
   spec/name_pattern.cc
+  spec/patchwork.cc
   spec/plan.cc
   spec/runs.cc
   spec/selection.cc
   spec/shape.cc
   spec/source.cc
   spec/spec_builder.cc
+  spec/spec_reader.cc
+  spec/stages.cc
   spec/task.cc
   spec/tensor_spec.cc
-  spec/values.cc)
+  spec/values.cc
+  spec/view.cc)
 target_include_directories(sameseed_spec PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>"
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/sameseed>")
@@ -78,6 +83,7 @@ add_library(sameseed_engine STATIC
   engine/exact_moments.cc
   engine/hardware.cc
   engine/known_answers.cc
+  engine/norms.cc
   engine/orthogonal.cc
   engine/parallel.cc
   engine/pipeline.cc

@@ -31,9 +31,9 @@ absl::StatusOr<Slice> SliceOf(const v1::TensorRequest& message, const Shape& sha
   return slice;
 }
 
-absl::Status AppendOutputs(const v1::TensorRequest& message, uint32_t format,
+absl::Status AppendOutputs(const v1::TensorRequest& message, uint32_t format, Budget& budget,
                            std::vector<Task>& tasks) {
-  SAMESEED_ASSIGN_OR_RETURN(Plan plan, FromProto(message.spec(), format));
+  SAMESEED_ASSIGN_OR_RETURN(Plan plan, FromProto(message.spec(), format, budget));
   bool carries_share = !message.omit_share();
   SAMESEED_ASSIGN_OR_RETURN(const Slice slice, SliceOf(message, plan.shape(), carries_share));
   const bool scaled = plan.encoding().scaled();
@@ -53,23 +53,54 @@ absl::Status AppendOutputs(const v1::TensorRequest& message, uint32_t format,
   return absl::OkStatus();
 }
 
-// Parsing takes far more memory for each tensor than the two bytes that an empty one takes.
-absl::Status CheckTensorCount(absl::string_view bytes) {
+struct Counts {
+  size_t tensors = 0;
+  size_t specs_and_parts = 0;
+};
+
+// Stops quietly at what is malformed, which parsing will refuse.
+void CountMessages(const protobuf::Descriptor& type, protobuf::io::CodedInputStream& input,
+                   Counts& counts) {
   using protobuf::internal::WireFormatLite;
+  for (uint32_t tag = 0; (tag = input.ReadTag()) != 0;) {
+    const bool delimited =
+        WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
+    const protobuf::FieldDescriptor* field =
+        delimited ? type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag)) : nullptr;
+    const protobuf::Descriptor* inner = field != nullptr ? field->message_type() : nullptr;
+    if (inner == nullptr) {
+      if (!WireFormatLite::SkipField(&input, tag)) return;
+      continue;
+    }
+    if (field->is_repeated() && inner != v1::Range::descriptor()) {
+      ++(inner == v1::TensorRequest::descriptor() ? counts.tensors : counts.specs_and_parts);
+    }
+    int size = 0;
+    if (!input.ReadVarintSizeAsInt(&size) || !input.IncrementRecursionDepth()) return;
+    const auto outer = input.PushLimit(size);
+    CountMessages(*inner, input, counts);
+    input.PopLimit(outer);
+    input.DecrementRecursionDepth();
+  }
+}
+
+// Parsing takes far more memory for each message than the two bytes that an empty one takes.
+absl::Status CheckCounts(const protobuf::Descriptor& type, absl::string_view bytes) {
+  if (bytes.size() <= 2 * kMaxTensorsInRequest) return absl::OkStatus();
   protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
                                        static_cast<int>(bytes.size()));
-  size_t tensors = 0;
-  for (uint32_t tag = 0; (tag = input.ReadTag()) != 0 && WireFormatLite::SkipField(&input, tag);) {
-    if (WireFormatLite::GetTagFieldNumber(tag) == v1::GenerateRequest::kTensorsFieldNumber)
-      ++tensors;
-  }
-  if (tensors <= kMaxTensorsInRequest) return absl::OkStatus();
-  return BadInput("tensors: the request is over the limit of 100,000 tensors; split it");
+  Counts counts;
+  CountMessages(type, input, counts);
+  if (std::max(counts.tensors, counts.specs_and_parts) <= kMaxTensorsInRequest)
+    return absl::OkStatus();
+  return BadInput("tensors: the request is over the limit of 100,000 ",
+                  counts.tensors > kMaxTensorsInRequest ? "tensors" : "parts and sources",
+                  "; split it");
 }
 
 template <typename Message>
 absl::StatusOr<Request> Parse(absl::string_view bytes) {
-  SAMESEED_RETURN_IF_ERROR(CheckTensorCount(bytes));
+  SAMESEED_RETURN_IF_ERROR(CheckCounts(*Message::descriptor(), bytes));
   protobuf::Arena arena;
   Message& message = *Message::default_instance().New(&arena);
   if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
@@ -83,9 +114,11 @@ absl::StatusOr<Request> Parse(absl::string_view bytes) {
     return BadInput("the request has a field that this server does not know; upgrade the server");
   }
   Request request;
+  Budget budget;
   request.tasks.reserve(message.tensors_size());
   for (int i = 0; i < message.tensors_size(); ++i) {
-    const absl::Status status = AppendOutputs(message.tensors(i), message.format(), request.tasks);
+    const absl::Status status =
+        AppendOutputs(message.tensors(i), message.format(), budget, request.tasks);
     if (status.ok()) continue;
     return At(absl::StrCat("tensors[", i, "]"),
               At(Label(message.tensors(i).spec().name()), status));

@@ -1,6 +1,7 @@
 #include "proto/spec.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/status.h"
 #include "core/spec/expression.h"
@@ -48,6 +49,21 @@ absl::StatusOr<Initializer> LiteralOf(const Message::Literal& message) {
   return init::Literal{std::move(values), {}};
 }
 
+absl::Status ReadStages(const v1::TensorSpec& message, SpecBuilder& spec);
+
+absl::StatusOr<Initializer> NormOf(const Message::Norm& message) {
+  const v1::TensorSpec& of = message.of();
+  if (!of.name().empty() || of.has_seed() || of.has_stream() || of.offset() != 0 ||
+      of.dtype() != 0 || of.scaling() != 0) {
+    return BadInput("of: takes no name, seed, stream, offset, dtype or scaling");
+  }
+  SpecBuilder spec;
+  SAMESEED_RETURN_IF_ERROR(At("of", ReadStages(of, spec)));
+  SAMESEED_ASSIGN_OR_RETURN(TensorSpec draft, At("of", spec.Draft()));
+  return init::Norm{std::make_shared<TensorSpec>(std::move(draft)),
+                    {message.axes().begin(), message.axes().end()}};
+}
+
 absl::StatusOr<Initializer> InitializerOf(const Message& m) {
   switch (m.kind_case()) {
     case Message::kBits:
@@ -84,12 +100,55 @@ absl::StatusOr<Initializer> InitializerOf(const Message& m) {
       const Message::VarianceScaling& v = m.variance_scaling();
       return WithFans(init::VarianceScaling{.scale = v.has_scale() ? v.scale() : 1}, v);
     }
+    case Message::kNorm:
+      return At("norm", NormOf(m.norm()));
     case Message::kExpression:
       return ParseInitializer(m.expression());
     case Message::KIND_NOT_SET:
       break;
   }
   return BadInput("is required");
+}
+
+template <typename WithSteps>
+absl::Status ReadSteps(const WithSteps& message, SpecBuilder& spec) {
+  return At("then", spec.Set("then", std::vector<absl::string_view>(message.then().begin(),
+                                                                    message.then().end())));
+}
+
+absl::Status ReadPart(const v1::TensorPart& message, PartBuilder& part) {
+  part.start = message.start();
+  part.shape.emplace(message.shape().begin(), message.shape().end());
+  part.strides.emplace(message.strides().begin(), message.strides().end());
+  if (message.has_init()) {
+    SAMESEED_ASSIGN_OR_RETURN(part.init, At("init", InitializerOf(message.init())));
+  }
+  SpecBuilder steps;
+  SAMESEED_RETURN_IF_ERROR(ReadSteps(message, steps));
+  part.steps = steps.steps;
+  return absl::OkStatus();
+}
+
+absl::Status ReadStages(const v1::TensorSpec& message, SpecBuilder& spec) {
+  spec.shape.emplace(message.shape().begin(), message.shape().end());
+  SAMESEED_ASSIGN_OR_RETURN(spec.init, At("init", InitializerOf(message.init())));
+  SAMESEED_RETURN_IF_ERROR(ReadSteps(message, spec));
+  if (std::cmp_greater(message.parts_size(), kMaxParts))
+    return BadInput("parts: is over the limit of ", kMaxParts, " parts");
+  std::vector<PartBuilder> parts(message.parts_size());
+  for (int i = 0; i < message.parts_size(); ++i) {
+    SAMESEED_RETURN_IF_ERROR(
+        At(absl::StrCat("parts: part ", i + 1), ReadPart(message.parts(i), parts[i])));
+  }
+  spec.parts = SharedList(std::move(parts));
+  spec.zero_rows =
+      SharedList(std::vector<uint64_t>(message.zero_rows().begin(), message.zero_rows().end()));
+  if (message.has_normalize()) {
+    const v1::Normalize& n = message.normalize();
+    spec.normalize = std::make_shared<Normalize>(
+        Normalize{{n.axes().begin(), n.axes().end()}, n.has_to() ? n.to() : 1});
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Scaling> ScalingOf(v1::Scaling scaling) {
@@ -102,8 +161,9 @@ absl::StatusOr<Scaling> ScalingOf(v1::Scaling scaling) {
 // A plan's values fit its dtype, so those of an integer dtype are whole and fit in 64 bits.
 int64_t Exact(const Number& number) { return static_cast<int64_t>(number.Whole().value_or(0)); }
 
-void InitializerToProto(const TensorSpec& spec, Message& m) {
-  const bool integers = Info(spec.dtype).is_integer();
+void WriteStages(const TensorSpec& spec, bool integers, v1::TensorSpec& message);
+
+void WriteInitializer(const Initializer& initializer, bool integers, Message& m) {
   std::visit(Overloaded{
                  [&](const init::Bits&) { m.mutable_bits(); },
                  [&](const init::Uniform& u) {
@@ -133,17 +193,40 @@ void InitializerToProto(const TensorSpec& spec, Message& m) {
                  [&](const init::Eye&) { m.mutable_eye(); },
                  [&](const init::Dirac& d) { m.mutable_dirac()->set_groups(d.groups); },
                  [&](const init::Orthogonal& o) { m.mutable_orthogonal()->set_gain(o.gain); },
+                 [&](const init::Norm& n) {
+                   WriteStages(*n.of, false, *m.mutable_norm()->mutable_of());
+                   m.mutable_norm()->mutable_axes()->Add(n.axes.begin(), n.axes.end());
+                 },
                  [](const auto&) {},  // A plan has resolved the others to these.
              },
-             spec.init);
+             initializer);
+}
+
+void WriteStages(const TensorSpec& spec, bool integers, v1::TensorSpec& message) {
+  message.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
+  WriteInitializer(spec.init, integers, *message.mutable_init());
+  for (const format::Program& step : spec.steps) message.add_then(FormatStep(step));
+  for (const auto& [view, init, steps] : spec.parts) {
+    v1::TensorPart& part = *message.add_parts();
+    part.set_start(view.start);
+    part.mutable_shape()->Add(view.shape.begin(), view.shape.end());
+    part.mutable_strides()->Add(view.strides.begin(), view.strides.end());
+    if (init) WriteInitializer(*init, integers, *part.mutable_init());
+    for (const format::Program& step : steps) part.add_then(FormatStep(step));
+  }
+  message.mutable_zero_rows()->Add(spec.zero_rows.begin(), spec.zero_rows.end());
+  if (spec.normalize != nullptr) {
+    const Axes& axes = spec.normalize->axes;
+    message.mutable_normalize()->mutable_axes()->Add(axes.begin(), axes.end());
+    message.mutable_normalize()->set_to(spec.normalize->to);
+  }
 }
 
 }  // namespace
 
-absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format) {
+absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format, Budget& budget) {
   SpecBuilder spec;
-  spec.shape.emplace(message.shape().begin(), message.shape().end());
-  SAMESEED_ASSIGN_OR_RETURN(spec.init, At("init", InitializerOf(message.init())));
+  SAMESEED_RETURN_IF_ERROR(ReadStages(message, spec));
   if (!message.has_seed()) return BadInput("seed: is required; there is no default seed");
   spec.settings.seed = message.seed();
   spec.stream = If(message.has_stream(), message.stream());
@@ -153,25 +236,18 @@ absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format) {
   spec.settings.dtype =
       If(message.dtype() != v1::DTYPE_UNSPECIFIED, static_cast<Dtype>(message.dtype()));
   SAMESEED_ASSIGN_OR_RETURN(spec.settings.scaling, At("scaling", ScalingOf(message.scaling())));
-  const std::vector<absl::string_view> steps(message.then().begin(), message.then().end());
-  SAMESEED_RETURN_IF_ERROR(At("then", spec.Set("then", steps)));
-  spec.zero_rows =
-      SharedList(std::vector<uint64_t>(message.zero_rows().begin(), message.zero_rows().end()));
-  return spec.Build(message.name(), {}, format);
+  return spec.Build(message.name(), {}, format, &budget);
 }
 
 void ToProto(const Plan& plan, v1::TensorSpec& message) {
   const TensorSpec& spec = plan.spec();
   message.set_name(spec.name);
-  message.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
-  InitializerToProto(spec, *message.mutable_init());
+  WriteStages(spec, plan.encoding().exact(), message);
   message.set_seed(spec.sequence.seed);
   message.set_stream(spec.sequence.stream);
   message.set_offset(spec.sequence.offset);
   message.set_dtype(static_cast<v1::Dtype>(spec.dtype));
   message.set_scaling(static_cast<v1::Scaling>(spec.scaling));
-  for (const format::Program& step : spec.steps) message.add_then(FormatStep(step));
-  message.mutable_zero_rows()->Add(spec.zero_rows.begin(), spec.zero_rows.end());
 }
 
 }  // namespace sameseed::wire

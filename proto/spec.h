@@ -9,7 +9,7 @@
 namespace sameseed::wire {
 
 // Errors begin with the field's name.
-absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format);
+absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format, Budget& budget);
 
 void ToProto(const Plan& plan, v1::TensorSpec& message);
 

@@ -47,9 +47,9 @@ uint64_t Job::MemoryNeeded() const {
     memory += std::min(BytesOf(request_.tasks), BufferPool::kBufferBytes);
   }
   for (const Task& task : request_.tasks) {
-    memory += kBytesForEachOutput + uint64_t{24} * request_.bins +
-              2 * SizeBound(task.plan->spec()) +
-              2 * sizeof(Patch) * (task.values().patch_count() - 1);
+    memory +=
+        kBytesForEachOutput + uint64_t{24} * request_.bins + 2 * SizeBound(task.plan->spec()) +
+        2 * sizeof(Patch) * std::max<uint64_t>(task.values().patch_count(), task.plan->pieces());
   }
   return memory;
 }

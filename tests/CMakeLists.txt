@@ -12,6 +12,7 @@ include(GoogleTest)
 
 add_library(test_support STATIC
   support/conformance.cc
+  support/dice.cc
   support/host_device.cc
   support/reference.cc
   support/requests.cc
@@ -33,6 +34,7 @@ sameseed_test(core_tests
           core/format/format_test.cc
           core/library/verify_test.cc core/library/write_test.cc
           core/spec/index_map_test.cc core/spec/name_filter_test.cc core/spec/spec_test.cc
+          core/spec/stages_test.cc
   LIBRARIES sameseed_library PkgConfig::MPFR)
 sameseed_test(client_tests
   SOURCES client/c/sameseed_test.cc client/cpp/failover_test.cc

@@ -18,7 +18,8 @@ std::vector<Portion> Apportion(absl::Span<const Task> tasks, uint64_t work, size
   uint64_t held_work = 0;
   uint64_t held_bytes = 0;
   const auto add = [&](size_t origin, Range range, bool may_start_portion) {
-    const uint64_t bytes = SizeBound(tasks[origin].plan->spec());
+    // Counting pieces as bytes also keeps a request within a server's budget for planning it.
+    const uint64_t bytes = SizeBound(tasks[origin].plan->spec()) + tasks[origin].plan->pieces();
     const bool full = held_work >= work || held_bytes + bytes > kMostRequestBytes;
     if (portions.empty() ||
         (may_start_portion && (full || portions.back().tasks.size() >= most_tasks))) {

@@ -7,6 +7,7 @@
 namespace sameseed::python {
 namespace {
 
+using nb::literals::operator""_a;
 using PlanHandle = Handle<const Plan>;
 using Fields = std::vector<std::pair<std::string, std::vector<std::string>>>;
 
@@ -22,23 +23,51 @@ PlanHandle NewPlan(const std::string& name, const Fields& fields) {
   return Share(name, spec.Build(name));
 }
 
+nb::list TextsOf(const SharedList<format::Program>& steps) {
+  return ListOf(steps.size(), [&](size_t i) { return FormatStep(steps.begin()[i]); });
+}
+
+template <typename... Fields>
+nb::dict Dict(Fields&&... fields) {
+  return nb::borrow<nb::dict>(
+      nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(std::forward<Fields>(fields)...));
+}
+
+nb::dict StagesOf(const TensorSpec& spec);
+
+nb::dict MessageOf(const Initializer& initializer) {
+  if (const auto* norm = std::get_if<init::Norm>(&initializer)) {
+    return Dict("norm"_a = Dict("of"_a = StagesOf(*norm->of), "axes"_a = norm->axes));
+  }
+  return Dict("expression"_a = FormatResolved(initializer));
+}
+
+nb::dict StagesOf(const TensorSpec& spec) {
+  nb::dict message = Dict("shape"_a = NumbersOf(spec.shape), "init"_a = MessageOf(spec.init),
+                          "then"_a = TextsOf(spec.steps),
+                          "zero_rows"_a = Numbers(spec.zero_rows.begin(), spec.zero_rows.end()));
+  message["parts"] = ListOf(spec.parts.size(), [&](size_t i) {
+    const auto& [view, init, steps] = spec.parts.begin()[i];
+    nb::dict part = Dict("start"_a = view.start, "shape"_a = NumbersOf(view.shape),
+                         "strides"_a = NumbersOf(view.strides), "then"_a = TextsOf(steps));
+    if (init) part["init"] = MessageOf(*init);
+    return part;
+  });
+  if (spec.normalize != nullptr)
+    message["normalize"] = Dict("axes"_a = spec.normalize->axes, "to"_a = spec.normalize->to);
+  return message;
+}
+
 // The fields of a sameseed.v1.TensorSpec.
-nb::dict MessageOf(const PlanHandle& plan) {
-  const TensorSpec& spec = plan->spec();
-  nb::dict init;
-  init["expression"] = FormatResolved(spec.init);
-  nb::dict message;
+nb::dict MessageOf(const Plan& plan) {
+  const TensorSpec& spec = plan.spec();
+  nb::dict message = StagesOf(spec);
   message["name"] = spec.name;
-  message["shape"] = NumbersOf(spec.shape);
-  message["init"] = init;
   message["seed"] = spec.sequence.seed;
   message["stream"] = spec.sequence.stream;
   message["offset"] = spec.sequence.offset;
   message["dtype"] = static_cast<int>(spec.dtype);
   message["scaling"] = static_cast<int>(spec.scaling);
-  message["then"] =
-      ListOf(spec.steps.size(), [&](size_t i) { return FormatStep(spec.steps.begin()[i]); });
-  message["zero_rows"] = Numbers(spec.zero_rows.begin(), spec.zero_rows.end());
   return message;
 }
 
@@ -53,7 +82,7 @@ void BindPlans(nb::module_& m) {
       .def_prop_ro("dtype",
                    [](const PlanHandle& p) { return std::string(Info(p->encoding().dtype).name); })
       .def_prop_ro("scaled", [](const PlanHandle& p) { return p->encoding().scaled(); })
-      .def("message", MessageOf)
+      .def("message", [](const PlanHandle& p) { return MessageOf(*p); })
       .def("with_dtype",
            [](const PlanHandle& p, const std::string& name) {
              const Dtype dtype = Check(At(Label(p->name()), ParseDtype(name)));

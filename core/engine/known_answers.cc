@@ -1,15 +1,27 @@
 #include "core/engine/known_answers.h"
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/spec_builder.h"
+#include "core/document/document.h"
+#include "core/spec/spec_reader.h"
 
 namespace sameseed {
 namespace {
 
 using Fields = std::vector<absl::string_view>;
+
+absl::Status ReadFields(absl::string_view json, SpecBuilder& spec) {
+  SAMESEED_ASSIGN_OR_RETURN(const auto document, document::Document::Parse(std::string(json)));
+  SpecReader reader;
+  return ForEachField(document.root(), {"norm", "parts", "normalize"},
+                      [&](absl::string_view field, const document::Node& value) {
+                        return reader.Read(field, value, spec);
+                      });
+}
 
 absl::StatusOr<Plan> PlanOf(const Fields& fields) {
   SpecBuilder spec;
@@ -18,10 +30,18 @@ absl::StatusOr<Plan> PlanOf(const Fields& fields) {
     SAMESEED_RETURN_IF_ERROR(spec.Set(field, {fields[next++]}));
   }
   const Fields rows = absl::StrSplit(fields[7], absl::ByAnyChar("[,]"), absl::SkipEmpty());
-  const Fields stages = absl::StrSplit(fields[8], ';');
   SAMESEED_RETURN_IF_ERROR(spec.Set("zero_rows", rows));
-  SAMESEED_RETURN_IF_ERROR(spec.Set("init", {stages[0]}));
-  SAMESEED_RETURN_IF_ERROR(spec.Set("then", absl::MakeSpan(stages).subspan(1)));
+  Fields steps;
+  for (absl::string_view stage : absl::StrSplit(fields[8], ';')) {
+    if (absl::StartsWith(absl::StripLeadingAsciiWhitespace(stage), "{")) {
+      SAMESEED_RETURN_IF_ERROR(ReadFields(stage, spec));
+    } else if (!spec.init) {
+      SAMESEED_RETURN_IF_ERROR(spec.Set("init", {stage}));
+    } else {
+      steps.push_back(stage);
+    }
+  }
+  SAMESEED_RETURN_IF_ERROR(spec.Set("then", steps));
   return spec.Build("");
 }
 

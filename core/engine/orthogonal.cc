@@ -44,8 +44,9 @@ double SumOfSquares(const float* values, uint64_t count) {
 
 }  // namespace
 
-OrthogonalMatrix::OrthogonalMatrix(const Source& source, absl::Span<const IndexMap> wanted)
-    : sequence_(source.sequence),
+OrthogonalMatrix::OrthogonalMatrix(const Plan& plan, const Source& source,
+                                   absl::Span<const IndexMap> wanted)
+    : normals_(std::make_shared<Plan>(plan.OfInput(source))),
       gain_(GainOf(source)),
       row_size_(Elements(source.shape) / source.shape[0]),
       height_(std::max(source.shape[0], row_size_)),
@@ -100,14 +101,8 @@ absl::Status OrthogonalMatrix::Draw(CpuBackend& cpu, ThreadTeam& team) {
     }
     std::fill_n(Panel(panels_ - 1), panel_size(), 0.0F);  // It may have columns to spare.
   }
-  TensorSpec spec;
-  spec.shape = {transposed_ ? columns_ : height_, row_size_};
-  spec.init = init::Normal();
-  spec.sequence = sequence_;
-  SAMESEED_ASSIGN_OR_RETURN(Plan normals, Plan::Make(spec));
   const uint64_t row_size = transposed_ ? row_size_ : columns_;
-  const Task task =
-      TaskOf(std::make_shared<Plan>(std::move(normals)), {{0, spec.shape[0]}, {0, row_size}});
+  const Task task = TaskOf(normals_, {{0, transposed_ ? columns_ : height_}, {0, row_size}});
   const Range step = {drawn_, std::min(drawn_ + kDrawStep, height_ * columns_)};
   drawn_ = step.end;
   if (drawn_ == height_ * columns_) stage_ = Stage::kFactor;

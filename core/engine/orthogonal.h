@@ -20,8 +20,8 @@ namespace sameseed {
 
 class OrthogonalMatrix final : public TableMaker {
  public:
-  // The source is orthogonal. Only the elements that `wanted` take from it may be read.
-  OrthogonalMatrix(const Source& source, absl::Span<const IndexMap> wanted);
+  // The plan's source is orthogonal. Only the elements that `wanted` take from it may be read.
+  OrthogonalMatrix(const Plan& plan, const Source& source, absl::Span<const IndexMap> wanted);
 
   uint64_t memory_needed() const override { return (panels_ + 1) * panel_size() * sizeof(float); }
   bool done() const override { return stage_ == Stage::kDone && chores_.empty(); }
@@ -49,7 +49,7 @@ class OrthogonalMatrix final : public TableMaker {
   Reflector MakeReflector(uint64_t column);
   void Reflect(const CpuKernels& kernels, uint64_t panel, absl::Span<const Reflector> reflectors);
 
-  const format::Sequence sequence_;
+  const std::shared_ptr<const Plan> normals_;
   const float gain_;
   const uint64_t row_size_;  // Of the tensor.
   const uint64_t height_;    // Of the tall matrix: the tensor, or else its transpose.

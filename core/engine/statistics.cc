@@ -135,7 +135,8 @@ void StatisticsSink::Add(size_t task, absl::Span<const T> values) {
 
 std::optional<double> ExpectedStd(const Task& task) {
   const TensorSpec& spec = task.plan->spec();
-  if (!spec.steps.empty() || task.encoding().scaled() || task.range.size() == 0) {
+  if (!spec.steps.empty() || !spec.parts.empty() || spec.normalize != nullptr ||
+      task.encoding().scaled() || task.range.size() == 0) {
     return std::nullopt;
   }
   using Result = std::optional<double>;

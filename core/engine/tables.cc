@@ -1,19 +1,23 @@
 #include "core/engine/tables.h"
 
 #include "core/base/arithmetic.h"
+#include "core/engine/norms.h"
 #include "core/engine/orthogonal.h"
 
 namespace sameseed {
 namespace {
 
 // It need be right only for the sources of `maps`.
-std::shared_ptr<TableMaker> NewTable(const Source& source, absl::Span<const IndexMap> maps) {
-  return std::make_shared<OrthogonalMatrix>(source, maps);
+std::shared_ptr<TableMaker> NewTable(const Plan& plan, uint32_t position,
+                                     absl::Span<const IndexMap> maps) {
+  const Source& source = plan.values().sources()[position];
+  if (source.Is<init::Orthogonal>()) return std::make_shared<OrthogonalMatrix>(plan, source, maps);
+  return std::make_shared<NormTable>(plan, source, maps);
 }
 
 }  // namespace
 
-Tables::Tables(const Task& task) : values_(task.values()) {
+Tables::Tables(const Task& task) : plan_(*task.plan), values_(task.values()) {
   if (!values_.Any(&Source::needs_table)) return;
   const Slice reach = task.reach();
   const Range range = task.encoding().scaled() ? Range{0, Elements(reach)} : task.range;
@@ -29,8 +33,7 @@ Tables::Tables(const Task& task) : values_(task.values()) {
 uint64_t Tables::MemoryNeeded(const Task& task) {
   uint64_t memory = 0;
   for (const auto& [source, use] : Tables(task).uses_) {
-    memory =
-        SaturatingAdd(memory, NewTable(task.values().sources()[source], use.maps)->memory_needed());
+    memory = SaturatingAdd(memory, NewTable(*task.plan, source, use.maps)->memory_needed());
   }
   return memory;
 }
@@ -47,7 +50,7 @@ bool Tables::Supply(Piece& piece) {
       for (auto& [source, other] : uses_) {
         if (other.end <= position) other.table = nullptr;
       }
-      table = NewTable(values_.sources()[patch.source], use->second.maps);
+      table = NewTable(plan_, patch.source, use->second.maps);
     }
     if (!table->done()) {
       unfinished_ = table;

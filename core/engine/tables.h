@@ -41,6 +41,7 @@ class Tables {
     std::shared_ptr<TableMaker> table;
   };
 
+  const Plan& plan_;
   const Values& values_;
   std::map<uint32_t, Use> uses_;  // By the position of the source.
   std::shared_ptr<TableMaker> unfinished_;

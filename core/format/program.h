@@ -16,7 +16,8 @@ enum class Op : uint8_t {
   kExp,
   kExpm1,
   kLog,
-  kAdd,  // This and all after it take two operands.
+  kRound,  // To f32. It has no spelling: it comes between one stage's steps and the next's.
+  kAdd,    // This and all after it take two operands.
   kSubtract,
   kMultiply,
   kDivide,
@@ -39,6 +40,8 @@ SAMESEED_PORTABLE double Apply(Op op, double a, double b) {
       return Expm1(a);
     case Op::kLog:
       return Log(a);
+    case Op::kRound:
+      return static_cast<float>(a);
     case Op::kAdd:
       return a + b;
     case Op::kSubtract:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/arithmetic.h"
@@ -26,33 +27,91 @@ std::string Line(absl::string_view name, absl::string_view fields) {
              : absl::StrCat("  ", key, ": {", fields, "}\n");
 }
 
+using Fields = std::vector<std::pair<absl::string_view, std::string>>;
+
+// Without those that are empty.
+std::string Joined(const Fields& fields) {
+  std::string text;
+  for (const auto& [key, value] : fields) {
+    if (!value.empty()) absl::StrAppend(&text, text.empty() ? "" : ", ", key, ": ", value);
+  }
+  return text;
+}
+
+// Empty if there are no items.
+template <typename Items, typename Format>
+std::string ListOf(const Items& items, Format format) {
+  return items.empty() ? "" : "[" + absl::StrJoin(items.begin(), items.end(), ", ", format) + "]";
+}
+
+std::string StepsText(const SharedList<format::Program>& steps) {
+  return ListOf(steps, [](std::string* out, const format::Program& step) {
+    *out += Quote(FormatStep(step));
+  });
+}
+
+std::string AxesText(const Axes& axes) { return "[" + absl::StrJoin(axes, ", ") + "]"; }
+
+void AppendPart(std::string* out, const TensorPart& part) {
+  const Fields fields = {
+      {"start", QuotedNumber(part.view.start)},
+      {"shape", FormatShape(part.view.shape)},
+      {"strides", FormatShape(part.view.strides)},
+      {"init", part.init ? Quote(FormatResolved(*part.init)) : ""},
+      {"then", StepsText(part.steps)},
+  };
+  absl::StrAppend(out, "{", Joined(fields), "}");
+}
+
+void AppendStages(const TensorSpec& spec, Fields& fields) {
+  std::string norm_text;
+  if (const auto* norm = std::get_if<init::Norm>(&spec.init)) {
+    Fields of = {{"shape", FormatShape(norm->of->shape)}};
+    AppendStages(*norm->of, of);
+    norm_text = absl::StrCat("{axes: ", AxesText(norm->axes), ", of: {", Joined(of), "}}");
+  }
+  fields.emplace_back("init", norm_text.empty() ? Quote(FormatResolved(spec.init)) : "");
+  fields.emplace_back("norm", std::move(norm_text));
+  fields.emplace_back("then", StepsText(spec.steps));
+  fields.emplace_back("parts", ListOf(spec.parts, AppendPart));
+  fields.emplace_back("zero_rows", ListOf(spec.zero_rows, absl::AlphaNumFormatter()));
+  fields.emplace_back("normalize",
+                      spec.normalize == nullptr
+                          ? ""
+                          : absl::StrCat("{axes: ", AxesText(spec.normalize->axes),
+                                         ", to: ", FormatReal(spec.normalize->to), "}"));
+}
+
+// At least as many as the nodes that lie within a field's value.
+uint64_t NodesWithin(absl::string_view value) {
+  uint64_t nodes = 0;
+  bool quoted = false;
+  for (const char c : value) {
+    quoted ^= c == '"';
+    if (!quoted && absl::StrContains(",:[{", c)) ++nodes;
+  }
+  return nodes;
+}
+
 }  // namespace
 
-std::vector<std::pair<absl::string_view, std::string>> LockFields(
-    const Plan& plan, absl::string_view name, std::optional<uint64_t> default_seed) {
-  const auto list = [](const auto& items, auto format) {
-    return items.empty() ? "" : "[" + absl::StrJoin(items.begin(), items.end(), ", ", format) + "]";
-  };
-  const auto step = [](std::string* out, const format::Program& p) {
-    *out += Quote(FormatStep(p));
-  };
+Fields LockFields(const Plan& plan, absl::string_view name, std::optional<uint64_t> default_seed) {
   const TensorSpec& spec = plan.spec();
   const format::Sequence& sequence = spec.sequence;
   const bool draws = plan.values().Any(&Source::draws_words);
   const bool own_stream = draws && sequence.stream != StreamOf(name);
   // A tensor that draws no words needs a seed only to be read back, and only if the lock has none.
   const bool own_seed = default_seed ? draws && sequence.seed != *default_seed : true;
-  return {
-      {"shape", FormatShape(spec.shape)},
-      {"dtype", std::string(Info(spec.dtype).name)},
-      {"scaling", spec.scaling == Scaling::kNone ? "" : Quote(Name(spec.scaling))},
-      {"init", Quote(FormatResolved(spec.init))},
-      {"then", list(spec.steps, step)},
-      {"zero_rows", list(spec.zero_rows, absl::AlphaNumFormatter())},
-      {"seed", own_seed ? QuotedNumber(draws ? sequence.seed : 0) : ""},
-      {"stream", own_stream ? Quote("0x" + FormatCrc(sequence.stream)) : ""},
-      {"offset", draws && sequence.offset != 0 ? QuotedNumber(sequence.offset) : ""},
-  };
+  Fields fields;
+  fields.reserve(12);
+  fields.emplace_back("shape", FormatShape(spec.shape));
+  fields.emplace_back("dtype", Info(spec.dtype).name);
+  fields.emplace_back("scaling", spec.scaling == Scaling::kNone ? "" : Quote(Name(spec.scaling)));
+  AppendStages(spec, fields);
+  fields.emplace_back("seed", own_seed ? QuotedNumber(draws ? sequence.seed : 0) : "");
+  fields.emplace_back("stream", own_stream ? Quote("0x" + FormatCrc(sequence.stream)) : "");
+  fields.emplace_back("offset", draws && sequence.offset != 0 ? QuotedNumber(sequence.offset) : "");
+  return fields;
 }
 
 absl::Status CheckLockSize(const Model& model, const Selection& selection) {
@@ -72,7 +131,7 @@ absl::Status CheckLockSize(const Model& model, const Selection& selection) {
   if (bound <= std::min(kMaxLockBytes, 16 * document::kMaxNodes)) return absl::OkStatus();
   // The tensors of one manifest entry share a literal, which is long to spell.
   const void* last_literal = nullptr;
-  std::vector<std::pair<absl::string_view, std::string>> fields;
+  Fields fields;
   for (const Task& task : selection.tasks) {
     if (task.part != Part::kValues) continue;
     const TensorSpec& spec = task.plan->spec();
@@ -81,12 +140,11 @@ absl::Status CheckLockSize(const Model& model, const Selection& selection) {
       fields = LockFields(*task.plan, task.name, model.seed);
     last_literal = literal != nullptr ? literal->values.get() : nullptr;
     bytes += Line(task.name, "").size() + kChecksums;
-    nodes += 2 + 2 * task.encoding().parts().size() + spec.shape.size() + spec.steps.size() +
-             spec.zero_rows.size();
+    nodes += 2 + 2 * task.encoding().parts().size();
     for (const auto& [key, value] : fields) {
       if (value.empty()) continue;
       bytes += key.size() + value.size() + 4;
-      nodes += 2;
+      nodes += 2 + (key == "init" ? 0 : NodesWithin(value));
     }
     if (bytes <= kMaxLockBytes && nodes <= document::kMaxNodes) continue;
     return BadInput("the lock would be over the limit of ",
@@ -118,11 +176,8 @@ std::string FormatLock(const Model& model, const Selection& selection,
       absl::StrAppend(&entries.back().second, ", scale_crc64: \"", FormatCrc(crcs[i]), "\"");
       continue;
     }
-    std::string fields;
-    for (const auto& [key, value] : LockFields(*task.plan, task.name, model.seed)) {
-      if (!value.empty()) absl::StrAppend(&fields, key, ": ", value, ", ");
-    }
-    absl::StrAppend(&fields, "crc64: \"", FormatCrc(crcs[i]), "\"");
+    std::string fields = Joined(LockFields(*task.plan, task.name, model.seed));
+    absl::StrAppend(&fields, ", crc64: \"", FormatCrc(crcs[i]), "\"");
     entries.emplace_back(task.name, std::move(fields));
   }
   for (const auto& [name, target] : selection.ties) {

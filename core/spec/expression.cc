@@ -88,7 +88,8 @@ bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || c ==
 
 class Parser {
  public:
-  Parser(absl::string_view text, bool allow_x) : rest_(text), allow_x_(allow_x) {}
+  Parser(absl::string_view text, bool allow_x, Indices* indices)
+      : rest_(text), allow_x_(allow_x), indices_(indices) {}
 
   absl::StatusOr<Call> WholeCall() {
     Call call;
@@ -109,10 +110,10 @@ class Parser {
     return call;
   }
 
-  absl::StatusOr<Program> WholeStep() {
-    SAMESEED_ASSIGN_OR_RETURN(const Term term, Expression(0));
+  absl::StatusOr<Term> WholeExpression() {
+    SAMESEED_ASSIGN_OR_RETURN(Term term, Expression(0));
     SAMESEED_RETURN_IF_ERROR(End());
-    return term.Code();
+    return term;
   }
 
  private:
@@ -243,6 +244,7 @@ class Parser {
     for (const char* module : {"math.", "np."}) absl::ConsumePrefix(&name, module);
     if (name.empty()) return Expected("a number");
     if (name == "x" && allow_x_) return Term{{}, {{Op::kX}}};
+    if (name == "i" || name == "j" || name == "k") return Index(name);
     if (name == "pi") return Term{Number::Real(format::kPi), {}};
     if (name == "inf") return Term{Number::Real(format::kInfinity), {}};
     if (name == "true" || name == "false") return Term{Number::Integer(name == "true" ? 1 : 0), {}};
@@ -253,6 +255,17 @@ class Parser {
       if (spelling.precedence == 0) known.push_back(spelling.text);
     }
     return BadInput(UnknownName("name", name, known));
+  }
+
+  absl::StatusOr<Term> Index(absl::string_view name) {
+    const size_t range = name[0] - 'i';
+    const size_t ranges = indices_ == nullptr ? 0 : indices_->numbers.size();
+    if (range >= ranges) {
+      return BadInput(name, " is the number from range ", range + 1,
+                      " of the tensor's name, which has ", Count(ranges, "range"));
+    }
+    indices_->used = true;
+    return Term{Number::Integer(indices_->numbers[range]), {}};
   }
 
   absl::StatusOr<Term> Literal() {
@@ -281,6 +294,7 @@ class Parser {
 
   absl::string_view rest_;
   bool allow_x_;
+  Indices* indices_;
 };
 
 struct Printed {
@@ -304,17 +318,35 @@ Printed PrintOperation(Op op, const Printed& a, const Printed& b) {
     return {absl::StrCat(a.AtLeast(precedence), " ", text, " ", b.AtLeast(precedence + 1)),
             precedence};
   }
-  return {a.text, a.precedence, !a.negated};
+  return {a.text, a.precedence, a.negated != (op == Op::kNegate)};
 }
 
 }  // namespace
 
-absl::StatusOr<Call> ParseCall(absl::string_view text) {
-  return InDefaultFloatEnvironment([&] { return Parser(text, /*allow_x=*/false).WholeCall(); });
+absl::StatusOr<Call> ParseCall(absl::string_view text, Indices* indices) {
+  return InDefaultFloatEnvironment(
+      [&] { return Parser(text, /*allow_x=*/false, indices).WholeCall(); });
 }
 
-absl::StatusOr<Program> ParseStep(absl::string_view text) {
-  return InDefaultFloatEnvironment([&] { return Parser(text, /*allow_x=*/true).WholeStep(); });
+absl::StatusOr<Program> ParseStep(absl::string_view text, Indices* indices) {
+  SAMESEED_ASSIGN_OR_RETURN(const Term term, InDefaultFloatEnvironment([&] {
+                              return Parser(text, /*allow_x=*/true, indices).WholeExpression();
+                            }));
+  return term.Code();
+}
+
+absl::StatusOr<Number> ParseArithmetic(absl::string_view text, Indices* indices) {
+  SAMESEED_ASSIGN_OR_RETURN(const Term term, InDefaultFloatEnvironment([&] {
+                              return Parser(text, /*allow_x=*/false, indices).WholeExpression();
+                            }));
+  return term.number;
+}
+
+absl::StatusOr<int64_t> ParseInteger(absl::string_view text, Indices* indices) {
+  SAMESEED_ASSIGN_OR_RETURN(const Number number, ParseArithmetic(text, indices));
+  const std::optional<__int128> whole = number.Whole();
+  if (whole && *whole > INT64_MIN && *whole <= INT64_MAX) return static_cast<int64_t>(*whole);
+  return BadInput(Excerpt(absl::StripAsciiWhitespace(text)), " is not a whole number under 2^63");
 }
 
 std::string FormatStep(const Program& program) {

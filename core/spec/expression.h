@@ -28,11 +28,21 @@ struct Call {
   std::vector<Argument> arguments;
 };
 
+// What i, j and k stand for: the numbers that a tensor's name takes from its first three ranges.
+struct Indices {
+  Shape numbers;
+  bool used = false;  // Set once an expression has read any.
+};
+
 // Reads `name` or `name(arguments)`, working out the arithmetic in the arguments.
-absl::StatusOr<Call> ParseCall(absl::string_view text);
+absl::StatusOr<Call> ParseCall(absl::string_view text, Indices* indices = nullptr);
 
 // Reads an expression of x.
-absl::StatusOr<format::Program> ParseStep(absl::string_view text);
+absl::StatusOr<format::Program> ParseStep(absl::string_view text, Indices* indices = nullptr);
+
+// Reads an expression that has no x. For ParseInteger, it must come to a whole number.
+absl::StatusOr<Number> ParseArithmetic(absl::string_view text, Indices* indices = nullptr);
+absl::StatusOr<int64_t> ParseInteger(absl::string_view text, Indices* indices = nullptr);
 
 // One spelling for all the ways to write a step. ParseStep reads it back exactly.
 std::string FormatStep(const format::Program& program);

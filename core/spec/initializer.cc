@@ -140,6 +140,7 @@ class Resolver {
   explicit Resolver(const Shape& shape) : shape_(shape) {}
 
   Resolved operator()(const init::Bits& bits) const { return bits; }
+  Resolved operator()(const init::Norm& norm) const { return norm; }
 
   Resolved operator()(const init::Constant& constant) const {
     SAMESEED_RETURN_IF_ERROR(CheckFinite("the value", constant.value.real));

@@ -15,6 +15,10 @@
 #include "core/spec/shape.h"
 
 namespace sameseed {
+
+struct Indices;
+struct TensorSpec;
+
 namespace init {
 
 struct Bits {};
@@ -59,7 +63,7 @@ struct Orthogonal {
 
 // Which axes the fans come from. The default is PyTorch's layout: (out, in, kernel...).
 struct Fans {
-  using Axes = std::vector<int64_t>;  // Negative axes count from the end.
+  using Axes = sameseed::Axes;
 
   std::optional<Axes> in_axis;
   std::optional<Axes> out_axis;
@@ -92,24 +96,36 @@ struct VarianceScaling {
   Fans fans;
 };
 
+// The L2 norms of another tensor along some of its axes. Only that one's shape and stages count: it
+// draws from the sequence of the tensor that this initializes.
+struct Norm {
+  std::shared_ptr<const TensorSpec> of;
+  Axes axes;
+};
+
 }  // namespace init
 
 using Initializer =
     std::variant<init::Bits, init::Uniform, init::Normal, init::TruncatedNormal, init::Constant,
                  init::Literal, init::Eye, init::Dirac, init::Orthogonal, init::Xavier,
-                 init::Kaiming, init::VarianceScaling>;
+                 init::Kaiming, init::VarianceScaling, init::Norm>;
+
+inline bool IsMadeFromOthers(const Initializer& initializer) {
+  return std::holds_alternative<init::Norm>(initializer);
+}
 
 // Reads a Python-style call, such as "kaiming_uniform(a=sqrt(5))".
-absl::StatusOr<Initializer> ParseInitializer(absl::string_view text);
+absl::StatusOr<Initializer> ParseInitializer(absl::string_view text, Indices* indices = nullptr);
 
 std::vector<absl::string_view> InitializerNames();
 
 // Checks an initializer against the whole tensor's shape, and returns one that needs no fans and
 // has no omitted bounds. Distributions of zero width become constants. Resolving twice changes
-// nothing.
+// nothing. What is made from other tensors is left as it is.
 absl::StatusOr<Initializer> Resolve(const Initializer& initializer, const Shape& shape);
 
-// The one spelling of a resolved initializer. ParseInitializer reads it back exactly.
+// The one spelling of a resolved initializer. ParseInitializer reads it back exactly, unless it is
+// made from other tensors.
 std::string FormatResolved(const Initializer& initializer);
 
 // Makes one visitor for std::visit out of several lambdas.

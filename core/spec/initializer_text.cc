@@ -247,8 +247,8 @@ std::vector<absl::string_view> InitializerNames() {
   return names;
 }
 
-absl::StatusOr<Initializer> ParseInitializer(absl::string_view text) {
-  SAMESEED_ASSIGN_OR_RETURN(Call call, ParseCall(text));
+absl::StatusOr<Initializer> ParseInitializer(absl::string_view text, Indices* indices) {
+  SAMESEED_ASSIGN_OR_RETURN(Call call, ParseCall(text, indices));
   for (const Entry& entry : kInitializers) {
     if (entry.name != call.name) continue;
     Binder binder(std::move(call));
@@ -286,6 +286,7 @@ std::string FormatResolved(const Initializer& initializer) {
           [](const init::Eye&) -> std::string { return "eye"; },
           [](const init::Dirac& d) { return absl::StrCat("dirac(groups=", d.groups, ")"); },
           [](const init::Orthogonal& o) { return "orthogonal(gain=" + FormatReal(o.gain) + ")"; },
+          [](const init::Norm&) -> std::string { return "norm"; },
           [](const auto&) -> std::string { return "unresolved"; },
       },
       initializer);

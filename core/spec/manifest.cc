@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "core/base/document_text.h"
 #include "core/base/file.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/document/document.h"
+#include "core/spec/spec_reader.h"
 
 namespace sameseed {
 namespace {
@@ -21,29 +20,14 @@ using document::Node;
 constexpr size_t kPreambleBytes = 4096;
 
 // The last two belong to locks.
-constexpr std::array<absl::string_view, 13> kEntryKeys = {
-    "shape",       "init", "dtype",     "seed",    "scaling", "offset",     "stream",
-    "stream_name", "then", "zero_rows", "same_as", "crc64",   "scale_crc64"};
+constexpr std::array<absl::string_view, 16> kEntryKeys = {
+    "shape", "init",  "dtype",     "seed", "scaling",   "offset",  "stream", "stream_name",
+    "then",  "parts", "zero_rows", "norm", "normalize", "same_as", "crc64",  "scale_crc64"};
 
 size_t SizeLimit(absl::string_view bytes) {
   const absl::string_view start = bytes.substr(0, kPreambleBytes);
   const bool lock = absl::StartsWith(start, "lock:") || absl::StrContains(start, "\nlock:");
   return lock ? kMaxLockBytes : kMaxManifestBytes;
-}
-
-// Parses a scalar into `out`.
-template <typename Parse, typename Out>
-absl::Status Read(const Node& node, Parse parse, Out& out) {
-  SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, TextOf(node));
-  SAMESEED_ASSIGN_OR_RETURN(out, parse(text));
-  return absl::OkStatus();
-}
-
-absl::Status ReadSizes(const Node& list, Shape& shape) {
-  for (const Node* size : list.children) {
-    SAMESEED_RETURN_IF_ERROR(Read(*size, ParseUint64, shape.emplace_back()));
-  }
-  return CheckShape(shape);
 }
 
 absl::StatusOr<std::string> ParseHex(absl::string_view text, size_t digits) {
@@ -60,9 +44,13 @@ absl::StatusOr<uint64_t> ParseCrc(absl::string_view text) {
 
 class Reader {
  public:
-  explicit Reader(absl::string_view source) { manifest_.source = std::string(source); }
+  Reader(absl::string_view source, std::shared_ptr<const document::Document> document)
+      : document_(std::move(document)) {
+    manifest_.source = std::string(source);
+  }
 
-  absl::StatusOr<Manifest> ReadAll(const Node& root) {
+  absl::StatusOr<Manifest> ReadAll() {
+    const Node& root = document_->root();
     if (root.kind != Node::kMap) {
       return AtLine(root, BadInput(root.kind == Node::kNull ? "the file is empty; " : "",
                                    "a manifest is a mapping with a \"tensors\" key"));
@@ -107,7 +95,7 @@ class Reader {
   absl::Status ReadTopLevel(const std::string& key, const Node& value) {
     if (key == "format" || key == "lock") {
       uint64_t version = 0;
-      SAMESEED_RETURN_IF_ERROR(At(key, Read(value, ParseUint64, version)));
+      SAMESEED_RETURN_IF_ERROR(At(key, ReadScalar(value, ParseUint64, version)));
       if (key == "format") {
         manifest_.format = static_cast<uint32_t>(version);
         return At(key, CheckFormat(version));
@@ -118,7 +106,7 @@ class Reader {
     }
     if (key == "digest" && manifest_.is_lock) {
       const auto parse = [](absl::string_view text) { return ParseHex(text, 64); };
-      return At(key, Read(value, parse, manifest_.digest));
+      return At(key, ReadScalar(value, parse, manifest_.digest));
     }
     if (key == "seed" || key == "dtype" || key == "scaling") {
       SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, At(key, TextOf(value)));
@@ -140,68 +128,47 @@ class Reader {
     if (node.kind != Node::kMap) {
       return BadInput("needs \"shape\" and \"init\", or \"same_as\", indented under it");
     }
-    const auto* const keys_end = kEntryKeys.end() - (manifest_.is_lock ? 0 : 2);
     entry.field_lines.reserve(node.children.size() / 2);
-    for (size_t i = 0; i < node.children.size(); i += 2) {
-      const Node& key = *node.children[i];
-      const auto* const known = std::find(kEntryKeys.begin(), keys_end, key.text);
-      if (known == keys_end) {
-        entry.line = key.line;
-        return BadInput(UnknownName("key", key.text, {kEntryKeys.begin(), keys_end}));
-      }
-      entry.field_lines.emplace_back(*known, key.line);
-      const absl::Status status = ReadField(*known, *node.children[i + 1], entry);
-      if (!status.ok()) return At(*known, WithCommaAdvice(status, node, i));
-    }
-    return CheckFields(entry);
-  }
-
-  // Inside { } or [ ], YAML splits normal(mean=0, std=1) at its comma.
-  static absl::Status WithCommaAdvice(const absl::Status& error, const Node& map, size_t key) {
-    const auto unbalanced = [](const Node* item) {
-      return item->plain && std::count(item->text.begin(), item->text.end(), '(') >
-                                std::count(item->text.begin(), item->text.end(), ')');
+    specs_.indices = {entry.names.NumbersOf(0)};
+    int line = entry.line;
+    const auto read = [&](absl::string_view key, const Node& value) {
+      entry.field_lines.emplace_back(key, line);
+      return ReadField(key, value, entry);
     };
-    const std::vector<const Node*>& items = map.children[key + 1]->children;
-    if (items.size() > 1 && std::any_of(items.begin(), items.end() - 1, unbalanced)) {
-      return BadInput("inside [ ], a value with a comma needs quotes round it");
+    const size_t keys = kEntryKeys.size() - (manifest_.is_lock ? 0 : 2);
+    if (absl::Status status = ForEachField(node, {kEntryKeys.data(), keys}, read, &line);
+        !status.ok()) {
+      entry.line = line;
+      return status;
     }
-    const std::string& text = map.children[key + 1]->text;
-    const bool split = key + 2 < map.children.size() && map.children[key + 3]->text.empty() &&
-                       map.children[key + 3]->kind == Node::kNull && absl::StrContains(text, '(');
-    return split ? BadInput("inside { }, a value with a comma needs quotes round it") : error;
-  }
-
-  absl::Status ReadSpecField(absl::string_view key, const Node& value, SpecBuilder& spec) {
-    if (key == "shape" && value.kind == Node::kList) return ReadSizes(value, spec.shape.emplace());
-    if (SpecBuilder::TakesList(key)) {
-      SAMESEED_ASSIGN_OR_RETURN(const std::vector<absl::string_view> texts, TextsOf(value));
-      return spec.Set(key, texts);
-    }
-    SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, TextOf(value));
-    if (key != "init") return spec.Set(key, {text});
-    // A model has many tensors but few initializers, so each is parsed once.
-    const auto [known, fresh] = initializers_.try_emplace(text, &spec);
-    if (fresh) return spec.Set(key, {text});
-    spec.init = known->second->init;
-    return absl::OkStatus();
+    if (specs_.indices.used) entry.varying = {document_, &node};
+    return CheckFields(entry);
   }
 
   absl::Status ReadField(absl::string_view key, const Node& value, ManifestEntry& entry) {
     const auto name = [this](absl::string_view text) { return ParseName(text); };
-    if (key == "stream_name") return Read(value, name, entry.stream_name);
-    if (key == "same_as") return Read(value, name, entry.same_as);
-    if (key == "crc64") return Read(value, ParseCrc, entry.crc64);
-    if (key == "scale_crc64") return Read(value, ParseCrc, entry.scale_crc64);
-    return ReadSpecField(key, value, entry.spec);
+    if (key == "stream_name") return ReadScalar(value, name, entry.stream_name);
+    if (key == "same_as") return ReadScalar(value, name, entry.same_as);
+    if (key == "crc64") return ReadScalar(value, ParseCrc, entry.crc64);
+    if (key == "scale_crc64") return ReadScalar(value, ParseCrc, entry.scale_crc64);
+    SAMESEED_RETURN_IF_ERROR(specs_.Read(key, value, entry.spec));
+    if (const Node* of = FindField(value, "of"); of != nullptr && of->kind != Node::kMap) {
+      SAMESEED_ASSIGN_OR_RETURN(NamePattern pattern, At("of", ParseName(of->text)));
+      entry.norm_of = std::make_shared<NamePattern>(std::move(pattern));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status CheckFields(const ManifestEntry& entry) const {
-    const std::optional<NamePattern>& paired = entry.same_as ? entry.same_as : entry.stream_name;
-    if (paired && paired->size() != 1 && paired->size() != entry.names.size()) {
-      return BadInput(entry.same_as ? "same_as" : "stream_name", ": expands to ", paired->size(),
-                      " names, but the tensor's name to ", entry.names.size());
-    }
+    const auto check_pairs = [&](absl::string_view field, const auto& paired) {
+      if (!paired || paired->size() == 1 || paired->size() == entry.names.size())
+        return absl::OkStatus();
+      return BadInput(field, ": expands to ", paired->size(), " names, but the tensor's name to ",
+                      entry.names.size());
+    };
+    SAMESEED_RETURN_IF_ERROR(check_pairs("same_as", entry.same_as));
+    SAMESEED_RETURN_IF_ERROR(check_pairs("stream_name", entry.stream_name));
+    SAMESEED_RETURN_IF_ERROR(check_pairs("norm: of", entry.norm_of));
     if (entry.same_as) {
       if (entry.field_lines.size() == 1) return absl::OkStatus();
       return BadInput("same_as: a tie takes everything from its target; remove its other keys");
@@ -212,33 +179,39 @@ class Reader {
     if (entry.spec.stream && entry.stream_name) {
       return BadInput("stream_name: give either stream or stream_name, not both");
     }
+    const SpecBuilder& spec = entry.spec;
+    if (entry.norm_of != nullptr &&
+        (spec.settings.seed || spec.stream || entry.stream_name || spec.offset != 0)) {
+      return BadInput("norm: the seed, stream and offset are those of the tensor that it names");
+    }
     return absl::OkStatus();
   }
 
   Manifest manifest_;
-  // These point into the document, and into entries that have had their room reserved.
-  absl::flat_hash_map<absl::string_view, const SpecBuilder*> initializers_;
+  const std::shared_ptr<const document::Document> document_;
+  SpecReader specs_;
 };
 
 }  // namespace
 
+absl::StatusOr<SpecBuilder> ManifestEntry::SpecOf(uint64_t index, Budget& budget) const {
+  if (varying == nullptr) return spec;
+  SAMESEED_RETURN_IF_ERROR(budget.Spend((std::max<uint64_t>(varying->weight, 1024) - 1024) / 16));
+  SpecReader reader;
+  reader.indices = {names.NumbersOf(index)};
+  SpecBuilder own;
+  SAMESEED_RETURN_IF_ERROR(
+      ForEachField(*varying, kEntryKeys, [&](absl::string_view key, const Node& value) {
+        return key == "stream_name" ? absl::OkStatus() : reader.Read(key, value, own);
+      }));
+  return own;
+}
+
 absl::StatusOr<Manifest> Manifest::Parse(absl::string_view bytes, absl::string_view source) {
   const std::string shown = Printable(source);
-  if (const std::string what = DescribeImpostor(bytes); !what.empty()) {
-    return BadInput(shown, ": ", what);
-  }
-  const bool safetensors =
-      bytes.size() > 8 && bytes.substr(5, 4) == absl::string_view("\0\0\0{", 4);
-  if (safetensors || absl::StartsWith(bytes, "\x93NUMPY")) {
-    return BadInput(shown, ": holds weights, but a manifest or a lock is needed here");
-  }
-  if (const size_t limit = SizeLimit(bytes); bytes.size() > limit) {
-    return BadInput(shown, ": is over the limit of ", limit >> 20, " MiB");
-  }
-  SAMESEED_ASSIGN_OR_RETURN(const std::string text, At(shown, DecodeText(bytes)));
-  const absl::StatusOr<document::Document> parsed = document::Document::Parse(text);
-  if (!parsed.ok()) return BadInput(shown, ":", parsed.status().message());
-  return Reader(shown).ReadAll(parsed->root());
+  SAMESEED_ASSIGN_OR_RETURN(auto document,
+                            ParseDocument(bytes, shown, "a manifest or a lock", SizeLimit(bytes)));
+  return Reader(shown, std::move(document)).ReadAll();
 }
 
 absl::StatusOr<Manifest> Manifest::Load(const std::string& path) {

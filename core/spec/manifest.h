@@ -4,6 +4,7 @@
 #define SAMESEED_CORE_SPEC_MANIFEST_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "core/spec/fields.h"
 #include "core/spec/name_pattern.h"
 #include "core/spec/spec_builder.h"
 
@@ -23,12 +25,17 @@ inline constexpr size_t kMaxManifestBytes = 64 << 20;
 inline constexpr size_t kMaxLockBytes = 512 << 20;
 
 struct ManifestEntry {
+  // The spec of one of its names. Each is read afresh if the entry's expressions use i, j or k.
+  absl::StatusOr<SpecBuilder> SpecOf(uint64_t index, Budget& budget) const;
+
   std::string key;  // The name as written, ranges and all.
   NamePattern names;
   std::optional<NamePattern> same_as;
 
-  SpecBuilder spec;
+  SpecBuilder spec;                               // Of the first name.
+  std::shared_ptr<const document::Node> varying;  // The entry itself, if others' may differ.
   std::optional<NamePattern> stream_name;
+  std::shared_ptr<const NamePattern> norm_of;  // If its norm names a tensor.
 
   // In a lock.
   std::optional<uint64_t> crc64;

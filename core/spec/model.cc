@@ -30,6 +30,9 @@ class Expander {
       SAMESEED_RETURN_IF_ERROR(manifest_.Locate(entry, Add(entry)));
     }
     for (size_t i = 0; i < model_.tensors.size(); ++i) {
+      SAMESEED_RETURN_IF_ERROR(manifest_.Locate(*origins_[i].entry, PlanNamedNorm(i)));
+    }
+    for (size_t i = 0; i < model_.tensors.size(); ++i) {
       SAMESEED_RETURN_IF_ERROR(manifest_.Locate(*origins_[i].entry, FollowTie(i)));
       SAMESEED_RETURN_IF_ERROR(manifest_.Locate(*origins_[i].entry, CheckScalesName(i)));
     }
@@ -63,15 +66,19 @@ class Expander {
     return absl::OkStatus();
   }
 
-  absl::Status Add(const ManifestEntry& entry) {
-    std::optional<Plan> shared;
-    if (!entry.same_as) {
-      SAMESEED_ASSIGN_OR_RETURN(shared, entry.spec.Build("", defaults_, manifest_.format));
-      if (manifest_.is_lock && entry.scale_crc64.has_value() != shared->encoding().scaled()) {
-        return BadInput("scale_crc64: a lock has one for each scaled tensor, and for no other");
-      }
+  absl::StatusOr<Plan> Build(const ManifestEntry& entry, const SpecBuilder& spec,
+                             std::string name) {
+    SAMESEED_ASSIGN_OR_RETURN(Plan plan,
+                              spec.Build(std::move(name), defaults_, manifest_.format, &budget_));
+    if (manifest_.is_lock && entry.scale_crc64.has_value() != plan.encoding().scaled()) {
+      return BadInput("scale_crc64: a lock has one for each scaled tensor, and for no other");
     }
+    return plan;
+  }
+
+  absl::Status Add(const ManifestEntry& entry) {
     const bool as_locked = entry.spec.settings.seed || defaults_.seed == manifest_.defaults.seed;
+    std::optional<Plan> shared;
     for (uint64_t i = 0, count = entry.names.size(); i < count; ++i) {
       Model::Tensor& tensor = model_.tensors.emplace_back();
       tensor.name = entry.names[i];
@@ -82,33 +89,66 @@ class Expander {
                         origins_[first->second].entry->line);
       }
       tensor.tie = entry.same_as.has_value();
-      if (tensor.tie) continue;
+      if (as_locked) {
+        tensor.crc64 = entry.crc64;
+        tensor.scale_crc64 = entry.scale_crc64;
+      }
+      if (tensor.tie || entry.norm_of != nullptr) continue;
+      if (entry.varying != nullptr) {
+        const absl::StatusOr<SpecBuilder> spec = entry.SpecOf(i, budget_);
+        const absl::StatusOr<Plan> plan = spec.ok() ? Build(entry, *spec, "") : spec.status();
+        if (!plan.ok()) return BadInput(plan.status().message(), " (for ", Label(tensor.name), ")");
+        shared = *plan;
+      } else if (!shared) {
+        SAMESEED_ASSIGN_OR_RETURN(shared, Build(entry, entry.spec, ""));
+      }
+      // Each name has its own copy of the sources, though not of the patches.
+      SAMESEED_RETURN_IF_ERROR(
+          budget_.Spend(std::max<size_t>(shared->values().source_count(), 4) - 4));
       const uint64_t stream =
           entry.spec.stream
               ? *entry.spec.stream
               : StreamOf(entry.stream_name ? Paired(*entry.stream_name, i) : tensor.name);
       tensor.plan = std::make_shared<Plan>(shared->Renamed(tensor.name, stream));
-      if (as_locked) {
-        tensor.crc64 = entry.crc64;
-        tensor.scale_crc64 = entry.scale_crc64;
-      }
     }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<size_t> Find(const std::string& name) const {
+    if (const auto found = positions_.find(name); found != positions_.end()) return found->second;
+    return BadInput("there is no tensor ", Excerpt(name), DidYouMean(name, model_.Names()));
+  }
+
+  // The plan holds all of the other tensor's spec, so that it can be locked or sent without it.
+  absl::Status PlanNamedNorm(size_t position) {
+    const auto [entry, index] = origins_[position];
+    if (entry->norm_of == nullptr) return absl::OkStatus();
+    SAMESEED_ASSIGN_OR_RETURN(const size_t named,
+                              At("norm: of", Find(Paired(*entry->norm_of, index))));
+    SAMESEED_RETURN_IF_ERROR(FollowTie(named));
+    const std::shared_ptr<const Plan> of = model_.tensors[named].plan;
+    if (of == nullptr) return BadInput("norm: of: must be a tensor with an init of its own");
+    SAMESEED_RETURN_IF_ERROR(budget_.Spend(SizeBound(of->spec()) / 256));
+    SAMESEED_ASSIGN_OR_RETURN(SpecBuilder spec, entry->SpecOf(index, budget_));
+    if (auto* norm = spec.init ? std::get_if<init::Norm>(&*spec.init) : nullptr)
+      norm->of = {of, &of->spec()};
+    spec.settings.seed = of->spec().sequence.seed;
+    spec.stream = of->spec().sequence.stream;
+    spec.offset = of->spec().sequence.offset;
+    Model::Tensor& tensor = model_.tensors[position];
+    SAMESEED_ASSIGN_OR_RETURN(Plan plan, Build(*entry, spec, tensor.name));
+    tensor.plan = std::make_shared<Plan>(std::move(plan));
     return absl::OkStatus();
   }
 
   absl::Status FollowTie(size_t start) {
     std::vector<size_t> chain;
     size_t at = start;
-    while (model_.tensors[at].plan == nullptr) {
+    while (model_.tensors[at].tie && model_.tensors[at].plan == nullptr) {
       chain.push_back(at);
       if (chain.size() > model_.tensors.size()) return BadInput("same_as: the ties form a circle");
-      const std::string target = Paired(*origins_[at].entry->same_as, origins_[at].index);
-      const auto found = positions_.find(target);
-      if (found == positions_.end()) {
-        return BadInput("same_as: there is no tensor ", Excerpt(target),
-                        DidYouMean(target, model_.Names()));
-      }
-      at = found->second;
+      SAMESEED_ASSIGN_OR_RETURN(
+          at, At("same_as", Find(Paired(*origins_[at].entry->same_as, origins_[at].index))));
     }
     for (const size_t link : chain) {
       model_.tensors[link].plan = model_.tensors[at].plan;
@@ -157,6 +197,7 @@ class Expander {
   Model model_;
   std::vector<Origin> origins_;
   absl::flat_hash_map<absl::string_view, size_t> positions_;
+  Budget budget_;
 };
 
 }  // namespace

@@ -73,14 +73,18 @@ uint64_t NamePattern::size() const {
   return names;
 }
 
-std::string NamePattern::operator[](uint64_t index) const {
+Shape NamePattern::NumbersOf(uint64_t index) const {
   Shape sizes;
   for (const Range& range : ranges_) sizes.push_back(range.size());
-  const Shape steps = Coordinates(sizes, index);
+  Shape numbers = Coordinates(sizes, index);
+  for (size_t i = 0; i < ranges_.size(); ++i) numbers[i] += ranges_[i].begin;
+  return numbers;
+}
+
+std::string NamePattern::operator[](uint64_t index) const {
+  const Shape numbers = NumbersOf(index);
   std::string name = texts_[0];
-  for (size_t i = 0; i < ranges_.size(); ++i) {
-    absl::StrAppend(&name, ranges_[i].begin + steps[i], texts_[i + 1]);
-  }
+  for (size_t i = 0; i < numbers.size(); ++i) absl::StrAppend(&name, numbers[i], texts_[i + 1]);
   return name;
 }
 

@@ -26,6 +26,9 @@ class NamePattern {
   // The last range counts fastest.
   std::string operator[](uint64_t index) const;
 
+  // The number that each range gives that name.
+  Shape NumbersOf(uint64_t index) const;
+
   // What stands before, between and after the ranges, and the ranges themselves.
   const std::vector<std::string>& texts() const { return texts_; }
   const std::vector<Range>& ranges() const { return ranges_; }

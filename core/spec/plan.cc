@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/spec/expression.h"
+#include "core/spec/stages.h"
 
 namespace sameseed {
 namespace {
@@ -39,7 +40,7 @@ absl::Status CheckValue(const Source& source, Encoding encoding, const Number& v
 absl::Status CheckFits(const Source& source, Encoding encoding) {
   const Overloaded check = {
       [&](const format::Distribution& distribution) {
-        if (distribution.kind == format::Distribution::kBits) return absl::OkStatus();
+        if (source.gives_words()) return absl::OkStatus();
         for (const uint32_t word : {0U, UINT32_MAX}) {
           SAMESEED_RETURN_IF_ERROR(
               CheckReach(source, encoding, ValueOf(format::kQuantileTable, distribution, word)));
@@ -56,81 +57,60 @@ absl::Status CheckFits(const Source& source, Encoding encoding) {
       [&](const init::Orthogonal& orthogonal) {
         return CheckReach(source, encoding, orthogonal.gain);
       },
-      [](const auto& /*zeros_and_ones*/) { return absl::OkStatus(); },
+      [&](const Source::NormalizedRows& rows) { return CheckReach(source, encoding, rows.to); },
+      // Eye and dirac always fit, and norms are checked as they are made.
+      [](const auto& /*other*/) { return absl::OkStatus(); },
   };
   return std::visit(check, source.rule);
 }
 
-absl::Status CheckDtype(const Initializer& initializer, Dtype dtype) {
+absl::Status CheckDtype(const Source& source, Dtype dtype) {
   const DtypeInfo& info = Info(dtype);
-  if (std::holds_alternative<init::Bits>(initializer)) {
+  if (source.gives_words()) {
     if (dtype == Dtype::kU32) return absl::OkStatus();
     return BadInput("bits gives u32 words, not ", info.name, "; leave the dtype out");
   }
-  if (!info.is_integer() || std::holds_alternative<init::Constant>(initializer) ||
-      std::holds_alternative<init::Literal>(initializer)) {
+  if (!info.is_integer() || source.Is<init::Constant>() || source.Is<init::Literal>())
     return absl::OkStatus();
-  }
   return BadInput(info.name, " takes only zeros, ones, constant and literal; use a ",
                   "floating-point dtype, or bits for random u32 words");
 }
 
-absl::Status CheckSteps(size_t steps, Encoding encoding) {
-  if (steps > format::kMaxSteps)
-    return BadInput("is over the limit of ", format::kMaxSteps, " steps");
-  if (steps == 0 || !encoding.exact()) return absl::OkStatus();
-  return BadInput("steps need a floating-point dtype, not ", Info(encoding.dtype).name);
-}
-
-// Also resolves the spec's initializer.
-absl::StatusOr<Source> SourceOf(TensorSpec& spec) {
-  SAMESEED_ASSIGN_OR_RETURN(spec.init, Resolve(spec.init, spec.shape));
-  SAMESEED_ASSIGN_OR_RETURN(Source::Rule rule, Source::RuleOf(spec.init));
-  Source source = {spec.shape, std::move(rule), spec.steps, spec.sequence};
-  SAMESEED_RETURN_IF_ERROR(CheckFits(source, {spec.dtype, spec.scaling}));
-  return source;
-}
-
-// Also sorts the spec's rows.
-absl::Status ApplyZeroRows(TensorSpec& spec, Values& values) {
-  if (spec.zero_rows.empty()) return absl::OkStatus();
-  std::vector<uint64_t> rows(spec.zero_rows.begin(), spec.zero_rows.end());
-  std::sort(rows.begin(), rows.end());
-  rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
-  if (spec.shape.empty() || rows.back() >= spec.shape[0]) {
-    return BadInput("the shape ", FormatShape(spec.shape), " has no row ", rows.back());
+absl::Status CheckEncoding(const Values& values, Encoding encoding) {
+  for (const Source& source : values.sources())
+    SAMESEED_RETURN_IF_ERROR(At("dtype", CheckDtype(source, encoding.dtype)));
+  SAMESEED_RETURN_IF_ERROR(At("scaling", encoding.Check(values.shape())));
+  if (encoding.exact() && values.Any(&Source::has_steps)) {
+    return BadInput("then: steps need a floating-point dtype, not ", Info(encoding.dtype).name);
   }
-  const uint64_t row_size = Elements(spec.shape) / spec.shape[0];
-  std::vector<Range> ranges;
-  for (const uint64_t row : rows) {
-    if (ranges.empty() || ranges.back().end != row * row_size) ranges.push_back({row * row_size});
-    ranges.back().end = (row + 1) * row_size;
+  for (const Source& source : values.sources()) {
+    SAMESEED_RETURN_IF_ERROR(At("init", CheckFits(source, encoding)));
+    if (source.input != nullptr) SAMESEED_RETURN_IF_ERROR(CheckEncoding(*source.input, {}));
   }
-  if (row_size > 0) values = values.WithZeros(ranges);
-  spec.zero_rows = SharedList(std::move(rows));
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<Plan> Plan::Make(TensorSpec spec, uint32_t format) {
+absl::StatusOr<Plan> Plan::Make(TensorSpec spec, uint32_t format, Budget* budget) {
   return InDefaultFloatEnvironment([&]() -> absl::StatusOr<Plan> {
-    const Encoding encoding = {spec.dtype, spec.scaling};
     SAMESEED_RETURN_IF_ERROR(At("format", CheckFormat(format)));
     SAMESEED_RETURN_IF_ERROR(At("name", CheckName(spec.name)));
-    SAMESEED_RETURN_IF_ERROR(At("shape", CheckShape(spec.shape)));
-    SAMESEED_RETURN_IF_ERROR(At("dtype", CheckDtype(spec.init, spec.dtype)));
-    SAMESEED_RETURN_IF_ERROR(At("scaling", encoding.Check(spec.shape)));
-    SAMESEED_RETURN_IF_ERROR(At("then", CheckSteps(spec.steps.size(), encoding)));
-    SAMESEED_ASSIGN_OR_RETURN(Source source, At("init", SourceOf(spec)));
-    Values values(std::move(source));
-    SAMESEED_RETURN_IF_ERROR(At("zero_rows", ApplyZeroRows(spec, values)));
-    return Plan(format, std::move(spec), std::move(values));
+    Budget own;
+    if (budget == nullptr) budget = &own;
+    const uint64_t before = budget->spent();
+    SAMESEED_ASSIGN_OR_RETURN(Values values, ValuesOf(spec, *budget));
+    SAMESEED_RETURN_IF_ERROR(CheckEncoding(values, {spec.dtype, spec.scaling}));
+    return Plan(format, budget->spent() - before, std::move(spec), std::move(values));
   });
 }
 
+Plan Plan::OfInput(const Source& source) const {
+  return {format_, 0, {spec_.name, source.input->shape()}, *source.input};
+}
+
 Plan Plan::Renamed(std::string name, std::optional<uint64_t> stream) const {
-  Plan plan(format_, spec_, stream ? values_.WithStream(*stream) : values_);
+  Plan plan(format_, pieces_, spec_, stream ? values_.WithStream(*stream) : values_);
   plan.spec_.name = std::move(name);
   if (stream) plan.spec_.sequence.stream = *stream;
   return plan;
@@ -138,10 +118,12 @@ Plan Plan::Renamed(std::string name, std::optional<uint64_t> stream) const {
 
 absl::StatusOr<Plan> Plan::Encoded(Encoding encoding) const {
   if (encoding == this->encoding()) return *this;
-  TensorSpec spec = spec_;
-  spec.dtype = encoding.dtype;
-  spec.scaling = encoding.scaling;
-  return Make(std::move(spec), format_);
+  SAMESEED_RETURN_IF_ERROR(
+      InDefaultFloatEnvironment([&] { return CheckEncoding(values_, encoding); }));
+  Plan plan = *this;
+  plan.spec_.dtype = encoding.dtype;
+  plan.spec_.scaling = encoding.scaling;
+  return plan;
 }
 
 }  // namespace sameseed

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/spec/encoding.h"
+#include "core/spec/patchwork.h"
 #include "core/spec/tensor_spec.h"
 #include "core/spec/values.h"
 
@@ -18,8 +19,10 @@ namespace sameseed {
 // Immutable, and so thread-safe.
 class Plan {
  public:
-  // Errors begin with the name of the field at fault, as a manifest spells it.
-  static absl::StatusOr<Plan> Make(TensorSpec spec, uint32_t format = format::kVersion);
+  // Errors begin with the name of the field at fault, as a manifest spells it. Without a
+  // budget, it has a whole one to itself.
+  static absl::StatusOr<Plan> Make(TensorSpec spec, uint32_t format = format::kVersion,
+                                   Budget* budget = nullptr);
 
   // The format whose bits it stands for.
   uint32_t format() const { return format_; }
@@ -33,6 +36,12 @@ class Plan {
   const Values& values() const { return values_; }
   Encoding encoding() const { return {spec_.dtype, spec_.scaling}; }
 
+  // What it spent of a budget.
+  uint64_t pieces() const { return pieces_; }
+
+  // For generating the input of one of its sources, in f32. The spec has only a name and a shape.
+  Plan OfInput(const Source& source) const;
+
   // The same plan under another name, with the same values or else those of `stream`.
   Plan Renamed(std::string name, std::optional<uint64_t> stream = std::nullopt) const;
 
@@ -40,10 +49,14 @@ class Plan {
   absl::StatusOr<Plan> Encoded(Encoding encoding) const;
 
  private:
-  Plan(uint32_t format, TensorSpec spec, Values values)
-      : format_(format), spec_(std::move(spec)), values_(std::move(values)) {}
+  Plan(uint32_t format, uint64_t pieces, TensorSpec spec, Values values)
+      : format_(format),
+        pieces_(static_cast<uint32_t>(pieces)),
+        spec_(std::move(spec)),
+        values_(std::move(values)) {}
 
   uint32_t format_;
+  uint32_t pieces_;
   TensorSpec spec_;
   Values values_;
 };

@@ -37,6 +37,8 @@ std::vector<absl::string_view> Items(absl::string_view text) {
 
 }  // namespace
 
+std::vector<absl::string_view> ListItems(absl::string_view text) { return Items(Unbracket(text)); }
+
 absl::Status CheckShape(const Shape& shape) {
   if (shape.size() > kMaxRank) {
     return BadInput("the shape is over the limit of ", kMaxRank, " dimensions");
@@ -66,6 +68,19 @@ absl::Status CheckSlice(const Slice& slice, const Shape& shape) {
     if (begin > end) return BadInput(begin, ":", end, " ends before it begins");
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Axes> ResolveAxes(const Axes& axes, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  Axes resolved;
+  for (const int64_t given : axes) {
+    const int64_t axis = given < 0 ? given + count : given;
+    if (axis < 0 || axis >= count)
+      return BadInput("there is no axis ", given, " among ", Count(rank, "dimension"));
+    if (std::ranges::count(resolved, axis) > 0) return BadInput("axis ", axis, " is named twice");
+    resolved.push_back(axis);
+  }
+  return resolved;
 }
 
 uint64_t Elements(const Shape& shape) {
@@ -149,7 +164,7 @@ absl::StatusOr<SlicePattern> SlicePattern::Parse(absl::string_view text) {
     return BadInput("negative indices are not supported; count from the start of the axis");
   }
   SlicePattern pattern;
-  for (const absl::string_view item : Items(Unbracket(text))) {
+  for (const absl::string_view item : ListItems(text)) {
     const std::vector<absl::string_view> ends = absl::StrSplit(item, ':');
     if (ends.size() > 2) return BadInput("steps are not supported; write each axis as BEGIN:END");
     if (item.empty()) return BadInput("an axis is blank; write \":\" for the whole of it");

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
@@ -28,9 +29,15 @@ using Shape = absl::InlinedVector<uint64_t, 4>;
 // One range for each axis.
 using Slice = absl::InlinedVector<Range, 2>;
 
+// Negative axes count from the end.
+using Axes = std::vector<int64_t>;
+
 // Checks the limits on rank and size. Everything else here expects shapes that pass.
 absl::Status CheckShape(const Shape& shape);
 absl::Status CheckSlice(const Slice& slice, const Shape& shape);
+
+// The same axes, counted from the start. Each must be one of `rank`, and come once.
+absl::StatusOr<Axes> ResolveAxes(const Axes& axes, size_t rank);
 
 uint64_t Elements(const Shape& shape);
 uint64_t Elements(const Slice& slice);
@@ -40,6 +47,10 @@ Slice Intersect(const Slice& a, const Slice& b);
 
 // The row-major `index` as one coordinate for each axis.
 Shape Coordinates(const Shape& shape, uint64_t index);
+
+// The items of a comma-separated list, which may be in brackets and may end in a comma. Any after
+// the first kMaxRank + 1 stay together.
+std::vector<absl::string_view> ListItems(absl::string_view text);
 
 // Reads 4096,4096 or 4096x4096, bare or in brackets. "", "[]" and "()" are a scalar's shape.
 absl::StatusOr<Shape> ParseShape(absl::string_view text);

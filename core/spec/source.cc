@@ -4,6 +4,7 @@
 
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/spec/values.h"
 
 namespace sameseed {
 namespace {
@@ -80,10 +81,15 @@ absl::StatusOr<Source::Rule> Checked(const absl::StatusOr<Distribution>& distrib
 
 }  // namespace
 
+bool Source::draws_words() const {
+  return distribution() != nullptr || (input != nullptr && input->Any(&Source::draws_words));
+}
+
 bool Source::IsCheapAt(uint64_t index) const {
-  if (!Is<init::Orthogonal>()) return true;
+  if (input == nullptr) return true;
+  const uint64_t row_size = input->shape()[1];
+  if (!Is<init::Orthogonal>()) return row_size <= 1 << 15 && !input->Any(&Source::needs_table);
   // A column of the tall matrix needs all those before it.
-  const uint64_t row_size = Elements(shape) / shape[0];
   return (shape[0] < row_size ? index / row_size : index % row_size) < 32;
 }
 

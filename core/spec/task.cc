@@ -11,19 +11,25 @@ namespace {
 uint64_t WorkPerElement(const Values& values) {
   uint64_t most = 1;
   for (const Source& source : values.sources()) {
-    uint64_t work = 1;
+    uint64_t work = source.Is<Source::NormalizedRows>() ? 4 + WorkPerElement(*source.input) : 1;
     for (const format::Program& step : source.steps) work += 4 * step.size();
     most = std::max(most, work);
   }
   return most;
 }
 
-uint64_t TableWork(const Source& source) {
-  const uint64_t elements = Elements(source.shape);
-  if (!source.needs_table() || elements == 0) return 0;
-  // QR takes about 2mn^2 multiply-adds, and eight of those take as long as one element.
-  const uint64_t shorter = std::min(source.shape[0], elements / source.shape[0]);
-  return elements * (8 + shorter / 4);
+uint64_t TableWork(const Values& values) {
+  uint64_t work = 0;
+  for (const Source& source : values.sources()) {
+    if (!source.needs_table()) continue;
+    const Shape& matrix = source.input->shape();
+    // QR takes about 2mn^2 multiply-adds, and eight of those take as long as one element.
+    const uint64_t each = source.Is<init::Orthogonal>() ? 8 + std::min(matrix[0], matrix[1]) / 4
+                                                        : 4 + WorkPerElement(*source.input);
+    work = SaturatingAdd(SaturatingAdd(work, TableWork(*source.input)),
+                         SaturatingMultiply(Elements(matrix), each));
+  }
+  return work;
 }
 
 uint64_t PreparationWork(const Task& task) {
@@ -31,9 +37,7 @@ uint64_t PreparationWork(const Task& task) {
   if (task.encoding().scaled()) {
     work = SaturatingMultiply(Elements(task.reach()), WorkPerElement(task.values()));
   }
-  for (const Source& source : task.values().sources())
-    work = SaturatingAdd(work, TableWork(source));
-  return work;
+  return SaturatingAdd(work, TableWork(task.values()));
 }
 
 }  // namespace

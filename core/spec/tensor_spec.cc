@@ -7,6 +7,29 @@
 #include "core/base/text.h"
 
 namespace sameseed {
+namespace {
+
+constexpr uint64_t kNumberBytes = 28;  // The longest, with what separates it from the next.
+constexpr uint64_t kAxesBytes = 512;
+
+uint64_t SizeBound(const SharedList<format::Program>& steps) {
+  uint64_t numbers = 0;
+  for (const format::Program& step : steps) numbers += step.size() + 1;
+  return kNumberBytes * numbers;
+}
+
+uint64_t SizeBound(const Initializer& initializer) {
+  const Overloaded of = {
+      [](const init::Literal& literal) -> uint64_t {
+        return kNumberBytes * literal.values->size();
+      },
+      [](const init::Norm& norm) -> uint64_t { return kAxesBytes + SizeBound(*norm.of); },
+      [](const auto& /*a_few_numbers*/) -> uint64_t { return 0; },
+  };
+  return std::visit(of, initializer);
+}
+
+}  // namespace
 
 absl::Status CheckName(absl::string_view name) {
   if (name.size() > kMaxNameBytes) {
@@ -32,13 +55,14 @@ std::string Label(absl::string_view name) {
 }
 
 uint64_t SizeBound(const TensorSpec& spec) {
-  constexpr uint64_t kNumber = 28;  // The longest, with what separates it from the next.
-  uint64_t numbers = spec.shape.size() + spec.zero_rows.size();
-  for (const format::Program& step : spec.steps) numbers += step.size() + 1;
-  if (const auto* literal = std::get_if<init::Literal>(&spec.init)) {
-    numbers += literal->values->size();
+  uint64_t bytes = 128 + spec.name.size() +
+                   kNumberBytes * (spec.shape.size() + spec.zero_rows.size()) +
+                   SizeBound(spec.init) + SizeBound(spec.steps);
+  for (const TensorPart& part : spec.parts) {
+    bytes += 256 + 2 * kNumberBytes * part.view.shape.size() + SizeBound(part.steps) +
+             (part.init ? SizeBound(*part.init) : 0);
   }
-  return 128 + spec.name.size() + kNumber * numbers;
+  return bytes + (spec.normalize != nullptr ? kAxesBytes : 0);
 }
 
 }  // namespace sameseed

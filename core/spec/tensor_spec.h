@@ -3,6 +3,8 @@
 #define SAMESEED_CORE_SPEC_TENSOR_SPEC_H_
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -13,11 +15,28 @@
 #include "core/spec/dtype.h"
 #include "core/spec/initializer.h"
 #include "core/spec/shape.h"
+#include "core/spec/view.h"
 
 namespace sameseed {
 
 inline constexpr size_t kMaxNameBytes = 4096;
 
+inline constexpr size_t kMaxParts = 4096;
+
+// Some of a tensor's elements, with an initializer of their own, or further steps, or both.
+struct TensorPart {
+  View view;
+  std::optional<Initializer> init;
+  SharedList<format::Program> steps;
+};
+
+// Scales a tensor so that its L2 norms along some axes are all `to`.
+struct Normalize {
+  Axes axes;
+  double to = 1;
+};
+
+// Its stages come in this order: init, steps, parts, zero_rows, normalize.
 struct TensorSpec {
   std::string name;  // Only a label: set sequence.stream = StreamOf(name) for the usual values.
   Shape shape;
@@ -27,6 +46,8 @@ struct TensorSpec {
   Dtype dtype = Dtype::kF32;
   Scaling scaling = Scaling::kNone;
   format::Sequence sequence;
+  SharedList<TensorPart> parts;
+  std::shared_ptr<const Normalize> normalize;
 };
 
 // Refuses a name that is too long or is not UTF-8.

@@ -75,6 +75,13 @@ std::vector<Patch> Values::patches() const {
 
 size_t Values::patch_count() const { return tree_ != nullptr ? tree_->patches.size() : 1; }
 
+size_t Values::source_count() const {
+  size_t count = sources_.size();
+  for (const Source& source : sources_)
+    count += source.input != nullptr ? source.input->source_count() : 0;
+  return count;
+}
+
 bool Values::contiguous() const { return tree_ == nullptr || tree_->contiguous; }
 
 uint64_t Values::rectangles() const { return tree_ != nullptr ? tree_->rectangles : 1; }
@@ -116,9 +123,28 @@ Values Values::WithZeros(absl::Span<const Range> ranges) const {
   return {shape_, std::move(sources), std::move(patches)};
 }
 
+Values Values::Pruned() const {
+  std::vector<Patch> renumbered = patches();
+  std::vector<uint32_t> positions(sources_.size(), UINT32_MAX);
+  Sources kept;
+  for (Patch& patch : renumbered) {
+    uint32_t& position = positions[patch.source];
+    if (position == UINT32_MAX) {
+      position = kept.size();
+      kept.push_back(sources_[patch.source]);
+    }
+    patch.source = position;
+  }
+  return {shape_, std::move(kept), std::move(renumbered)};
+}
+
 Values Values::WithStream(uint64_t stream) const {
   Values values = *this;
-  for (Source& source : values.sources_) source.sequence.stream = stream;
+  for (Source& source : values.sources_) {
+    source.sequence.stream = stream;
+    if (source.input != nullptr)
+      source.input = std::make_shared<Values>(source.input->WithStream(stream));
+  }
   return values;
 }
 

@@ -40,6 +40,9 @@ class Values {
   std::vector<Patch> patches() const;
   size_t patch_count() const;
 
+  // Of its sources, and of those in their inputs.
+  size_t source_count() const;
+
   // Whether any source has a property, such as &Source::computes.
   template <typename Property>
   bool Any(Property property) const {
@@ -59,6 +62,9 @@ class Values {
 
   // With these ranges of flat indices set to zero. They must be non-empty, rising and disjoint.
   Values WithZeros(absl::Span<const Range> ranges) const;
+
+  // Without the sources that no patch reads.
+  Values Pruned() const;
 
   // With every source drawing from another stream.
   Values WithStream(uint64_t stream) const;

@@ -1,6 +1,7 @@
 """Reading known_answers.txt."""
 
 import itertools
+import json
 from pathlib import Path
 
 from tensors import Request
@@ -29,7 +30,10 @@ def parse_box(text, shape):
 def parse_request(text):
     seed, stream, offset, dtype, scaling, shape, box, zero_rows, program = text.split(maxsplit=8)
     shape = tuple(int(size, 0) for size in items(shape))
-    initializer, *steps = program.split(";")
+    stages = [stage.strip() for stage in program.split(";")]
+    plain = [stage for stage in stages if not stage.startswith("{")]
+    fields = {k: v for stage in stages if stage not in plain for k, v in json.loads(stage).items()}
+    initializer, *steps = [None, *plain] if "norm" in fields else plain
     return Request(
         seed=int(seed, 0),
         stream=int(stream, 0),
@@ -41,4 +45,5 @@ def parse_request(text):
         zero_rows=tuple(int(row, 0) for row in items(zero_rows)),
         initializer=initializer,
         steps=tuple(steps),
+        **fields,
     )

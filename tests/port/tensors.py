@@ -26,8 +26,11 @@ class Request:
     shape: tuple[int, ...]
     box: tuple[range, ...]
     zero_rows: tuple[int, ...]
-    initializer: str
+    initializer: str | None
     steps: tuple[str, ...]
+    parts: tuple[dict, ...] = ()
+    norm: dict | None = None
+    normalize: dict | None = None
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,9 @@ def manifest_of(request):
     fields = {key: str(getattr(request, key)) for key in ("seed", "stream", "offset")}
     fields |= {"dtype": request.dtype, "scaling": request.scaling, "init": request.initializer}
     fields |= {"shape": request.shape, "then": request.steps, "zero_rows": request.zero_rows}
-    return sameseed.Manifest(json.dumps({"tensors": {"w": fields}}))
+    fields |= {"parts": request.parts, "norm": request.norm, "normalize": request.normalize}
+    given = {key: value for key, value in fields.items() if value is not None}
+    return sameseed.Manifest(json.dumps({"tensors": {"w": given}}))
 
 
 def checksums(request, servers):

@@ -3,11 +3,10 @@
 #include <lzma.h>
 
 #include <algorithm>
-#include <random>
 
 #include "core/base/status.h"
 #include "core/engine/known_answers.h"
-#include "core/spec/expression.h"
+#include "tests/support/dice.h"
 #include "tests/support/requests.h"
 
 namespace sameseed::test {
@@ -20,82 +19,6 @@ absl::Status Wrong(absl::string_view what, const Task& task) {
       FormatResolved(spec.init), " ", Info(spec.dtype).name, " ", Name(spec.scaling), " ",
       FormatShape(spec.shape), "[", FormatSlice(task.slice), "] at offset ", spec.sequence.offset));
 }
-
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : random_(seed) {}
-
-  uint64_t Below(uint64_t bound) { return random_() % bound; }
-
-  template <typename T>
-  T OneOf(std::initializer_list<T> choices) {
-    return choices.begin()[Below(choices.size())];
-  }
-
-  std::shared_ptr<const Plan> AnyPlan() {
-    while (true) {
-      absl::StatusOr<Plan> plan = Plan::Make(AnySpec());  // Some combinations are rightly refused.
-      if (plan.ok()) return std::make_shared<Plan>(*std::move(plan));
-    }
-  }
-
-  Slice AnySlice(const Shape& shape) {
-    Slice slice = Whole(shape);
-    for (Range& range : slice) {
-      if (range.end == 0 || Below(3) == 0) continue;
-      range.begin = Below(range.end);
-      range.end -= Below(range.size() + (Below(10) == 0 ? 1 : 0));
-      if (Below(2) == 0 && range.size() > 32) range = {range.begin / 16 * 16, range.end / 16 * 16};
-    }
-    return slice;
-  }
-
-  // Cuts at random, again and again, so that the parts need not form a grid.
-  std::vector<Slice> AnyPartition(const Shape& shape) {
-    std::vector<Slice> parts = {Whole(shape)};
-    for (uint64_t cuts = Elements(shape) == 0 || shape.empty() ? 0 : Below(6); cuts > 0; --cuts) {
-      Slice& part = parts[Below(parts.size())];
-      const size_t axis = Below(shape.size());
-      Slice rest = part;
-      part[axis].end = rest[axis].begin = part[axis].begin + Below(part[axis].size() + 1);
-      parts.push_back(rest);
-    }
-    return parts;
-  }
-
- private:
-  TensorSpec AnySpec() {
-    Shape shape(OneOf({0, 1, 2, 2, 2, 3, 4}));
-    const uint64_t most = OneOf<uint64_t>({6, 40, 300});
-    for (uint64_t& size : shape) size = Below(30) == 0 ? 0 : 1 + Below(most);
-    while (Elements(shape) > 60000) shape[Below(shape.size())] /= 2;
-    // Multiples of 16 are what a GPU's aligned kernels take.
-    if (!shape.empty() && Below(3) == 0) shape.back() = 16 * (1 + shape.back() / 16);
-    if (Below(25) == 0) shape = {3, 90000 + Below(9)};  // More than a chunk.
-    const char* init =
-        OneOf({"bits", "uniform(-2, 5)", "normal", "normal(3, 0.02)", "normal(std=1e-6)",
-               "trunc_normal(std=0.02)", "truncated_normal(0, 1, 4, 9)", "he_normal",
-               "constant(-3)", "literal([7])", "eye", "dirac", "orthogonal(gain=2)"});
-    TensorSpec spec = Spec(init, shape, AllDtypes()[Below(AllDtypes().size())].dtype, random_());
-    if (std::holds_alternative<init::Bits>(spec.init)) spec.dtype = Dtype::kU32;
-    if (std::holds_alternative<init::Orthogonal>(spec.init) && Elements(shape) > 6000)
-      return AnySpec();
-    spec.sequence.stream = random_();
-    spec.sequence.offset =
-        OneOf<uint64_t>({0, 0, 1, 2, 3, (uint64_t{1} << 34) - 99, (uint64_t{1} << 34) - 1000,
-                         UINT64_MAX - 50, UINT64_MAX - 95});
-    if (Info(spec.dtype).is_fp8()) spec.scaling = static_cast<Scaling>(Below(4));
-    if (Below(5) == 0) spec.zero_rows = SharedList<uint64_t>({Below(4), Below(4)});
-    if (Below(8) == 0) {
-      const char* last = OneOf({"x", "exp(x) * expm1(x)", "log(x * x + 1e-310) + sqrt(1 - x)"});
-      spec.steps =
-          SharedList<format::Program>({Must(ParseStep("min(x, 1) / 3")), Must(ParseStep(last))});
-    }
-    return spec;
-  }
-
-  std::mt19937_64 random_;
-};
 
 std::vector<Task> AnyTasks(uint64_t seed, int count) {
   Dice dice(seed);

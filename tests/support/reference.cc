@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
+
+#include "core/format/square_sum.h"
 
 namespace sameseed::reference {
 namespace {
@@ -18,9 +21,8 @@ double SumOfSquares(const Column& column, size_t from) {
   return sum;
 }
 
-std::vector<float> Orthogonal(const TensorSpec& spec) {
-  const size_t rows = spec.shape[0];
-  const size_t columns = Elements(spec.shape) / rows;
+Column Orthogonal(const Column& normals, size_t rows, float gain) {
+  const size_t columns = normals.size() / rows;
   const size_t m = std::max(rows, columns);
   const size_t n = std::min(rows, columns);
   const auto index = [&](size_t i, size_t c) { return rows < columns ? c * m + i : i * n + c; };
@@ -34,9 +36,7 @@ std::vector<float> Orthogonal(const TensorSpec& spec) {
   std::vector<float> result(m * n);
   for (size_t c = 0; c < n; ++c) {
     Column y(m);
-    for (size_t i = 0; i < m; ++i) {
-      y[i] = StandardNormal(format::kQuantileTable, WordAt(spec.sequence, index(i, c)));
-    }
+    for (size_t i = 0; i < m; ++i) y[i] = normals[index(i, c)];
     for (size_t j = 0; j < c; ++j) reflect(j, y);
     const double alpha = y[c];
     const double norm = std::sqrt(SumOfSquares(y, c));
@@ -46,7 +46,6 @@ std::vector<float> Orthogonal(const TensorSpec& spec) {
     Column q(m);
     q[c] = 1;
     for (size_t j = c + 1; j-- > 0;) reflect(j, q);
-    const auto gain = static_cast<float>(std::get<init::Orthogonal>(spec.init).gain);
     for (size_t i = 0; i < m; ++i) {
       result[index(i, c)] = format::Clamp(q[i], -1, 1) * (alpha < 0 ? gain : -gain) + 0.0F;
     }
@@ -54,22 +53,82 @@ std::vector<float> Orthogonal(const TensorSpec& spec) {
   return result;
 }
 
+// An initializer, steps or both, on all of a tensor or on a part of it.
+struct Stage {
+  Stage(const TensorSpec& spec, const TensorPart& given, bool whole) : part(given) {
+    const auto* orthogonal = part.init ? std::get_if<init::Orthogonal>(&*part.init) : nullptr;
+    Column normals;
+    for (uint64_t own = 0; (!whole || orthogonal != nullptr) && own < Elements(part.view.shape);
+         ++own) {
+      const Shape at = Coordinates(part.view.shape, own);
+      const uint64_t index =
+          std::inner_product(at.begin(), at.end(), part.view.strides.begin(), part.view.start);
+      own_indices[index] = own;
+      normals.push_back(StandardNormal(format::kQuantileTable, WordAt(spec.sequence, index)));
+    }
+    if (orthogonal != nullptr && !normals.empty())
+      table = Orthogonal(normals, part.view.shape[0], static_cast<float>(orthogonal->gain));
+    if (const auto rule = Source::RuleOf(part.init.value_or(init::Eye())); rule.ok()) {
+      if (const auto* found = std::get_if<format::Distribution>(&*rule)) distribution = *found;
+    }
+  }
+
+  uint64_t OwnIndex(uint64_t index) const {
+    return own_indices.empty() ? index : own_indices.at(index);
+  }
+
+  Number Given(uint64_t index) const {
+    if (std::holds_alternative<init::Norm>(*part.init))
+      return {};  // Of no elements, in an integer dtype.
+    if (const auto* constant = std::get_if<init::Constant>(&*part.init)) return constant->value;
+    if (const auto* literal = std::get_if<init::Literal>(&*part.init)) {
+      return (*literal->values)[OwnIndex(index) % literal->values->size()];
+    }
+    const Shape& shape = part.view.shape;
+    const Shape at = Coordinates(shape, OwnIndex(index));
+    const auto* dirac = std::get_if<init::Dirac>(&*part.init);
+    bool one = at[1] == (dirac == nullptr ? at[0] : at[0] % (shape[0] / dirac->groups));
+    for (size_t axis = 2; axis < at.size(); ++axis) one &= at[axis] == shape[axis] / 2;
+    return Number::Integer(one ? 1 : 0);
+  }
+
+  TensorPart part;
+  std::map<uint64_t, uint64_t> own_indices;  // By index in the tensor. May be empty for all of it.
+  std::optional<format::Distribution> distribution;
+  Column table;
+};
+
+// The place of an element's group among those that share a norm along `axes`.
+uint64_t NormIndex(Shape shape, Shape at, const Axes& axes) {
+  for (const int64_t axis : axes) {
+    shape[axis] = 1;
+    at[axis] = 0;
+  }
+  return IndexOf(shape, at);
+}
+
 class Tensor {
  public:
-  explicit Tensor(const TensorSpec& spec)
-      : spec_(spec), info_(Info(spec.dtype)), rule_(*Source::RuleOf(spec.init)) {
-    if (std::holds_alternative<init::Orthogonal>(spec.init) && Elements(spec.shape) > 0) {
-      orthogonal_ = Orthogonal(spec);
+  explicit Tensor(const TensorSpec& spec) : spec_(spec), info_(Info(spec.dtype)) {
+    stages_.emplace_back(spec, TensorPart{View::Of(spec.shape), spec.init, spec.steps}, true);
+    for (const TensorPart& part : spec.parts) stages_.emplace_back(spec, part, false);
+    if (const auto* norm = std::get_if<init::Norm>(&spec.init)) {
+      TensorSpec of = *norm->of;
+      of.sequence = spec.sequence;
+      stages_[0].table.resize(Elements(spec.shape));
+      for (const auto& [group, value] : Tensor(of).Norms(norm->axes))
+        stages_[0].table[group] = static_cast<float>(value);
     }
+    if (spec.normalize != nullptr) divisors_ = Norms(spec.normalize->axes);
   }
 
   // The stored element, in the low bytes.
   uint64_t Code(const Shape& at) {
-    if (std::holds_alternative<init::Bits>(spec_.init)) {
-      return InZeroRow(at) ? 0 : WordAt(spec_.sequence, Index(at));
-    }
     if (info_.is_integer()) {
-      return InZeroRow(at) ? 0 : static_cast<uint64_t>(Given(at).Whole().value_or(0));
+      if (InZeroRow(at)) return 0;
+      const Stage& stage = *StagesAt(Index(at))[0];
+      return stage.distribution ? WordAt(spec_.sequence, Index(at))
+                                : static_cast<uint64_t>(stage.Given(Index(at)).Whole().value_or(0));
     }
     float value = Value(at);
     if (spec_.scaling != Scaling::kNone) value *= Scale(GroupOf(at));
@@ -110,33 +169,53 @@ class Tensor {
     return !at.empty() && std::count(spec_.zero_rows.begin(), spec_.zero_rows.end(), at[0]) > 0;
   }
 
-  Number Given(const Shape& at) const {
-    if (const auto* constant = std::get_if<init::Constant>(&spec_.init)) return constant->value;
-    if (const auto* literal = std::get_if<init::Literal>(&spec_.init)) {
-      return (*literal->values)[Index(at) % literal->values->size()];
+  // Those that hold an element, from the last that has an initializer.
+  std::vector<const Stage*> StagesAt(uint64_t index) const {
+    std::vector<const Stage*> found;
+    for (const Stage& stage : stages_) {
+      if (!found.empty() && !stage.own_indices.contains(index)) continue;
+      if (stage.part.init) found.clear();
+      found.push_back(&stage);
     }
-    const auto* dirac = std::get_if<init::Dirac>(&spec_.init);
-    bool one = at[1] == (dirac == nullptr ? at[0] : at[0] % (spec_.shape[0] / dirac->groups));
-    for (size_t axis = 2; axis < at.size(); ++axis) one &= at[axis] == spec_.shape[axis] / 2;
-    return Number::Integer(one ? 1 : 0);
+    return found;
   }
 
   float Value(const Shape& at) const {
-    if (InZeroRow(at)) return 0;
-    double x = 0;
-    if (const auto* distribution = std::get_if<format::Distribution>(&rule_)) {
-      x = ValueOf(format::kQuantileTable, *distribution, WordAt(spec_.sequence, Index(at)));
-    } else {
-      x = orthogonal_.empty() ? static_cast<float>(Given(at).real) : orthogonal_[Index(at)];
+    float value = 0;
+    const uint64_t index = Index(at);
+    for (const Stage* stage : InZeroRow(at) ? std::vector<const Stage*>() : StagesAt(index)) {
+      if (stage->distribution) {
+        value =
+            ValueOf(format::kQuantileTable, *stage->distribution, WordAt(spec_.sequence, index));
+      } else if (stage->part.init) {
+        value = stage->table.empty() ? static_cast<float>(stage->Given(index).real)
+                                     : stage->table[stage->OwnIndex(index)];
+      }
+      double x = value;
+      for (const format::Program& step : stage->part.steps) x = format::Evaluate(step, x);
+      value = static_cast<float>(x);
     }
-    for (const format::Program& step : spec_.steps) x = format::Evaluate(step, x);
-    return static_cast<float>(x);
+    if (divisors_.empty()) return value;
+    return format::Normalized(value,
+                              divisors_.at(NormIndex(spec_.shape, at, spec_.normalize->axes)),
+                              spec_.normalize->to);
+  }
+
+  std::map<uint64_t, double> Norms(const Axes& axes) const {
+    std::map<uint64_t, format::SquareSum> sums;
+    for (uint64_t index = 0; index < Elements(spec_.shape); ++index) {
+      const Shape at = Coordinates(spec_.shape, index);
+      sums[NormIndex(spec_.shape, at, axes)].Add(Value(at));
+    }
+    std::map<uint64_t, double> norms;
+    for (const auto& [group, sum] : sums) norms[group] = sum.Norm();
+    return norms;
   }
 
   const TensorSpec& spec_;
   const DtypeInfo& info_;
-  const Source::Rule rule_;
-  std::vector<float> orthogonal_;
+  std::vector<Stage> stages_;
+  std::map<uint64_t, double> divisors_;
   std::map<Shape, float> scales_;
 };
 

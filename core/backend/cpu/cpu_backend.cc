@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 #include "core/backend/cpu/gather.h"
 #include "core/backend/cpu/tile_reader.h"
@@ -77,10 +78,13 @@ absl::Status ForEachStretch(const CpuKernels& kernels, const Piece& piece, Visit
       continue;
     }
     const Dtype dtype = PlainDtype(task.encoding());
-    thread_local std::vector<uint8_t> gathered;
+    // It is borrowed, since reading a table may come back here for the table's input.
+    thread_local std::vector<uint8_t> spare;
+    std::vector<uint8_t> gathered = std::exchange(spare, {});
     gathered.resize(std::max(gathered.size(), BytesOf(dtype, chunk.size())));
     SAMESEED_RETURN_IF_ERROR(Gather(kernels, piece, patches, chunk.begin, gathered.data()));
     SAMESEED_RETURN_IF_ERROR(visit(Stretch{chunk, nullptr, gathered.data(), dtype}));
+    spare = std::move(gathered);
   }
   return absl::OkStatus();
 }

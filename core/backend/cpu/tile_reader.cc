@@ -134,7 +134,9 @@ absl::Status TileReader::Next(size_t count, Tile& tile, void* out) {
     }
     std::fill_n(tile.bits + count, kKernelStride, 0);
   }
-  if (!source_.steps.empty()) SAMESEED_RETURN_IF_ERROR(ApplySteps(count, tile));
+  // Only now can the results of steps, and norms, be seen to fit the dtype.
+  if (source_.has_steps() || source_.Is<Source::RowNorms>())
+    SAMESEED_RETURN_IF_ERROR(ApplySteps(count, tile));
   if (values != out) std::memcpy(out, values, count * sizeof(uint32_t));
   done_ += count;
   return absl::OkStatus();
@@ -160,7 +162,7 @@ absl::Status TileReader::ApplySteps(size_t count, Tile& tile) const {
     const auto failure = [&](const std::string& what) {
       const uint64_t index = runs_.GlobalOf(done_ + i);
       return At(Label(plan_.name()),
-                BadInput("then: at element ", index, " ",
+                BadInput(source_.has_steps() ? "then" : "norm", ": at element ", index, " ",
                          FormatShape(Coordinates(source_.shape, index)), ", ", what));
     };
     double x = BitCast<float>(tile.bits[i]);

@@ -194,6 +194,7 @@ absl::string_view ObstacleTo(const Task& task) {
   const Values& values = task.values();
   for (const Source& source : values.sources()) {
     if (source.Is<init::Orthogonal>()) return "orthogonal";
+    if (source.needs_table()) return "norms";
     if (source.distribution() == nullptr && !source.Is<init::Constant>())
       return "literal, eye or dirac";
   }
