@@ -120,6 +120,7 @@ add_library(sameseed_golden STATIC
 target_link_libraries(sameseed_golden PUBLIC sameseed_engine sameseed_io)
 
 add_library(sameseed_library STATIC
+  library/computed.cc
   library/generate.cc
   library/samples.cc
   library/side.cc

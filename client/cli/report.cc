@@ -138,6 +138,9 @@ absl::Status Report(const Verdict& verdict, bool json, const std::string& fix) {
         .TextOrNull("digest", verdict.digest)
         .Integer("matching", verdict.comparison.matching);
     object.List("differences", differences).List("problems", problems);
+    std::vector<std::string> unchecked;
+    std::ranges::transform(verdict.unchecked, std::back_inserter(unchecked), Quote);
+    if (!unchecked.empty()) object.List("unchecked", unchecked);
     if (advise) object.Text("fix", fix);
     text = object.Close() + "\n";
   } else {

@@ -69,6 +69,14 @@ nb::list Tensors(const WeightsHandle& weights) {
   });
 }
 
+nb::list Computed(const WeightsHandle& weights) {
+  const std::vector<Model::Computed>& buffers = weights->model().computed;
+  return ListOf(buffers.size(), [&](size_t i) {
+    return nb::make_tuple(buffers[i].name, NumbersOf(buffers[i].shape),
+                          std::string(buffers[i].dtype), buffers[i].manifest_name);
+  });
+}
+
 auto TupleOf(const Checksums& checksums) {
   return std::pair(PairsOf(checksums.of_tasks), checksums.digest);
 }
@@ -88,7 +96,7 @@ nb::tuple TupleOf(const Verdict& verdict) {
     return nb::make_tuple(name, std::string(Name(kind)), changed, elements, cause);
   });
   return nb::make_tuple(verdict.digest, verdict.comparison.matching, differences, verdict.problems,
-                        verdict.ToString());
+                        verdict.ToString(), verdict.unchecked);
 }
 
 auto Hash(const WeightsHandle& weights, const Place& place) {
@@ -127,7 +135,7 @@ auto Write(const WeightsHandle& weights, const Place& place, const nb::bytes& pa
       place, Work::kLong, [weights, most, check, path = StringOf(path)](const Context& context) {
         return WriteWeights(*weights, path, most, check, context);
       });
-  return std::pair(TupleOf(written.checksums), written.bytes);
+  return std::tuple(TupleOf(written.checksums), written.bytes, written.left_out);
 }
 
 std::string Lock(const WeightsHandle& weights, const Place& place,
@@ -206,6 +214,7 @@ void BindLibrary(nb::module_& m) {
       .def_prop_ro("from_lock", [](const WeightsHandle& weights) { return weights->from_lock(); })
       .def("check_digest", [](const WeightsHandle& weights) { Check(weights->digest_check()); })
       .def("tensors", Tensors)
+      .def("computed", Computed)
       .def("tasks",
            [](const WeightsHandle& weights) {
              return ListOf(weights->tasks().size(), [&](size_t i) {

@@ -16,6 +16,8 @@ void BindFunctions(nb::module_& m) {
     for (const DtypeInfo& info : AllDtypes()) all.emplace_back(info.name, info.long_name);
     return all;
   });
+  m.def("buffer_dtype",
+        [](const std::string& text) { return std::string(Check(ParseBufferDtype(text))); });
   m.def("quote", [](const std::string& text) { return Quote(text); });
   m.def("crc64", [](const nb::bytes& bytes) { return Crc64({bytes.c_str(), bytes.size()}); });
   m.def("digest", [](const std::vector<std::tuple<std::string, std::string, Numbers, uint64_t>>&

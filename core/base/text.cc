@@ -167,6 +167,14 @@ std::string FormatBytes(double bytes) {
   return absl::StrFormat("%.1f EB", bytes / 1000);
 }
 
+std::string SomeOf(const std::vector<std::string>& names) {
+  constexpr size_t kMost = 8;
+  std::string text;
+  for (size_t i = 0; i < std::min(names.size(), kMost); ++i)
+    absl::StrAppend(&text, i == 0 ? "" : ", ", Printable(names[i]));
+  return names.size() <= kMost ? text : absl::StrCat(text, " and ", names.size() - kMost, " more");
+}
+
 std::string Count(uint64_t count, absl::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }

@@ -41,6 +41,9 @@ std::string FormatReal(double value);
 std::string FormatCrc(uint64_t crc);
 std::string FormatBytes(double bytes);
 
+// The first few names, and how many more there are.
+std::string SomeOf(const std::vector<std::string>& names);
+
 // "1 tensor", "2 tensors".
 std::string Count(uint64_t count, absl::string_view noun);
 

@@ -82,6 +82,19 @@ void AppendStages(const TensorSpec& spec, Fields& fields) {
                                          ", to: ", FormatReal(spec.normalize->to), "}"));
 }
 
+// The entries that have no checksum: ties and computed buffers.
+Fields UnhashedEntries(const Selection& selection) {
+  Fields entries;
+  for (const auto& [name, target] : selection.ties)
+    entries.emplace_back(name, "same_as: " + Quote(target));
+  for (const Model::Computed* buffer : selection.computed) {
+    entries.emplace_back(buffer->name,
+                         absl::StrCat("shape: ", FormatShape(buffer->shape),
+                                      ", dtype: ", buffer->dtype, ", computed: true"));
+  }
+  return entries;
+}
+
 // At least as many as the nodes that lie within a field's value.
 uint64_t NodesWithin(absl::string_view value) {
   uint64_t nodes = 0;
@@ -117,10 +130,9 @@ Fields LockFields(const Plan& plan, absl::string_view name, std::optional<uint64
 absl::Status CheckLockSize(const Model& model, const Selection& selection) {
   constexpr uint64_t kPreamble = 256;
   constexpr uint64_t kChecksums = 60;
-  uint64_t nodes = 16 + 4 * selection.ties.size();
+  uint64_t nodes = 16 + 4 * selection.ties.size() + (8 + kMaxRank) * selection.computed.size();
   uint64_t bytes = kPreamble;
-  for (const auto& [name, target] : selection.ties)
-    bytes += Line(name, "same_as: " + Quote(target)).size();
+  for (const auto& [name, fields] : UnhashedEntries(selection)) bytes += Line(name, fields).size();
   // Most models are well within both limits, and need no closer look. The bound allows 16 bytes or
   // more for each node.
   uint64_t bound = bytes + 16 * nodes;
@@ -169,7 +181,7 @@ absl::Status CheckLockMayReplace(const std::string& path) {
 
 std::string FormatLock(const Model& model, const Selection& selection,
                        absl::Span<const uint64_t> crcs, absl::string_view digest) {
-  std::vector<std::pair<absl::string_view, std::string>> entries;
+  Fields entries;
   for (size_t i = 0; i < selection.tasks.size(); ++i) {
     const Task& task = selection.tasks[i];
     if (task.part == Part::kScales) {
@@ -180,9 +192,7 @@ std::string FormatLock(const Model& model, const Selection& selection,
     absl::StrAppend(&fields, ", crc64: \"", FormatCrc(crcs[i]), "\"");
     entries.emplace_back(task.name, std::move(fields));
   }
-  for (const auto& [name, target] : selection.ties) {
-    entries.emplace_back(name, "same_as: " + Quote(target));
-  }
+  std::ranges::move(UnhashedEntries(selection), std::back_inserter(entries));
   // Names come nearly in order, where merging beats quicksort.
   std::stable_sort(entries.begin(), entries.end(),
                    [](const auto& a, const auto& b) { return a.first < b.first; });

@@ -34,12 +34,14 @@ absl::string_view Name(Difference::Kind kind) {
 }
 
 std::string Verdict::ToString() const {
+  std::string text;
+  if (!unchecked.empty())
+    text = absl::StrCat("unchecked, as the model computes them: ", SomeOf(unchecked), "\n");
   if (ok()) {
-    return absl::StrCat("ok: ", actual, " matches ", expected, ": ",
+    return absl::StrCat(text, "ok: ", actual, " matches ", expected, ": ",
                         Count(comparison.matching, "tensor"), digest ? ", digest " + *digest : "",
                         "\n");
   }
-  std::string text;
   std::array<uint64_t, 3> counts = {};
   for (const std::string& problem : problems) text += problem + "\n";
   for (const Difference& difference : comparison.differences) {

@@ -16,14 +16,15 @@ absl::string_view Name(Difference::Kind kind);
 struct Verdict {
   bool ok() const { return comparison.differences.empty() && problems.empty(); }
 
-  // Whole lines: one if it is ok, and otherwise each difference and a summary.
+  // Whole lines: any that were not checked, then each difference, and a summary.
   std::string ToString() const;
 
   std::string expected;  // What to call each side.
   std::string actual;
   Comparison comparison;
-  std::vector<std::string> problems;  // Those that are not about one tensor.
-  std::optional<std::string> digest;  // Of the expected side, if that is a model.
+  std::vector<std::string> problems;   // Those that are not about one tensor.
+  std::vector<std::string> unchecked;  // Computed buffers, whose values were not compared.
+  std::optional<std::string> digest;   // Of the expected side, if that is a model.
 };
 
 }  // namespace sameseed

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/library/computed.h"
 #include "core/library/samples.h"
 
 namespace sameseed {
@@ -80,6 +81,18 @@ absl::Status FindEditedSpecs(const Inventory& lock, const Inventory& files, cons
   return absl::OkStatus();
 }
 
+// Compare, keeping the differences that the verdict already has.
+absl::Status AddComparison(const Inventory& expected, const Inventory& actual, Equality equality,
+                           Generator& generator, const Progress& progress, Verdict& verdict) {
+  const std::vector<Difference> earlier = std::move(verdict.comparison.differences);
+  SAMESEED_ASSIGN_OR_RETURN(verdict.comparison,
+                            Compare(expected, actual, equality, generator, progress));
+  std::vector<Difference>& differences = verdict.comparison.differences;
+  differences.insert(differences.end(), earlier.begin(), earlier.end());
+  std::ranges::stable_sort(differences, {}, &Difference::name);
+  return absl::OkStatus();
+}
+
 std::string FormatSeed(std::optional<uint64_t> seed) { return seed ? absl::StrCat(*seed) : "none"; }
 
 }  // namespace
@@ -94,11 +107,18 @@ absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::
     NoteProblem(side->weights->digest_check(), verdict);
   }
   SAMESEED_RETURN_IF_ERROR(PairUp(expected, actual, only));
+  for (const auto& [side, other] : {std::pair(&expected, &actual), std::pair(&actual, &expected)}) {
+    if (side->weights == nullptr) continue;
+    if (other->weights != nullptr) {
+      CompareComputed(*side->weights, *other->weights, side == &actual, verdict);
+    } else {
+      CompareComputed(*side->weights, other->files, side == &actual, verdict);
+    }
+  }
   SAMESEED_ASSIGN_OR_RETURN(const Inventory before, InventoryOf(expected, context));
   SAMESEED_ASSIGN_OR_RETURN(const Inventory after, InventoryOf(actual, context));
-  SAMESEED_ASSIGN_OR_RETURN(
-      verdict.comparison,
-      Compare(before, after, Equality::kBytes, context.generator, context.progress("comparing")));
+  SAMESEED_RETURN_IF_ERROR(AddComparison(before, after, Equality::kBytes, context.generator,
+                                         context.progress("comparing"), verdict));
   for (const auto& [lock, files] : {std::pair(&before, &after), std::pair(&after, &before)}) {
     if (!lock->on_trust || !files->from_files) continue;
     SAMESEED_RETURN_IF_ERROR(FindEditedSpecs(*lock, *files, context, verdict.comparison));
@@ -137,8 +157,9 @@ absl::StatusOr<LockVerdict> CheckLock(const Weights& weights, const std::string&
   SAMESEED_ASSIGN_OR_RETURN(const auto locked, Weights::OpenToCompare(lock, weights.options()));
   const Selection& chosen = locked->selection();
   const auto is_values = [](const Task& task) { return task.part == Part::kValues; };
-  result.all_chosen = std::ranges::count_if(chosen.tasks, is_values) + chosen.ties.size() ==
-                      locked->model().tensors.size();
+  result.all_chosen = std::ranges::count_if(chosen.tasks, is_values) + chosen.ties.size() +
+                          chosen.computed.size() ==
+                      locked->model().Names().size();
   if (locked->model().seed != weights.model().seed) {
     verdict.problems.push_back(absl::StrCat("seed: ", FormatSeed(locked->model().seed), " -> ",
                                             FormatSeed(weights.model().seed)));
@@ -149,8 +170,10 @@ absl::StatusOr<LockVerdict> CheckLock(const Weights& weights, const std::string&
   SAMESEED_ASSIGN_OR_RETURN(
       const Inventory actual,
       Inventory::Of(weights.selection(), context.generator, true, context.progress("hashing")));
-  SAMESEED_ASSIGN_OR_RETURN(
-      verdict.comparison, Compare(expected, actual, Equality::kSpecs, context.generator, nullptr));
+  CompareComputed(*locked, weights, false, verdict);
+  CompareComputed(weights, *locked, true, verdict);
+  SAMESEED_RETURN_IF_ERROR(
+      AddComparison(expected, actual, Equality::kSpecs, context.generator, nullptr, verdict));
   verdict.digest = expected.Digest();
   return result;
 }

@@ -9,14 +9,15 @@
 namespace sameseed {
 namespace {
 
-// A lock has one entry for each of the model's tensors, in the same order.
+// A lock has one entry for each of the model's tensors and computed buffers, in the same order.
 absl::Status CheckDigest(const Manifest& lock, const Model& model) {
   std::vector<DigestEntry> stored;
   std::deque<std::string> scales_names;
-  for (size_t i = 0; i < lock.entries.size(); ++i) {
-    const ManifestEntry& entry = lock.entries[i];
+  auto tensor = model.tensors.begin();
+  for (const ManifestEntry& entry : lock.entries) {
+    if (!entry.computed_dtype.empty()) continue;
+    const Plan& plan = *(tensor++)->plan;
     if (entry.same_as) continue;
-    const Plan& plan = *model.tensors[i].plan;
     const Encoding encoding = plan.encoding();
     stored.push_back({plan.name(), encoding.dtype, plan.shape(), *entry.crc64});
     if (!encoding.scaled()) continue;

@@ -47,6 +47,10 @@ absl::StatusOr<Written> WriteWeights(const Weights& weights, const std::string& 
   SAMESEED_RETURN_IF_ERROR(writer.Prepare());
   SAMESEED_RETURN_IF_ERROR(context.before_commit());
   SAMESEED_RETURN_IF_ERROR(writer.Commit());
+  for (const Model::Computed* buffer : weights.selection().computed)
+    written.left_out.push_back(buffer->name);
+  if (!written.left_out.empty())
+    context.note("left out, as the model computes them: " + SomeOf(written.left_out));
   return written;
 }
 

@@ -11,7 +11,8 @@ namespace sameseed {
 
 struct Written {
   Checksums checksums;
-  uint64_t bytes = 0;  // Of all the files.
+  uint64_t bytes = 0;                 // Of all the files.
+  std::vector<std::string> left_out;  // Computed buffers.
 };
 
 // The path's ending picks safetensors, npy or raw bytes, and "-" is standard output. With

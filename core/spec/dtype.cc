@@ -66,6 +66,16 @@ double DecodeNarrow(const format::NarrowFloat& type, uint32_t code) {
   return std::numeric_limits<double>::infinity() * ((code & sign) != 0 ? -1 : 1);
 }
 
+std::string Unadorned(absl::string_view text) {
+  const std::string lower = absl::StrReplaceAll(
+      absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)), {{"fp", "f"}, {"-", "_"}});
+  absl::string_view name = lower;
+  for (const char* module : {"torch.", "np.", "numpy.", "jnp.", "jax.numpy.", "ml_dtypes."}) {
+    absl::ConsumePrefix(&name, module);
+  }
+  return std::string(name);
+}
+
 }  // namespace
 
 absl::Span<const DtypeInfo> AllDtypes() { return kDtypes; }
@@ -73,12 +83,7 @@ absl::Span<const DtypeInfo> AllDtypes() { return kDtypes; }
 const DtypeInfo& Info(Dtype dtype) { return kDtypes[static_cast<size_t>(dtype) - 1]; }
 
 absl::StatusOr<Dtype> ParseDtype(absl::string_view text) {
-  const std::string lower = absl::StrReplaceAll(
-      absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)), {{"fp", "f"}, {"-", "_"}});
-  absl::string_view name = lower;
-  for (const char* module : {"torch.", "np.", "numpy.", "jnp.", "jax.numpy.", "ml_dtypes."}) {
-    absl::ConsumePrefix(&name, module);
-  }
+  const std::string name = Unadorned(text);
   for (const DtypeInfo& info : kDtypes) {
     if (name == info.name || name == info.long_name ||
         absl::EqualsIgnoreCase(name, info.safetensors)) {
@@ -92,6 +97,25 @@ absl::StatusOr<Dtype> ParseDtype(absl::string_view text) {
   names.reserve(kDtypes.size());
   for (const DtypeInfo& info : kDtypes) names.push_back(info.name);
   return BadInput(UnknownName("dtype", text, names));
+}
+
+absl::StatusOr<absl::string_view> ParseBufferDtype(absl::string_view text) {
+  static constexpr std::array<std::pair<absl::string_view, absl::string_view>, 9> kOthers = {
+      {{"i8", "int8"},
+       {"i16", "int16"},
+       {"u16", "uint16"},
+       {"u64", "uint64"},
+       {"c32", "complex32"},
+       {"c64", "complex64"},
+       {"c128", "complex128"},
+       {"f8_e8m0fnu", "float8_e8m0fnu"},
+       {"f4_e2m1fn_x2", "float4_e2m1fn_x2"}}};
+  const std::string typed = Unadorned(text);
+  for (const auto& [name, long_name] : kOthers) {
+    if (typed == name || typed == long_name) return name;
+  }
+  SAMESEED_ASSIGN_OR_RETURN(const Dtype dtype, ParseDtype(text));
+  return Info(dtype).name;
 }
 
 double DecodeElement(Dtype dtype, const uint8_t* bytes, uint64_t index) {

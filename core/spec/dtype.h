@@ -50,6 +50,9 @@ const DtypeInfo& Info(Dtype dtype);
 // Takes the usual spellings: bf16, BF16, bfloat16, torch.bfloat16.
 absl::StatusOr<Dtype> ParseDtype(absl::string_view text);
 
+// The name of a dtype that a computed buffer may have: ours, and some that we never make.
+absl::StatusOr<absl::string_view> ParseBufferDtype(absl::string_view text);
+
 // The value of element `index` of stored bytes. An i64 beyond 2^53 is rounded.
 double DecodeElement(Dtype dtype, const uint8_t* bytes, uint64_t index = 0);
 

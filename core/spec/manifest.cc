@@ -20,9 +20,10 @@ using document::Node;
 constexpr size_t kPreambleBytes = 4096;
 
 // The last two belong to locks.
-constexpr std::array<absl::string_view, 16> kEntryKeys = {
-    "shape", "init",  "dtype",     "seed", "scaling",   "offset",  "stream", "stream_name",
-    "then",  "parts", "zero_rows", "norm", "normalize", "same_as", "crc64",  "scale_crc64"};
+constexpr std::array<absl::string_view, 17> kEntryKeys = {
+    "shape",     "init",        "dtype",    "seed",  "scaling",    "offset",
+    "stream",    "stream_name", "then",     "parts", "zero_rows",  "norm",
+    "normalize", "same_as",     "computed", "crc64", "scale_crc64"};
 
 size_t SizeLimit(absl::string_view bytes) {
   const absl::string_view start = bytes.substr(0, kPreambleBytes);
@@ -54,6 +55,9 @@ class Reader {
     if (root.kind != Node::kMap) {
       return AtLine(root, BadInput(root.kind == Node::kNull ? "the file is empty; " : "",
                                    "a manifest is a mapping with a \"tensors\" key"));
+    }
+    if (FindField(root, "layout") != nullptr) {
+      return BadInput(manifest_.source, ": is a layout, not a manifest; give it with --layout");
     }
     // Versions come first: a later format may have keys that this release does not know.
     const Node* tensors = nullptr;
@@ -128,6 +132,12 @@ class Reader {
     if (node.kind != Node::kMap) {
       return BadInput("needs \"shape\" and \"init\", or \"same_as\", indented under it");
     }
+    if (const Node* flag = FindField(node, "computed")) {
+      bool computed = false;
+      if (!absl::SimpleAtob(flag->text, &computed))
+        return BadInput("computed: must be true or false");
+      if (computed) return ReadComputed(node, entry);
+    }
     entry.field_lines.reserve(node.children.size() / 2);
     specs_.indices = {entry.names.NumbersOf(0)};
     int line = entry.line;
@@ -145,8 +155,21 @@ class Reader {
     return CheckFields(entry);
   }
 
+  static absl::Status ReadComputed(const Node& node, ManifestEntry& entry) {
+    entry.computed_dtype = Info(Dtype::kF32).name;
+    const auto read = [&](absl::string_view key, const Node& value) {
+      if (key == "shape") return ReadShape(value, entry.spec.shape.emplace());
+      if (key == "dtype") return ReadScalar(value, ParseBufferDtype, entry.computed_dtype);
+      return key == "computed" ? absl::OkStatus()
+                               : BadInput("a computed buffer has only a shape and a dtype");
+    };
+    SAMESEED_RETURN_IF_ERROR(ForEachField(node, kEntryKeys, read));
+    return entry.spec.shape ? absl::OkStatus() : BadInput("shape: is missing");
+  }
+
   absl::Status ReadField(absl::string_view key, const Node& value, ManifestEntry& entry) {
     const auto name = [this](absl::string_view text) { return ParseName(text); };
+    if (key == "computed") return absl::OkStatus();
     if (key == "stream_name") return ReadScalar(value, name, entry.stream_name);
     if (key == "same_as") return ReadScalar(value, name, entry.same_as);
     if (key == "crc64") return ReadScalar(value, ParseCrc, entry.crc64);
@@ -202,7 +225,8 @@ absl::StatusOr<SpecBuilder> ManifestEntry::SpecOf(uint64_t index, Budget& budget
   SpecBuilder own;
   SAMESEED_RETURN_IF_ERROR(
       ForEachField(*varying, kEntryKeys, [&](absl::string_view key, const Node& value) {
-        return key == "stream_name" ? absl::OkStatus() : reader.Read(key, value, own);
+        return key == "stream_name" || key == "computed" ? absl::OkStatus()
+                                                         : reader.Read(key, value, own);
       }));
   return own;
 }

@@ -37,6 +37,8 @@ struct ManifestEntry {
   std::optional<NamePattern> stream_name;
   std::shared_ptr<const NamePattern> norm_of;  // If its norm names a tensor.
 
+  absl::string_view computed_dtype;  // Empty unless it is a computed buffer, of the spec's shape.
+
   // In a lock.
   std::optional<uint64_t> crc64;
   std::optional<uint64_t> scale_crc64;

@@ -36,6 +36,8 @@ class Expander {
       SAMESEED_RETURN_IF_ERROR(manifest_.Locate(*origins_[i].entry, FollowTie(i)));
       SAMESEED_RETURN_IF_ERROR(manifest_.Locate(*origins_[i].entry, CheckScalesName(i)));
     }
+    std::erase_if(model_.tensors,
+                  [](const Model::Tensor& computed) { return computed.plan == nullptr; });
     SAMESEED_RETURN_IF_ERROR(At(manifest_.source, CheckSettingsHadEffect()));
     return std::move(model_);
   }
@@ -93,7 +95,11 @@ class Expander {
         tensor.crc64 = entry.crc64;
         tensor.scale_crc64 = entry.scale_crc64;
       }
-      if (tensor.tie || entry.norm_of != nullptr) continue;
+      if (!entry.computed_dtype.empty()) {
+        model_.computed.push_back(
+            {tensor.name, entry.spec.shape.value_or(Shape()), entry.computed_dtype, tensor.name});
+      }
+      if (!entry.spec.init || entry.norm_of != nullptr) continue;
       if (entry.varying != nullptr) {
         const absl::StatusOr<SpecBuilder> spec = entry.SpecOf(i, budget_);
         const absl::StatusOr<Plan> plan = spec.ok() ? Build(entry, *spec, "") : spec.status();
@@ -150,6 +156,9 @@ class Expander {
       SAMESEED_ASSIGN_OR_RETURN(
           at, At("same_as", Find(Paired(*origins_[at].entry->same_as, origins_[at].index))));
     }
+    if (!chain.empty() && !origins_[at].entry->computed_dtype.empty()) {
+      return BadInput("same_as: its target is a computed buffer; say computed: true here too");
+    }
     for (const size_t link : chain) {
       model_.tensors[link].plan = model_.tensors[at].plan;
       model_.tensors[link].crc64 = model_.tensors[at].crc64;
@@ -160,7 +169,7 @@ class Expander {
 
   absl::Status CheckScalesName(size_t index) const {
     const Model::Tensor& tensor = model_.tensors[index];
-    if (!tensor.plan->encoding().scaled()) return absl::OkStatus();
+    if (tensor.plan == nullptr || !tensor.plan->encoding().scaled()) return absl::OkStatus();
     const std::string name = tensor.plan->encoding().NameOf(Part::kScales, tensor.name);
     if (!positions_.contains(name)) return absl::OkStatus();
     return BadInput("scaling: its scales would be stored as ", Excerpt(name),
@@ -206,6 +215,7 @@ std::vector<absl::string_view> Model::Names() const {
   std::vector<absl::string_view> names;
   names.reserve(tensors.size());
   for (const Tensor& tensor : tensors) names.emplace_back(tensor.name);
+  for (const Computed& buffer : computed) names.emplace_back(buffer.name);
   return names;
 }
 

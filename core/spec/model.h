@@ -31,15 +31,25 @@ struct Model {
     std::optional<uint64_t> scale_crc64;
   };
 
+  // A tensor that the model's own code works out. It is in a lock, but in no digest or file of
+  // ours.
+  struct Computed {
+    std::string name;
+    Shape shape;
+    absl::string_view dtype;
+    std::string manifest_name;  // The same, unless a layout has renamed it.
+  };
+
   // `overrides` replace the manifest's defaults, not what a tensor sets for itself.
   static absl::StatusOr<Model> From(const Manifest& manifest, const Settings& overrides = {});
 
-  // Ties included. The views last as long as the model.
+  // Ties and computed buffers included. The views last as long as the model.
   std::vector<absl::string_view> Names() const;
 
   uint32_t format = format::kVersion;
   std::optional<uint64_t> seed;  // The effective default.
   std::vector<Tensor> tensors;   // In the manifest's order.
+  std::vector<Computed> computed;
 };
 
 }  // namespace sameseed

@@ -44,6 +44,9 @@ absl::StatusOr<Selection> Selection::Of(const Model& model, const Choice& choice
     SAMESEED_RETURN_IF_ERROR(AppendChosen(*tensor, choice, selection.tasks));
     selection.origins.resize(selection.tasks.size(), {tensor, holder != tensor});
   }
+  for (const Model::Computed& buffer : model.computed) {
+    if (choice.only.Matches(buffer.name)) selection.computed.push_back(&buffer);
+  }
   return selection;
 }
 

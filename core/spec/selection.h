@@ -37,6 +37,7 @@ struct Selection {
   std::vector<Origin> origins;  // One for each task.
   // Chosen ties that are not stored, each with the name that its values are stored under.
   std::vector<std::pair<std::string, std::string>> ties;
+  std::vector<const Model::Computed*> computed;
   bool sliced = false;
 };
 

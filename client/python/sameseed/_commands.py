@@ -13,12 +13,14 @@ from sameseed.results import Checksum, Difference, ElementChanges, Statistics, V
 
 
 def _verdict(result: Any) -> Verdict:
-    digest, matching, found, problems, report = result
+    digest, matching, found, problems, report, unchecked = result
     differences = tuple(
         Difference(name, kind, fields, e and ElementChanges(e[0], e[1], tuple(e[2]), *e[3:]), cause)
         for name, kind, fields, e, cause in found
     )
-    return Verdict(digest, matching, differences, tuple(problems), report.rstrip("\n"))
+    return Verdict(
+        digest, matching, differences, tuple(problems), report.rstrip("\n"), tuple(unchecked)
+    )
 
 
 def write(
@@ -48,9 +50,10 @@ def write(
     weights = open_weights(manifest, choice, SlicedChoice, write_ties)
     most = None if max_file_size is None else number("max_file_size", max_file_size)
     with place_for(server) as place:
-        (pairs, digest), size = weights.write(place, path_bytes("path", path), most, trust_lock)
+        made, size, left_out = weights.write(place, path_bytes("path", path), most, trust_lock)
     names = (task.name for task in weights.tasks())
-    return Written(digest, size, {n: Checksum(*p) for n, p in zip(names, pairs, strict=True)})
+    checksums = {name: Checksum(*pair) for name, pair in zip(names, made[0], strict=True)}
+    return Written(made[1], size, checksums, tuple(left_out))
 
 
 def lock(

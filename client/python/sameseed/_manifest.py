@@ -59,8 +59,9 @@ class Manifest:
         return self._parsed.is_lock
 
     def names(self) -> list[str]:
-        """Every name, ties included, with ranges expanded."""
-        return list(entries_of(open_weights(self, {"seed": 0})))
+        """Every name, with ranges expanded: ties too, and computed buffers last."""
+        weights = open_weights(self, {"seed": 0})
+        return [*entries_of(weights), *(name for name, *_ in weights.computed())]
 
     def digest(self, *, server: ServerLike | None = None, **choice: Unpack[Choice]) -> str:
         """The digest that `sameseed hash` prints."""

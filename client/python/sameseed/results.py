@@ -27,11 +27,13 @@ class Written:
     Attributes:
         digest: That of the model. A slice or a shard has none.
         size: Of all the files, in bytes.
+        left_out: The computed buffers, which the model makes for itself.
     """
 
     digest: str | None
     size: int
     checksums: Mapping[str, Checksum] = field(repr=False)
+    left_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Verdict:
         digest: That of the expected side, if it is a model.
         matching: How many tensors are the same.
         problems: Those that are not about one tensor, such as a lock with a wrong digest.
+        unchecked: The computed buffers, whose values were not compared.
     """
 
     digest: str | None
@@ -77,6 +80,7 @@ class Verdict:
     differences: tuple[Difference, ...]
     problems: tuple[str, ...]
     report: str = field(repr=False)
+    unchecked: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
