@@ -17,6 +17,8 @@ add_library(sameseed_spec STATIC
   document/json.cc
   document/tree_builder.cc
   document/yaml.cc
+  spec/arranged_model.cc
+  spec/arrangement.cc
   spec/dtype.cc
   spec/encoding.cc
   spec/expression.cc
@@ -24,8 +26,10 @@ add_library(sameseed_spec STATIC
   spec/index_map.cc
   spec/initializer.cc
   spec/initializer_text.cc
+  spec/layout.cc
   spec/manifest.cc
   spec/model.cc
+  spec/mosaic.cc
   spec/name_filter.cc
   spec/name_pattern.cc
   spec/patchwork.cc

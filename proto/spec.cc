@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/spec/arrangement.h"
 #include "core/spec/expression.h"
 #include "core/spec/spec_builder.h"
 
@@ -102,6 +105,8 @@ absl::StatusOr<Initializer> InitializerOf(const Message& m) {
     }
     case Message::kNorm:
       return At("norm", NormOf(m.norm()));
+    case Message::kArranged:
+      return BadInput("arranged: is only for the whole of a tensor that is requested");
     case Message::kExpression:
       return ParseInitializer(m.expression());
     case Message::KIND_NOT_SET:
@@ -131,7 +136,9 @@ absl::Status ReadPart(const v1::TensorPart& message, PartBuilder& part) {
 
 absl::Status ReadStages(const v1::TensorSpec& message, SpecBuilder& spec) {
   spec.shape.emplace(message.shape().begin(), message.shape().end());
-  SAMESEED_ASSIGN_OR_RETURN(spec.init, At("init", InitializerOf(message.init())));
+  if (!spec.init) {
+    SAMESEED_ASSIGN_OR_RETURN(spec.init, At("init", InitializerOf(message.init())));
+  }
   SAMESEED_RETURN_IF_ERROR(ReadSteps(message, spec));
   if (std::cmp_greater(message.parts_size(), kMaxParts))
     return BadInput("parts: is over the limit of ", kMaxParts, " parts");
@@ -197,6 +204,14 @@ void WriteInitializer(const Initializer& initializer, bool integers, Message& m)
                    WriteStages(*n.of, false, *m.mutable_norm()->mutable_of());
                    m.mutable_norm()->mutable_axes()->Add(n.axes.begin(), n.axes.end());
                  },
+                 [&](const init::Arranged& a) {
+                   m.mutable_arranged()->set_expression(a.arrangement->expression);
+                   for (const Arrangement::Operand& operand : a.arrangement->operands) {
+                     v1::TensorSpec& source = *m.mutable_arranged()->add_sources();
+                     ToProto(*operand.plan, source);
+                     source.set_name(operand.name);
+                   }
+                 },
                  [](const auto&) {},  // A plan has resolved the others to these.
              },
              initializer);
@@ -222,10 +237,9 @@ void WriteStages(const TensorSpec& spec, bool integers, v1::TensorSpec& message)
   }
 }
 
-}  // namespace
-
-absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format, Budget& budget) {
-  SpecBuilder spec;
+// `spec` may already have its initializer.
+absl::StatusOr<Plan> PlanOf(const v1::TensorSpec& message, SpecBuilder spec, uint32_t format,
+                            Budget& budget) {
   SAMESEED_RETURN_IF_ERROR(ReadStages(message, spec));
   if (!message.has_seed()) return BadInput("seed: is required; there is no default seed");
   spec.settings.seed = message.seed();
@@ -237,6 +251,36 @@ absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format, B
       If(message.dtype() != v1::DTYPE_UNSPECIFIED, static_cast<Dtype>(message.dtype()));
   SAMESEED_ASSIGN_OR_RETURN(spec.settings.scaling, At("scaling", ScalingOf(message.scaling())));
   return spec.Build(message.name(), {}, format, &budget);
+}
+
+absl::StatusOr<Initializer> ArrangedOf(const Message::Arranged& message, uint32_t format,
+                                       Budget& budget) {
+  absl::flat_hash_map<absl::string_view, std::shared_ptr<const Plan>> sources;
+  for (const v1::TensorSpec& source : message.sources()) {
+    SAMESEED_ASSIGN_OR_RETURN(Plan plan,
+                              At(Label(source.name()), PlanOf(source, {}, format, budget)));
+    if (!sources.emplace(source.name(), std::make_shared<Plan>(std::move(plan))).second) {
+      return BadInput("two sources have the name ", Excerpt(source.name()));
+    }
+  }
+  const auto find = [&](const std::string& name) -> absl::StatusOr<std::shared_ptr<const Plan>> {
+    if (const auto found = sources.find(name); found != sources.end()) return found->second;
+    return BadInput("no source has the name ", Excerpt(name));
+  };
+  SAMESEED_ASSIGN_OR_RETURN(auto arrangement,
+                            Arrangement::Parse(message.expression(), find, budget));
+  return init::Arranged{std::move(arrangement)};
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format, Budget& budget) {
+  SpecBuilder spec;
+  if (message.init().has_arranged()) {
+    SAMESEED_ASSIGN_OR_RETURN(
+        spec.init, At("init: arranged", ArrangedOf(message.init().arranged(), format, budget)));
+  }
+  return PlanOf(message, std::move(spec), format, budget);
 }
 
 void ToProto(const Plan& plan, v1::TensorSpec& message) {

@@ -16,7 +16,7 @@ struct Flags {
   // What.
   Text manifest, init, shape, name, stream, offset, zero_rows;
   std::vector<std::string> then;
-  Text seed, dtype, scaling, slice, shard;
+  Text seed, dtype, scaling, layout, slice, shard;
   std::vector<std::string> only;
 
   // Where.

@@ -50,6 +50,11 @@ void AddDefaults(CLI::App& command, Flags& f) {
   group.Text("--scaling", "KIND", f.scaling, "For fp8: dynamic, dynamic:row or dynamic:block");
 }
 
+void AddLayout(CLI::App& command, Flags& f) {
+  Group(command, "What")
+      .Text("--layout", "FILE", f.layout, "Arrange the tensors as another framework does");
+}
+
 void AddOneTensor(CLI::App& command, Flags& f) {
   const Group group(command, "One tensor, in place of a manifest");
   group.Text("--init", "EXPR", f.init,
@@ -68,6 +73,7 @@ void AddWhat(CLI::App& command, Flags& f, bool parts) {
       .Text("manifest", "FILE", f.manifest, "A manifest or a lock; - for stdin");
   AddDefaults(command, f);
   if (parts) {
+    AddLayout(command, f);
     const Group group(command, "What");
     group.Text("--slice", "RANGES", f.slice, "Part of each tensor, such as 0:128,:");
     group.Text("--shard", "RANK/WORLD[@DIM]", f.shard, "One rank's part, as DTensor splits it");
@@ -200,6 +206,7 @@ class Program {
     Group(verify, "What")
         .Text("--manifest", "FILE", f_.manifest, "Compare with a manifest's weights");
     AddDefaults(verify, f_);
+    AddLayout(verify, f_);
     AddOneTensor(verify, f_);
 
     CLI::App& diff = Command("diff", Diff, "Compare two manifests, locks or weight files",
@@ -210,6 +217,7 @@ class Program {
         ->expected(2)
         ->required();
     AddDefaults(diff, f_);
+    AddLayout(diff, f_);
     for (CLI::App* command : {&lock, &verify, &diff}) AddWhere(*command, f_);
   }
 

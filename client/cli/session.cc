@@ -66,11 +66,9 @@ absl::StatusOr<ClientOptions> ClientOptionsOf(const Flags& flags) {
 }  // namespace
 
 absl::StatusOr<OpenOptions> OpenOptionsOf(const Flags& flags) {
-  std::vector<std::pair<const char*, Flags::Text>> given = {{"seed", flags.seed},
-                                                            {"dtype", flags.dtype},
-                                                            {"scaling", flags.scaling},
-                                                            {"slice", flags.slice},
-                                                            {"shard", flags.shard}};
+  std::vector<std::pair<const char*, Flags::Text>> given = {
+      {"seed", flags.seed},     {"dtype", flags.dtype}, {"scaling", flags.scaling},
+      {"layout", flags.layout}, {"slice", flags.slice}, {"shard", flags.shard}};
   for (const std::string& glob : flags.only) given.emplace_back("only", glob);
   OpenOptions options = {.write_ties = flags.write_ties};
   for (const auto& [name, text] : given) {

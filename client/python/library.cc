@@ -14,7 +14,10 @@ namespace {
 
 using ManifestHandle = Handle<Manifest>;
 using WeightsHandle = Handle<const Weights>;
-using Options = std::vector<std::pair<std::string, std::string>>;
+using LayoutHandle = Handle<Layout>;
+
+// Each is text, but for a layout.
+using Options = std::vector<std::pair<std::string, nb::handle>>;
 
 // Where work is done: in an engine, or else through a client.
 using Place = std::pair<Handle<Engine>, nb::handle>;
@@ -37,18 +40,35 @@ auto RunAt(const Place& place, Work kind, Function work) {
 
 OpenOptions OptionsOf(const Options& given) {
   OpenOptions options;
-  for (const auto& [name, text] : given) Check(At(name, options.Set(name, text)));
+  for (const auto& [name, value] : given) {
+    if (nb::isinstance<LayoutHandle>(value)) {
+      options.layout = nb::cast<LayoutHandle>(value).shared;
+    } else {
+      Check(At(name, options.Set(name, nb::cast<std::string>(value))));
+    }
+  }
   return options;
 }
 
-std::pair<ManifestHandle, std::string> Parse(const nb::bytes& data, const std::string& source) {
-  using Parsed = std::pair<ManifestHandle, std::string>;
+// A manifest or a layout, and its text.
+template <typename File>
+std::pair<Handle<File>, std::string> Parse(const nb::bytes& data, const std::string& source) {
+  using Parsed = std::pair<Handle<File>, std::string>;
   return Run(Unless(64 * data.size(), Work::kLong),
              [bytes = StringOf(data), source](Caller&) -> absl::StatusOr<Parsed> {
-               SAMESEED_ASSIGN_OR_RETURN(Manifest manifest, Manifest::Parse(bytes, source));
-               return Parsed({std::make_shared<Manifest>(std::move(manifest))},
+               SAMESEED_ASSIGN_OR_RETURN(File file, File::Parse(bytes, source));
+               return Parsed({std::make_shared<File>(std::move(file))},
                              DecodeText(bytes).value_or(""));
              });
+}
+
+template <typename File>
+nb::class_<Handle<File>> BindFile(nb::module_& m, const char* name) {
+  nb::class_<Handle<File>> bound(m, name);
+  bound.def_static("parse", Parse<File>)
+      .def("set_path",
+           [](const Handle<File>& file, const nb::bytes& path) { file->path = StringOf(path); });
+  return bound;
 }
 
 WeightsHandle Open(const ManifestHandle& manifest, const Options& given, bool write_ties) {
@@ -57,6 +77,7 @@ WeightsHandle Open(const ManifestHandle& manifest, const Options& given, bool wr
   uint64_t names = 0;
   for (const ManifestEntry& entry : manifest->entries)
     names += std::min(entry.names.size(), kMaxTensors);
+  if (options.layout != nullptr) names = kMaxTensors;
   return {Run(Unless(names << 14, Work::kLong),
               [manifest, options](Caller&) { return Weights::Open(*manifest, options); })};
 }
@@ -204,17 +225,25 @@ nb::tuple DiffSides(const Place& place, nb::handle first, nb::handle second, con
 }  // namespace
 
 void BindLibrary(nb::module_& m) {
-  nb::class_<ManifestHandle>(m, "Manifest")
-      .def_static("parse", Parse)
+  BindFile<Layout>(m, "Layout");
+  BindFile<Manifest>(m, "Manifest")
       .def_prop_ro("is_lock", [](const ManifestHandle& manifest) { return manifest->is_lock; })
-      .def("set_path", [](const ManifestHandle& manifest,
-                          const nb::bytes& path) { manifest->path = StringOf(path); })
       .def("open", Open);
   nb::class_<WeightsHandle>(m, "Weights")
       .def_prop_ro("from_lock", [](const WeightsHandle& weights) { return weights->from_lock(); })
       .def("check_digest", [](const WeightsHandle& weights) { Check(weights->digest_check()); })
       .def("tensors", Tensors)
       .def("computed", Computed)
+      .def("chosen",
+           [](const WeightsHandle& weights) {
+             const Selection& selection = weights->selection();
+             nb::list names;
+             for (const Selection::Origin& origin : selection.origins)
+               names.append(origin.tensor->name);
+             for (const auto& [name, target] : selection.ties) names.append(name);
+             for (const Model::Computed* buffer : selection.computed) names.append(buffer->name);
+             return names;
+           })
       .def("tasks",
            [](const WeightsHandle& weights) {
              return ListOf(weights->tasks().size(), [&](size_t i) {

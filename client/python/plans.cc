@@ -1,6 +1,7 @@
 // Plans and tasks.
 #include "client/python/bindings.h"
 #include "core/base/status.h"
+#include "core/spec/arrangement.h"
 #include "core/spec/expression.h"
 #include "core/spec/spec_builder.h"
 
@@ -34,10 +35,19 @@ nb::dict Dict(Fields&&... fields) {
 }
 
 nb::dict StagesOf(const TensorSpec& spec);
+nb::dict MessageOf(const Plan& plan);
 
 nb::dict MessageOf(const Initializer& initializer) {
   if (const auto* norm = std::get_if<init::Norm>(&initializer)) {
     return Dict("norm"_a = Dict("of"_a = StagesOf(*norm->of), "axes"_a = norm->axes));
+  }
+  if (const auto* arranged = std::get_if<init::Arranged>(&initializer)) {
+    const std::vector<Arrangement::Operand>& operands = arranged->arrangement->operands;
+    const nb::list sources = ListOf(operands.size(), [&](size_t i) {
+      return MessageOf(operands[i].plan->Renamed(operands[i].name));
+    });
+    return Dict("arranged"_a = Dict("expression"_a = arranged->arrangement->expression,
+                                    "sources"_a = sources));
   }
   return Dict("expression"_a = FormatResolved(initializer));
 }
@@ -82,6 +92,15 @@ void BindPlans(nb::module_& m) {
       .def_prop_ro("dtype",
                    [](const PlanHandle& p) { return std::string(Info(p->encoding().dtype).name); })
       .def_prop_ro("scaled", [](const PlanHandle& p) { return p->encoding().scaled(); })
+      .def_prop_ro("operands",
+                   [](const PlanHandle& p) {
+                     nb::list plans;
+                     if (const Arrangement* arrangement = ArrangementOf(*p)) {
+                       for (const Arrangement::Operand& operand : arrangement->operands)
+                         plans.append(PlanHandle{operand.plan});
+                     }
+                     return plans;
+                   })
       .def("message", [](const PlanHandle& p) { return MessageOf(*p); })
       .def("with_dtype",
            [](const PlanHandle& p, const std::string& name) {

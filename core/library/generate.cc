@@ -8,6 +8,7 @@
 #include "core/base/text.h"
 #include "core/engine/digest.h"
 #include "core/engine/statistics.h"
+#include "core/spec/arrangement.h"
 
 namespace sameseed {
 namespace {
@@ -42,12 +43,20 @@ std::vector<Task> WholeTasks(const std::vector<const Model::Tensor*>& tensors, u
   return chosen;
 }
 
+// Whole tensors always get a whole check, though a layout's have no checksums of their own to give
+// it.
+LockCheck CheckFor(const Weights& weights, absl::Span<const Task> tasks) {
+  const auto whole = [](const Task& task) { return task.region.whole() && !task.partial(); };
+  return weights.arranged() && std::ranges::all_of(tasks, whole) ? LockCheck::kWhole
+                                                                 : LockCheck::kAffordable;
+}
+
 }  // namespace
 
 bool IsRecorded(const Weights& weights, const Task& task) {
   const Model::Tensor* tensor = weights.FindLocked(task.plan->name());
-  return tensor != nullptr && tensor->crc64 && task.region.whole() && !task.partial() &&
-         task.encoding() == tensor->plan->encoding();
+  return tensor != nullptr && tensor->crc64 && ArrangementOf(*task.plan) == nullptr &&
+         task.region.whole() && !task.partial() && task.encoding() == tensor->plan->encoding();
 }
 
 absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> made,
@@ -64,15 +73,23 @@ absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> mad
   std::vector<const Model::Tensor*> unproven;
   absl::flat_hash_set<const Plan*> seen;
   bool other_seed = false;
-  for (size_t i = 0; i < made.size(); ++i) {
-    const Task& task = made[i];
-    const Model::Tensor* tensor = weights.FindLocked(task.plan->name());
+  const auto need_proof = [&](absl::string_view name) {
+    const Model::Tensor* tensor = weights.FindLocked(name);
     if (tensor == nullptr || !tensor->crc64) {
       other_seed = true;
-    } else if (!crcs.empty() && crcs[i] && IsRecorded(weights, task)) {
-      compare(task, *crcs[i]);
     } else if (seen.insert(tensor->plan.get()).second) {
       unproven.push_back(tensor);
+    }
+  };
+  for (size_t i = 0; i < made.size(); ++i) {
+    const Task& task = made[i];
+    const Arrangement* arrangement = ArrangementOf(*task.plan);
+    if (arrangement != nullptr) {
+      for (const Arrangement::Operand& operand : arrangement->operands) need_proof(operand.name);
+    } else if (!crcs.empty() && crcs[i] && IsRecorded(weights, task)) {
+      compare(task, *crcs[i]);
+    } else {
+      need_proof(task.plan->name());
     }
   }
   if (other_seed) context.note("the lock's checksums are for another seed");
@@ -97,6 +114,7 @@ absl::Status Generate(const Weights& weights, Sink* sink, LockCheck check, const
       context.generator.Generate(weights.tasks(), sink,
                                  context.progress(sink != nullptr ? "generating" : "hashing")));
   checksums.digest = Digest(weights.selection(), checksums.of_tasks);
+  if (check != LockCheck::kWhole) check = CheckFor(weights, weights.tasks());
   return CheckAgainstLock(weights, weights.tasks(), CrcsOf(checksums.of_tasks), check, context);
 }
 
@@ -108,7 +126,7 @@ absl::Status Fill(const Weights& weights, absl::Span<const Task> tasks, Sink& si
   SAMESEED_ASSIGN_OR_RETURN(
       const auto checksums,
       context.generator.Generate(tasks, &sink, context.progress("generating")));
-  return CheckAgainstLock(weights, tasks, CrcsOf(checksums), LockCheck::kAffordable, context);
+  return CheckAgainstLock(weights, tasks, CrcsOf(checksums), CheckFor(weights, tasks), context);
 }
 
 absl::Status FillDevice(const Weights& weights, absl::Span<const Task> tasks,
@@ -119,7 +137,7 @@ absl::Status FillDevice(const Weights& weights, absl::Span<const Task> tasks,
   if (!weights.from_lock()) return absl::OkStatus();
   SAMESEED_ASSIGN_OR_RETURN(const auto checksums,
                             context.cpu.HashDevice(tasks, addresses, ordinal, stream));
-  return CheckAgainstLock(weights, tasks, CrcsOf(checksums), LockCheck::kAffordable, context);
+  return CheckAgainstLock(weights, tasks, CrcsOf(checksums), CheckFor(weights, tasks), context);
 }
 
 absl::StatusOr<std::vector<Statistics>> Measure(const Weights& weights, uint64_t bins,

@@ -13,8 +13,8 @@
 
 namespace sameseed {
 
-// A lock records whole tensors in its own dtypes. This says what to do about the others that were
-// made.
+// A lock records whole tensors in its own dtypes, and with no layout. This says what to do about
+// the lock's tensors behind any others that were made.
 enum class LockCheck : uint8_t {
   kWhole,       // Hash each of them whole.
   kAffordable,  // Hash only the smallest, for about an eighth more than the work that was asked

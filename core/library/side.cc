@@ -1,6 +1,7 @@
 #include "core/library/side.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
@@ -19,7 +20,7 @@ void AdoptName(Side& side, const Side& other) {
 
 // Files may store a chosen tensor under a tied name that --only leaves out.
 void AdoptTies(Side& side, const Side& other, const NameFilter& only) {
-  if (side.weights != nullptr || other.weights == nullptr) return;
+  if (side.weights != nullptr || other.weights == nullptr || other.weights->arranged()) return;
   std::map<std::string, StoredTensor>& stored = side.files.tensors;
   absl::flat_hash_map<const Plan*, const std::string*> left_out;
   for (const Model::Tensor& tensor : other.weights->model().tensors) {
@@ -52,12 +53,21 @@ void AdoptSlices(WeightFiles& first, WeightFiles& second) {
   }
 }
 
-// Scales go with their tensors.
-void KeepChosen(Side& side, const NameFilter& only) {
+// Scales go with their tensors. Under a layout, the globs have already chosen the files' names.
+void KeepChosen(Side& side, const Side& other, const NameFilter& only) {
+  if (only.empty()) return;
+  const bool arranged = other.weights != nullptr && other.weights->arranged();
+  absl::flat_hash_set<absl::string_view> names;
+  if (arranged) {
+    for (const absl::string_view name : other.weights->model().Names()) names.insert(name);
+  }
+  const auto chosen = [&](absl::string_view name) {
+    return arranged ? names.contains(name) : only.Matches(name);
+  };
   std::erase_if(side.files.tensors, [&](const auto& entry) {
-    if (only.Matches(entry.first)) return false;
+    if (chosen(entry.first)) return false;
     const std::optional<absl::string_view> owner = OwnerOfScales(entry.first);
-    if (!owner || !only.Matches(*owner)) return true;
+    if (!owner || !chosen(*owner)) return true;
     const auto found = side.files.tensors.find(std::string(*owner));
     return found == side.files.tensors.end() ||
            !Info(found->second.slices[0].region.dtype).is_fp8();
@@ -65,7 +75,7 @@ void KeepChosen(Side& side, const NameFilter& only) {
 }
 
 std::vector<absl::string_view> NamesOf(const Side& side) {
-  if (side.weights != nullptr) return side.weights->model().Names();
+  if (side.weights != nullptr) return side.weights->unarranged().Names();
   std::vector<absl::string_view> names;
   for (const auto& [name, tensor] : side.files.tensors) names.emplace_back(name);
   return names;
@@ -102,7 +112,9 @@ std::optional<std::string> Side::OnlyName() const {
 }
 
 uint64_t Side::Work() const {
-  return weights == nullptr || weights->from_lock() ? 0 : WorkOf(weights->tasks());
+  return weights == nullptr || (weights->from_lock() && !weights->arranged())
+             ? 0
+             : WorkOf(weights->tasks());
 }
 
 absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>& globs) {
@@ -115,8 +127,8 @@ absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>
   std::vector<absl::string_view> names = NamesOf(expected);
   for (const absl::string_view name : NamesOf(actual)) names.push_back(name);
   SAMESEED_RETURN_IF_ERROR(only.CheckEachMatches(names));
-  KeepChosen(expected, only);
-  KeepChosen(actual, only);
+  KeepChosen(expected, actual, only);
+  KeepChosen(actual, expected, only);
   return absl::OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/library/computed.h"
+#include "core/library/generate.h"
 #include "core/library/samples.h"
 
 namespace sameseed {
@@ -104,7 +105,13 @@ absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::
     if (side->weights == nullptr) continue;
     if (side->weights->selection().sliced)
       return BadInput("only whole tensors can be compared; leave the slice or shard out");
-    NoteProblem(side->weights->digest_check(), verdict);
+    // A layout's tensors are regenerated from the lock's specs, so those must be proved first.
+    const Weights& weights = *side->weights;
+    const absl::Status status = weights.arranged() ? CheckAgainstLock(weights, weights.tasks(), {},
+                                                                      LockCheck::kWhole, context)
+                                                   : weights.digest_check();
+    if (!absl::IsFailedPrecondition(status)) SAMESEED_RETURN_IF_ERROR(status);
+    NoteProblem(status, verdict);
   }
   SAMESEED_RETURN_IF_ERROR(PairUp(expected, actual, only));
   for (const auto& [side, other] : {std::pair(&expected, &actual), std::pair(&actual, &expected)}) {
@@ -146,6 +153,7 @@ absl::StatusOr<std::string> DefaultLockPath(const Weights& weights) {
 
 absl::StatusOr<LockVerdict> CheckLock(const Weights& weights, const std::string& path,
                                       const Context& context) {
+  SAMESEED_RETURN_IF_ERROR(weights.CheckLockable());
   LockVerdict result = {{Printable(path), weights.label().empty() ? "the flags" : weights.label()}};
   Verdict& verdict = result.verdict;
   if (std::error_code ignored; path != "-" && !std::filesystem::exists(path, ignored)) {

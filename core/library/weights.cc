@@ -5,6 +5,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/engine/digest.h"
+#include "core/spec/arranged_model.h"
 
 namespace sameseed {
 namespace {
@@ -38,13 +39,16 @@ absl::Status OpenOptions::Set(absl::string_view name, absl::string_view text) {
   if (name == "only") {
     SAMESEED_RETURN_IF_ERROR(NameFilter::Parse({std::string(text)}).status());
     only.emplace_back(text);
+  } else if (name == "layout") {
+    SAMESEED_ASSIGN_OR_RETURN(Layout loaded, Layout::Load(std::string(text)));
+    layout = std::make_shared<Layout>(std::move(loaded));
   } else if (name == "slice") {
     SAMESEED_ASSIGN_OR_RETURN(slice, SlicePattern::Parse(text));
   } else if (name == "shard") {
     SAMESEED_ASSIGN_OR_RETURN(shard, Shard::Parse(text));
   } else {
-    return BadInput(
-        UnknownName("option", name, {"seed", "dtype", "scaling", "only", "slice", "shard"}));
+    return BadInput(UnknownName("option", name,
+                                {"seed", "dtype", "scaling", "only", "layout", "slice", "shard"}));
   }
   return absl::OkStatus();
 }
@@ -73,8 +77,13 @@ absl::StatusOr<std::shared_ptr<const Weights>> Weights::Make(const Manifest& man
   weights->from_lock_ = manifest.is_lock;
   SAMESEED_ASSIGN_OR_RETURN(weights->model_, Model::From(manifest, options.overrides));
   const Model& model = weights->model_;
-  SAMESEED_ASSIGN_OR_RETURN(weights->selection_, At(manifest.source, Selection::Of(model, choice)));
   if (each_must_match) SAMESEED_RETURN_IF_ERROR(choice.only.CheckEachMatches(model.Names()));
+  if (options.layout != nullptr) {
+    SAMESEED_ASSIGN_OR_RETURN(weights->arranged_,
+                              Arrange(model, *options.layout, std::exchange(choice.only, {})));
+  }
+  SAMESEED_ASSIGN_OR_RETURN(weights->selection_,
+                            At(manifest.source, Selection::Of(weights->model(), choice)));
   if (manifest.is_lock) {
     weights->digest_check_ = CheckDigest(manifest, model);
     weights->locked_.reserve(model.tensors.size());
@@ -82,6 +91,13 @@ absl::StatusOr<std::shared_ptr<const Weights>> Weights::Make(const Manifest& man
       weights->locked_.emplace(tensor.name, &tensor);
   }
   return weights;
+}
+
+absl::Status Weights::CheckLockable() const {
+  if (selection_.sliced)
+    return BadInput("a lock is of whole tensors; leave the slice or shard out");
+  if (arranged()) return BadInput("one lock serves every layout; leave the layout out");
+  return absl::OkStatus();
 }
 
 const Model::Tensor* Weights::FindLocked(absl::string_view name) const {

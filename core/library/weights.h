@@ -9,13 +9,14 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "core/spec/layout.h"
 #include "core/spec/selection.h"
 
 namespace sameseed {
 
 struct OpenOptions {
-  // Parses an option as the CLI's flag of that name does: seed, dtype, scaling, slice, shard, or
-  // only, which adds a glob each time. The error does not repeat the option's name.
+  // Parses an option as the CLI's flag of that name does: seed, dtype, scaling, layout, slice,
+  // shard, or only, which adds a glob each time. The error does not repeat the option's name.
   absl::Status Set(absl::string_view name, absl::string_view text);
 
   Settings overrides;  // Of the manifest's defaults.
@@ -23,6 +24,8 @@ struct OpenOptions {
   std::optional<SlicePattern> slice;
   std::optional<Shard> shard;
   bool write_ties = false;
+  // Globs match the manifest's names, and a slice or a shard is of the layout's tensors.
+  std::shared_ptr<const Layout> layout;
 };
 
 // The tensors of a model that a caller has chosen, not yet made. Immutable, and so thread-safe.
@@ -40,7 +43,13 @@ class Weights {
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
 
-  const Model& model() const { return model_; }
+  // With a layout, the model has only the chosen tensors, as that arranges them.
+  const Model& model() const { return arranged_ ? *arranged_ : model_; }
+  bool arranged() const { return arranged_.has_value(); }
+
+  // The model whose names the globs match.
+  const Model& unarranged() const { return model_; }
+
   const Selection& selection() const { return selection_; }
   const std::vector<Task>& tasks() const { return selection_.tasks; }
   const OpenOptions& options() const { return options_; }
@@ -54,6 +63,9 @@ class Weights {
   // A Mismatch if it is from a lock whose digest is not that of its own entries.
   const absl::Status& digest_check() const { return digest_check_; }
 
+  // A lock is of whole tensors, as the manifest has them.
+  absl::Status CheckLockable() const;
+
   // The lock's tensor of this name. Null if there is none, or no lock.
   const Model::Tensor* FindLocked(absl::string_view name) const;
 
@@ -64,6 +76,7 @@ class Weights {
                                                              bool each_must_match);
 
   Model model_;
+  std::optional<Model> arranged_;
   Selection selection_;
   OpenOptions options_;
   std::string label_;

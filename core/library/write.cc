@@ -24,13 +24,15 @@ class FileSink final : public Sink {
   const WeightWriter& writer_;
 };
 
-absl::Status CheckNotTheManifest(const Weights& weights, const std::string& output) {
+absl::Status CheckNotAnInput(const Weights& weights, const std::string& output) {
   std::error_code ignored;
-  if (!std::filesystem::is_regular_file(output, ignored) ||
-      !std::filesystem::equivalent(weights.path(), output, ignored)) {
-    return absl::OkStatus();
+  if (!std::filesystem::is_regular_file(output, ignored)) return absl::OkStatus();
+  const std::string layout = weights.arranged() ? weights.options().layout->path : "";
+  for (const auto& [what, path] : {std::pair("manifest", weights.path()), {"layout", layout}}) {
+    if (std::filesystem::equivalent(path, output, ignored))
+      return BadInput("-o ", Printable(output), " would overwrite the ", what);
   }
-  return BadInput("-o ", Printable(output), " would overwrite the manifest");
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -38,7 +40,7 @@ absl::Status CheckNotTheManifest(const Weights& weights, const std::string& outp
 absl::StatusOr<Written> WriteWeights(const Weights& weights, const std::string& path,
                                      std::optional<uint64_t> max_file_size, LockCheck check,
                                      const Context& context) {
-  SAMESEED_RETURN_IF_ERROR(CheckNotTheManifest(weights, path));
+  SAMESEED_RETURN_IF_ERROR(CheckNotAnInput(weights, path));
   SAMESEED_ASSIGN_OR_RETURN(WeightWriter writer,
                             WeightWriter::Open(path, weights.tasks(), max_file_size));
   Written written = {{}, writer.size()};
@@ -57,11 +59,11 @@ absl::StatusOr<Written> WriteWeights(const Weights& weights, const std::string& 
 absl::StatusOr<Locked> MakeLock(const Weights& weights, const std::optional<std::string>& path,
                                 const Context& context) {
   const Selection& selection = weights.selection();
-  if (selection.sliced) return BadInput("a lock is of whole tensors; leave the slice or shard out");
+  SAMESEED_RETURN_IF_ERROR(weights.CheckLockable());
   SAMESEED_RETURN_IF_ERROR(CheckLockSize(weights.model(), selection));
   std::unique_ptr<OutputFile> file;
   if (path) {
-    if (!weights.from_lock()) SAMESEED_RETURN_IF_ERROR(CheckNotTheManifest(weights, *path));
+    if (!weights.from_lock()) SAMESEED_RETURN_IF_ERROR(CheckNotAnInput(weights, *path));
     SAMESEED_RETURN_IF_ERROR(CheckLockMayReplace(*path));
     SAMESEED_ASSIGN_OR_RETURN(file, OutputFile::Create(*path));
   }

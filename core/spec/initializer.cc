@@ -141,6 +141,7 @@ class Resolver {
 
   Resolved operator()(const init::Bits& bits) const { return bits; }
   Resolved operator()(const init::Norm& norm) const { return norm; }
+  Resolved operator()(const init::Arranged& arranged) const { return arranged; }
 
   Resolved operator()(const init::Constant& constant) const {
     SAMESEED_RETURN_IF_ERROR(CheckFinite("the value", constant.value.real));

@@ -16,6 +16,7 @@
 
 namespace sameseed {
 
+struct Arrangement;
 struct Indices;
 struct TensorSpec;
 
@@ -103,15 +104,21 @@ struct Norm {
   Axes axes;
 };
 
+// The elements of other tensors, moved about. It takes no further stage, and no sequence.
+struct Arranged {
+  std::shared_ptr<const Arrangement> arrangement;
+};
+
 }  // namespace init
 
 using Initializer =
     std::variant<init::Bits, init::Uniform, init::Normal, init::TruncatedNormal, init::Constant,
                  init::Literal, init::Eye, init::Dirac, init::Orthogonal, init::Xavier,
-                 init::Kaiming, init::VarianceScaling, init::Norm>;
+                 init::Kaiming, init::VarianceScaling, init::Norm, init::Arranged>;
 
 inline bool IsMadeFromOthers(const Initializer& initializer) {
-  return std::holds_alternative<init::Norm>(initializer);
+  return std::holds_alternative<init::Norm>(initializer) ||
+         std::holds_alternative<init::Arranged>(initializer);
 }
 
 // Reads a Python-style call, such as "kaiming_uniform(a=sqrt(5))".

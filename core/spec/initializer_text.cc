@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/spec/arrangement.h"
 #include "core/spec/expression.h"
 #include "core/spec/initializer.h"
 
@@ -287,6 +288,7 @@ std::string FormatResolved(const Initializer& initializer) {
           [](const init::Dirac& d) { return absl::StrCat("dirac(groups=", d.groups, ")"); },
           [](const init::Orthogonal& o) { return "orthogonal(gain=" + FormatReal(o.gain) + ")"; },
           [](const init::Norm&) -> std::string { return "norm"; },
+          [](const init::Arranged& a) { return a.arrangement->expression; },
           [](const auto&) -> std::string { return "unresolved"; },
       },
       initializer);

@@ -3,14 +3,11 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
-#include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
 namespace sameseed {
 namespace {
-
-constexpr uint64_t kMaxTotalNameBytes = 256 << 20;
 
 // The name that goes with an entry's `index`th tensor.
 std::string Paired(const NamePattern& pattern, uint64_t index) {
@@ -50,21 +47,12 @@ class Expander {
 
   // Also keeps the tensors from moving, so that `positions_` can view their names.
   absl::Status Reserve() {
-    uint64_t tensors = 0;
-    uint64_t name_bytes = 0;
+    NameCounter names;
     for (const ManifestEntry& entry : manifest_.entries) {
-      tensors = SaturatingAdd(tensors, entry.names.size());
-      if (tensors > kMaxTensors) {
-        return manifest_.Locate(entry,
-                                BadInput("the model is over the limit of 1,000,000 tensors"));
-      }
-      name_bytes += entry.names.size() * entry.key.size();
-      if (name_bytes > kMaxTotalNameBytes) {
-        return manifest_.Locate(entry, BadInput("the names are over the limit of 256 MiB in all"));
-      }
+      SAMESEED_RETURN_IF_ERROR(manifest_.Locate(entry, names.Add(entry.names, entry.key)));
     }
-    model_.tensors.reserve(tensors);
-    positions_.reserve(tensors);
+    model_.tensors.reserve(names.count());
+    positions_.reserve(names.count());
     return absl::OkStatus();
   }
 

@@ -14,8 +14,6 @@
 
 namespace sameseed {
 
-inline constexpr uint64_t kMaxTensors = 1000000;
-
 struct Model {
   struct Tensor {
     // What a lock recorded for the whole of one of its stored tensors.

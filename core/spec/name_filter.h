@@ -21,6 +21,7 @@ class NameFilter {
   NameFilter() = default;
   static absl::StatusOr<NameFilter> Parse(const std::vector<std::string>& globs);
 
+  bool empty() const { return globs_.empty(); }
   bool Matches(absl::string_view name) const;
 
   // Refuses a glob that matches none of `names`, since it is probably misspelt.

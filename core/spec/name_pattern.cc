@@ -88,4 +88,12 @@ std::string NamePattern::operator[](uint64_t index) const {
   return name;
 }
 
+absl::Status NameCounter::Add(const NamePattern& names, absl::string_view as_written) {
+  count_ = SaturatingAdd(count_, names.size());
+  if (count_ > kMaxTensors) return BadInput("the model is over the limit of 1,000,000 tensors");
+  bytes_ += names.size() * as_written.size();
+  if (bytes_ > 256 << 20) return BadInput("the names are over the limit of 256 MiB in all");
+  return absl::OkStatus();
+}
+
 }  // namespace sameseed

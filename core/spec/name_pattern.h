@@ -12,6 +12,8 @@
 
 namespace sameseed {
 
+inline constexpr uint64_t kMaxTensors = 1000000;
+
 class NamePattern {
  public:
   // Ranges are inclusive. Braces that hold anything but a range are ordinary text.
@@ -36,6 +38,17 @@ class NamePattern {
  private:
   std::vector<std::string> texts_ = {""};
   std::vector<Range> ranges_;
+};
+
+// Holds the names of a model, or of a layout, to their limits before any is spelled out.
+class NameCounter {
+ public:
+  absl::Status Add(const NamePattern& names, absl::string_view as_written);
+  uint64_t count() const { return count_; }
+
+ private:
+  uint64_t count_ = 0;
+  uint64_t bytes_ = 0;
 };
 
 }  // namespace sameseed

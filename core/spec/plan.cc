@@ -6,6 +6,7 @@
 #include "core/base/float_environment.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/spec/arrangement.h"
 #include "core/spec/expression.h"
 #include "core/spec/stages.h"
 
@@ -103,6 +104,11 @@ absl::StatusOr<Plan> Plan::Make(TensorSpec spec, uint32_t format, Budget* budget
     SAMESEED_RETURN_IF_ERROR(CheckEncoding(values, {spec.dtype, spec.scaling}));
     return Plan(format, budget->spent() - before, std::move(spec), std::move(values));
   });
+}
+
+uint64_t Plan::pieces() const {
+  const Arrangement* arrangement = ArrangementOf(*this);
+  return arrangement != nullptr ? arrangement->pieces : pieces_;
 }
 
 Plan Plan::OfInput(const Source& source) const {

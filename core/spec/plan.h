@@ -36,8 +36,8 @@ class Plan {
   const Values& values() const { return values_; }
   Encoding encoding() const { return {spec_.dtype, spec_.scaling}; }
 
-  // What it spent of a budget.
-  uint64_t pieces() const { return pieces_; }
+  // What planning it takes of a budget.
+  uint64_t pieces() const;
 
   // For generating the input of one of its sources, in f32. The spec has only a name and a shape.
   Plan OfInput(const Source& source) const;

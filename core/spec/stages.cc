@@ -6,6 +6,7 @@
 
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/spec/arrangement.h"
 
 namespace sameseed {
 namespace {
@@ -180,6 +181,17 @@ absl::Status ApplyZeroRows(TensorSpec& spec, Values& values) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<Values> ArrangedValues(const init::Arranged& arranged, const TensorSpec& spec) {
+  if (!spec.steps.empty() || !spec.parts.empty() || !spec.zero_rows.empty() ||
+      spec.normalize != nullptr) {
+    return BadInput("init: an arranged tensor takes no then, parts, zero_rows or normalize");
+  }
+  const Values& values = arranged.arrangement->values;
+  if (values.shape() == spec.shape) return values;
+  return BadInput("shape: is ", FormatShape(spec.shape), ", but its expression gives ",
+                  FormatShape(values.shape()));
+}
+
 absl::Status ApplyNormalize(TensorSpec& spec, Values& values, Budget& budget) {
   if (spec.normalize == nullptr) return absl::OkStatus();
   Normalize normalize = *spec.normalize;
@@ -197,6 +209,8 @@ absl::Status ApplyNormalize(TensorSpec& spec, Values& values, Budget& budget) {
 
 absl::StatusOr<Values> ValuesOf(TensorSpec& spec, Budget& budget) {
   SAMESEED_RETURN_IF_ERROR(At("shape", CheckShape(spec.shape)));
+  if (const auto* arranged = std::get_if<init::Arranged>(&spec.init))
+    return ArrangedValues(*arranged, spec);
   SAMESEED_ASSIGN_OR_RETURN(Values values, FirstValues(spec, budget));
   SAMESEED_RETURN_IF_ERROR(At("parts", ApplyParts(spec, values, budget)));
   SAMESEED_RETURN_IF_ERROR(At("zero_rows", ApplyZeroRows(spec, values)));

@@ -5,6 +5,7 @@
 #include "core/base/sha256.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/spec/arrangement.h"
 
 namespace sameseed {
 namespace {
@@ -24,6 +25,12 @@ uint64_t SizeBound(const Initializer& initializer) {
         return kNumberBytes * literal.values->size();
       },
       [](const init::Norm& norm) -> uint64_t { return kAxesBytes + SizeBound(*norm.of); },
+      [](const init::Arranged& arranged) -> uint64_t {
+        uint64_t bytes = arranged.arrangement->expression.size();
+        for (const Arrangement::Operand& operand : arranged.arrangement->operands)
+          bytes += operand.name.size() + SizeBound(operand.plan->spec());
+        return bytes;
+      },
       [](const auto& /*a_few_numbers*/) -> uint64_t { return 0; },
   };
   return std::visit(of, initializer);
