@@ -62,6 +62,7 @@ inline std::vector<Pair> PairsOf(const std::vector<Checksum>& checksums) {
 std::vector<uint8_t*> HostMemory(const std::vector<Task>& tasks, const Addresses& addresses);
 
 void BindPlans(nb::module_& m);
+void BindIndexMaps(nb::module_& m);
 void BindEngine(nb::module_& m);
 void BindLibrary(nb::module_& m);
 void BindClient(nb::module_& m);

@@ -18,6 +18,11 @@ void BindFunctions(nb::module_& m) {
   });
   m.def("buffer_dtype",
         [](const std::string& text) { return std::string(Check(ParseBufferDtype(text))); });
+  m.def("matching", [](const std::vector<std::string>& globs, std::vector<std::string> names) {
+    const NameFilter only = Check(NameFilter::Parse(globs));
+    std::erase_if(names, [&](const std::string& name) { return !only.Matches(name); });
+    return names;
+  });
   m.def("quote", [](const std::string& text) { return Quote(text); });
   m.def("crc64", [](const nb::bytes& bytes) { return Crc64({bytes.c_str(), bytes.size()}); });
   m.def("digest", [](const std::vector<std::tuple<std::string, std::string, Numbers, uint64_t>>&
@@ -55,6 +60,7 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   using namespace sameseed::python;
   nb::set_leak_warnings(false);  // Frameworks often keep objects alive past the interpreter's end.
   BindPlans(m);
+  BindIndexMaps(m);
   BindEngine(m);
   BindLibrary(m);
   BindClient(m);

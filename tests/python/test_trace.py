@@ -18,73 +18,13 @@ from torch import nn
 
 import sameseed
 import sameseed.trace
+from likeness import altered, assert_traces, holding
 from programs import EXAMPLES, run
-
-
-def assert_alike(name, ours, theirs):
-    """A two-sample Kolmogorov-Smirnov test, and moments and range within their sampling errors."""
-    ours, theirs = (tensor.flatten().double().sort().values for tensor in (ours, theirs))
-    count, std = len(ours), theirs.std(correction=0).item()
-    gap = (
-        (
-            torch.searchsorted(ours, theirs, right=True)
-            - torch.searchsorted(theirs, theirs, right=True)
-        )
-        .abs()
-        .max()
-    )
-    assert gap / count < 3.5 * math.sqrt(1 / count), name
-    if count >= 200:
-        assert abs(ours.mean() - theirs.mean()) < 8 * std / math.sqrt(count), name
-        assert ours.std().item() == pytest.approx(std, rel=8 / math.sqrt(count)), name
-        for end, inward in ((0, 20), (-1, -21)):
-            spread = (theirs[end] - theirs[inward]).abs() + (ours[end] - ours[inward]).abs()
-            assert (ours[end] - theirs[end]).abs() <= 2 * spread, name
-
-
-def assert_traces(build):
-    state = torch.get_rng_state()
-    manifest = sameseed.torch.trace(build)
-    assert torch.equal(state, torch.get_rng_state())
-    assert sameseed.torch.trace(build).text == manifest.text
-    torch.manual_seed(1)
-    real, again = build(), build().state_dict()
-    assert set(manifest.names()) == again.keys()
-    model = build()
-    with torch.no_grad():
-        for tensor in (*model.parameters(), *model.buffers()):
-            tensor.fill_(1 if tensor.dtype == torch.bool else 77)
-    ours = sameseed.torch.init_(model, manifest, seed=42).state_dict()
-    for name, theirs in real.state_dict().items():
-        fixed = theirs == again[name]
-        if fixed.all():
-            assert torch.equal(ours[name], theirs), name
-        else:
-            rows = fixed.reshape(len(fixed), -1).all(dim=1) if fixed.dim() > 1 else slice(0)
-            assert torch.equal(ours[name][rows], theirs[rows]), name
-            assert_alike(name, ours[name], theirs)
-    for name, buffer in real.named_buffers():
-        assert name in ours or torch.equal(model.get_buffer(name), buffer), name
-    return manifest
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_architectures(name):
     assert_traces(ARCHITECTURES[name])
-
-
-def holding(**makers):
-    """A builder of a module whose parameters these functions make."""
-    return lambda: nn.ParameterDict({name: nn.Parameter(make()) for name, make in makers.items()})
-
-
-def altered(change, make=torch.empty):
-    def build():
-        tensor = make(40, 30)
-        change(tensor)
-        return tensor
-
-    return build
 
 
 @pytest.mark.parametrize(
@@ -136,13 +76,19 @@ def test_what_init_code_does_by_hand(make, expected):
         (lambda: torch.Tensor([torch.rand(1), torch.rand(1)]), "read back"),
         (lambda: (w := torch.randn(9)) - w.bfloat16().float(), "sub"),
         (lambda: torch.randn(9).to(torch.float8_e4m3fn).float(), "_to_copy"),
-        (lambda: nn.init.orthogonal_(torch.empty(20, 30)).view(30, 20), "other axes"),
+        (lambda: nn.init.orthogonal_(torch.empty(20, 30))[:9].clone(), "part of an orthogonal"),
+        (lambda: torch.randn(9).expand(2, 9).clone(), "repeats"),
+        (lambda: torch.randn(9, 9).norm(p=1, dim=0), "vector_norm"),
+        (lambda: (w := torch.randn(9, 9)) / w.norm(dim=1), "div"),
+        (lambda: (w := torch.randn(9, 9)) / (w.norm(dim=0) + 1), "div"),
+        (lambda: torch.randn(9, 9) / torch.randn(9, 9).norm(dim=0), "div"),
+        (lambda: nn.functional.normalize(torch.randn(9, 9)).exp(), "after being scaled"),
+        (lambda: (w := torch.randn(9, 9)) * w.t(), "mul"),
+        (lambda: torch.full((9,), math.inf), "inf"),
         (altered(lambda t: torch._foreach_mul_([t], 2), torch.randn), "foreach"),
         (altered(lambda t: t[:5].normal_()), "never initialized"),
         (altered(lambda t: t[:5].zero_()), "never initialized"),
-        (altered(lambda t: t[:5].mul_(2), torch.randn), "different distributions"),
-        (altered(lambda t: t[:, 0].zero_(), torch.randn), "strided"),
-        (altered(lambda t: t[0].fill_(1), torch.randn), "constant"),
+        (altered(lambda t: t[1].copy_(t[0]), torch.randn), "repeats"),
         (altered(lambda t: nn.init.sparse_(t, 0.5)), "randperm"),
     ],
 )

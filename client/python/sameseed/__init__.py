@@ -13,6 +13,7 @@ from sameseed import _core
 from sameseed._arrays import tensor
 from sameseed._commands import check_lock, diff, lock, stats, verify, write
 from sameseed._engine import set_threads
+from sameseed._layout import Layout
 from sameseed._manifest import Manifest
 from sameseed._server import Server
 from sameseed.errors import (
@@ -39,6 +40,7 @@ __all__ = [
     "Difference",
     "ElementChanges",
     "InputError",
+    "Layout",
     "Manifest",
     "MismatchError",
     "SameseedError",

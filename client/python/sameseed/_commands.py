@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any, Unpack
 
 from sameseed import _core
-from sameseed._arguments import Choice, PathLike, SlicedChoice, number, options_of, path_bytes
+from sameseed._arguments import PathLike, number, path_bytes
+from sameseed._choice import Choice, SlicedChoice, options_of
 from sameseed._generators import place_for
 from sameseed._manifest import Manifest, ManifestLike, open_weights
 from sameseed._server import ServerLike
@@ -42,7 +43,7 @@ def write(
         write_ties: Store tied tensors under every name.
         trust_lock: For a slice or a shard of a lock, do not hash the whole tensors.
         server: Where to generate, if not in this process.
-        choice: seed, dtype, scaling, only, and slice or shard.
+        choice: seed, dtype, scaling, only, layout, and slice or shard.
 
     Raises:
         MismatchError: If what a lock makes is not what it records.

@@ -9,7 +9,7 @@ from typing import Any, Literal
 _Box = Sequence[tuple[int, int]]
 _Checksum = tuple[int, int]
 _Hashes = tuple[list[_Checksum], str | None]  # One for each task, and the digest.
-_Options = Sequence[tuple[str, str]]  # As the CLI's flags.
+_Options = Sequence[tuple[str, str | Layout]]  # As the CLI's flags.
 _Place = tuple[Engine, object]  # The engine, and a Client to generate with or else None.
 _Statistics = tuple[int, float, float, float, float, float, list[int]]
 _Difference = tuple[str, Any, dict[str, tuple[str, str]], Any, str]
@@ -17,6 +17,7 @@ _Verdict = tuple[str | None, int, list[_Difference], list[str], str, list[str]]
 
 version: str
 format: int
+max_parts: int
 edited_spec: str  # What to say of a tensor whose samples do not agree.
 
 class Plan:
@@ -27,6 +28,7 @@ class Plan:
     shape: list[int]
     dtype: str
     scaled: bool
+    operands: list[Plan]  # What a layout makes it from.
     @staticmethod
     def create(name: str, fields: Sequence[tuple[str, Sequence[str]]], /) -> Plan:
         """The fields are named as in a manifest, each with its text or texts."""
@@ -50,6 +52,22 @@ class Task:
     needs_preparing: bool  # If so, each piece of it would repeat that work.
     why_not_on_gpu: str  # Empty if a GPU can do all its arithmetic.
 
+class IndexMap:
+    """As in core/spec/index_map.h. An axis is (size, source stride, target stride)."""
+
+    source: int
+    target: int
+    axes: list[tuple[int, int, int]]  # Simplified, and outermost first.
+    size: int
+    end: int  # One past its last target.
+    is_nested: bool
+    def __init__(
+        self, source: int, target: int, axes: Sequence[tuple[int, int, int]], /
+    ) -> None: ...
+    def inverse(self) -> IndexMap: ...
+    def compose(self, second: IndexMap, /) -> tuple[list[IndexMap], list[IndexMap]] | None:
+        """What passes through `second`, and the rest. None if that is too many pieces."""
+
 class Engine:
     @staticmethod
     def create(threads: int, /) -> Engine: ...
@@ -66,6 +84,11 @@ class Engine:
     def samples_agree(self, task: Task, values: bytes, scales: Sequence[float], /) -> bool:
         """Whether the task's spec gives what is stored at the places that samples_of names."""
 
+class Layout:
+    @staticmethod
+    def parse(data: bytes, source: str, /) -> tuple[Layout, str]: ...
+    def set_path(self, path: bytes, /) -> None: ...
+
 class Manifest:
     is_lock: bool
     @staticmethod
@@ -81,6 +104,8 @@ class Weights:
     def check_digest(self) -> None: ...
     def tensors(self) -> list[tuple[str, Plan, int | None, int | None]]:
         """Each name, its plan (a tie's is its target's), and a lock's CRCs of values and scales."""
+    def chosen(self) -> list[str]:
+        """The names that were chosen, ties and computed buffers among them."""
     def computed(self) -> list[tuple[str, list[int], str, str]]:
         """Each computed buffer's name, shape and dtype, and its name in the manifest."""
     def tasks(self) -> list[Task]: ...
@@ -125,6 +150,7 @@ class Hasher:
 def default_threads() -> int: ...
 def dtypes() -> list[tuple[str, str]]: ...
 def buffer_dtype(text: str, /) -> str: ...
+def matching(globs: Sequence[str], names: Sequence[str], /) -> list[str]: ...
 def quote(text: str, /) -> str: ...
 def crc64(data: bytes, /) -> int: ...
 def write_file(path: bytes, text: str, /) -> None: ...

@@ -1,6 +1,5 @@
 """Manifests and locks. The C++ parser reads them, so Python and the CLI never disagree."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
@@ -8,13 +7,12 @@ from typing import Any, TypeAlias, Unpack
 from numpy.typing import NDArray
 
 from sameseed import _core
-from sameseed._arguments import Choice, PathLike, SlicedChoice, options_of, path_bytes
+from sameseed._arguments import PathLike
 from sameseed._arrays import empty_array
+from sameseed._choice import Choice, SlicedChoice, options_of
 from sameseed._generators import place_for
 from sameseed._server import ServerLike
-from sameseed.errors import InputError
-
-_MOST_BYTES = 512 << 20
+from sameseed._text_file import TextFile
 
 
 @dataclass(frozen=True)
@@ -26,33 +24,19 @@ class Entry:
     locked_scales: int | None
 
 
-class Manifest:
+class Manifest(TextFile):
     """A model's tensors, as YAML or JSON text. A lock can stand wherever a manifest can.
 
     Attributes:
         text: The manifest itself.
-        buffers: Non-persistent buffers that tracing worked out, by name. They are not saved.
+        buffers: Non-persistent and computed buffers that tracing worked out. They are not saved.
     """
 
+    _kind = _core.Manifest
+
     def __init__(self, text: str | bytes, source: str = "<manifest>") -> None:
-        if not isinstance(text, str | bytes):
-            raise InputError(f"a manifest is text, not {text!r}; Manifest.load reads a file")
-        data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
-        self._source = source.encode(errors="replace").decode()
-        self._parsed, self.text = _core.Manifest.parse(data, self._source)
+        super().__init__(text, source)
         self.buffers: Mapping[str, Any] = {}
-
-    @classmethod
-    def load(cls, path: PathLike) -> "Manifest":
-        with open(path, "rb") as file:
-            chunks = [file.read(1 << 20) for _ in range(1 + (_MOST_BYTES >> 20))]
-        manifest = cls(b"".join(chunks), os.fspath(path))
-        manifest._parsed.set_path(os.fsencode(os.path.abspath(path)))
-        return manifest
-
-    def save(self, path: PathLike) -> None:
-        """Writes the text. The file appears, or is replaced, only once it is complete."""
-        _core.write_file(path_bytes("path", path), self.text)
 
     @property
     def is_lock(self) -> bool:
@@ -79,37 +63,14 @@ class Manifest:
             weights.fill(place, [array.ctypes.data for array in arrays.values()])
         return arrays
 
-    def __str__(self) -> str:
-        return self.text
-
-    def __repr__(self) -> str:
-        return f"<sameseed.Manifest from {self._source!r}>"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Manifest) and self.text == other.text
-
-    def __hash__(self) -> int:
-        return hash(self.text)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Manifest, (self.text, self._source), {"buffers": self.buffers}
-
 
 ManifestLike: TypeAlias = Manifest | PathLike
-
-
-def as_manifest(manifest: ManifestLike) -> Manifest:
-    if isinstance(manifest, Manifest):
-        return manifest
-    if not isinstance(manifest, str | os.PathLike):
-        raise InputError(f"manifest: must be a Manifest or a path, not {type(manifest).__name__}")
-    return Manifest.load(manifest)
 
 
 def open_weights(
     manifest: ManifestLike, choice: Choice, kind: type = Choice, write_ties: bool = False
 ) -> _core.Weights:
-    return as_manifest(manifest)._parsed.open(options_of(choice, kind), write_ties)
+    return Manifest._given(manifest)._parsed.open(options_of(choice, kind), write_ties)
 
 
 def entries_of(weights: _core.Weights) -> dict[str, Entry]:

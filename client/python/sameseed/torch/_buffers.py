@@ -1,8 +1,8 @@
-"""Values for non-persistent buffers, such as rotary frequencies, which no manifest holds."""
+"""Values that no manifest holds: those of non-persistent buffers, and of computed ones."""
 
 import copy
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 
 import torch
 from torch import nn
@@ -12,17 +12,28 @@ from sameseed.torch._model import modules_of, tensors_of
 from sameseed.torch._shards import local_shards
 
 
-def _hollow(module: nn.Module, filling: int | None) -> nn.Module:
+def _are_close(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """To within the rounding that the model's own arithmetic may do differently elsewhere."""
+    if a.shape != b.shape or not (a.is_floating_point() or a.is_complex()):
+        return torch.equal(a, b.to(a.dtype))
+    limits = [torch.finfo(t.dtype) for t in (a, b) if t.is_floating_point() or t.is_complex()]
+    slack, floor = max(8 * each.eps for each in limits), max(each.tiny for each in limits)
+    wide = torch.complex128 if a.is_complex() or b.is_complex() else torch.float64
+    slabs = zip(a.flatten().split(1 << 20), b.flatten().split(1 << 20), strict=True)
+    return all(torch.allclose(x.to(wide), y.to(wide), slack, floor, True) for x, y in slabs)
+
+
+def _hollow(module: nn.Module, keys: Set[str] = frozenset(), filling: int = 0) -> nn.Module:
     """A copy on which init code costs nothing and harms nothing.
 
-    Given a `filling`, its own non-persistent buffers are real, and start with that value.
+    Its own non-persistent buffers, and those of `keys`, are real if any keys are given.
     """
     hollow = copy.copy(module)
 
     def stand_in(key: str, tensor: torch.Tensor | None) -> torch.Tensor | None:
         if tensor is None:
             return None
-        if filling is not None and key in module._non_persistent_buffers_set:
+        if keys and (key in keys or key in module._non_persistent_buffers_set):
             return torch.full(tensor.shape, filling, dtype=tensor.dtype, device="cpu")
         return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
 
@@ -33,17 +44,18 @@ def _hollow(module: nn.Module, filling: int | None) -> nn.Module:
             for key, parameter in module._parameters.items()
         },
         _modules={
-            key: None if child is None else _hollow(child, None)
-            for key, child in module._modules.items()
+            key: None if child is None else _hollow(child) for key, child in module._modules.items()
         },
         _non_persistent_buffers_set=set(module._non_persistent_buffers_set),
     )
     return hollow
 
 
-def _recompute(module: nn.Module, reset: Callable[[nn.Module], None]) -> dict[str, torch.Tensor]:
+def _recompute(
+    module: nn.Module, keys: Set[str], reset: Callable[[nn.Module], None]
+) -> dict[str, torch.Tensor]:
     """The buffers that the model's own code writes whole, if it draws no random numbers."""
-    first, second = _hollow(module, 0), _hollow(module, 1)
+    first, second = _hollow(module, keys, 0), _hollow(module, keys, 1)
     with torch.no_grad(), torch.device("cpu"), torch.random.fork_rng(devices=[]):
         state = torch.get_rng_state()
         reset(first)
@@ -53,7 +65,7 @@ def _recompute(module: nn.Module, reset: Callable[[nn.Module], None]) -> dict[st
     return {
         key: buffer
         for key, buffer in first._buffers.items()
-        if buffer is not None and not buffer.is_meta and torch.equal(buffer, second._buffers[key])
+        if buffer is not None and not buffer.is_meta and _are_close(buffer, second._buffers[key])
     }
 
 
@@ -64,13 +76,15 @@ def _from_own_code(model: nn.Module, wanted: set[str]) -> dict[str, torch.Tensor
         owners = [owner for owner in owners if prefix.startswith(owner[0])]
         if hasattr(type(module), "_init_weights") and hasattr(module, "config"):
             owners.append((prefix, module))
-        if not any(prefix + key in wanted for key in module._buffers):
+        if not (keys := {key for key in module._buffers if prefix + key in wanted}):
             continue
         resets = [owners[-1][1]._init_weights] if owners else []
         if hasattr(type(module), "reset_parameters"):
             resets.append(type(module).reset_parameters)
         for reset in reversed(resets):
-            found.update({prefix + key: value for key, value in _recompute(module, reset).items()})
+            found.update(
+                {prefix + key: value for key, value in _recompute(module, keys, reset).items()}
+            )
     return found
 
 
@@ -81,13 +95,7 @@ def _check_agreement(model: nn.Module, traced: Mapping[str, torch.Tensor]) -> No
     except Exception:  # It is only a second opinion.
         return
     for name in sorted(own.keys() & traced.keys()):
-        ours, theirs = own[name], traced[name]
-        floats = [t.dtype for t in (ours, theirs) if t.is_floating_point()]
-        slack = max((8 * torch.finfo(dtype).eps for dtype in floats), default=0)
-        floor = max((torch.finfo(dtype).tiny for dtype in floats), default=0)
-        if ours.shape != theirs.shape or not torch.allclose(
-            ours.to(torch.complex128), theirs.to(torch.complex128), slack, floor
-        ):
+        if not _are_close(own[name], traced[name]):
             raise InputError(
                 f"{name}: the model's own init code gives it other values than the trace did; "
                 f"trace this configuration, or give buffers={{{name!r}: value}}"
@@ -95,28 +103,20 @@ def _check_agreement(model: nn.Module, traced: Mapping[str, torch.Tensor]) -> No
 
 
 def buffer_values(
-    model: nn.Module, given: Mapping[str, torch.Tensor], traced: Mapping[str, torch.Tensor]
+    model: nn.Module,
+    buffers: Mapping[str, torch.Tensor],
+    given: Mapping[str, torch.Tensor],
+    traced: Mapping[str, torch.Tensor],
 ) -> dict[str, torch.Tensor]:
-    """Each buffer's value, by name: the caller's, the trace's, or from the model's own init code.
-
-    Buffers that have memory are rewritten too, since to_empty leaves rubbish in them.
-    """
-    buffers = dict(tensors_of(model, persistent=False))
+    """The values of these buffers: the caller's, the trace's, or from the model's own init code."""
     if strangers := given.keys() - buffers.keys():
-        raise InputError(f"buffers: the model has no non-persistent buffer {min(strangers)!r}")
+        raise InputError(
+            f"buffers: the model has no non-persistent buffer {min(strangers)!r}, nor one that "
+            "the manifest calls computed"
+        )
     _check_agreement(model, {k: v for k, v in traced.items() if k in buffers and k not in given})
     values = {**traced, **{name: torch.as_tensor(value) for name, value in given.items()}}
     values = {**_from_own_code(model, buffers.keys() - values.keys()), **values}
-    unknown = [name for name, buffer in buffers.items() if name not in values and buffer.numel()]
-    advice = f"give buffers={{{unknown[0]!r}: value}}, or use trace's own result" if unknown else ""
-    if on_meta := [name for name in unknown if buffers[name].is_meta]:
-        raise InputError(f"nothing initializes the non-persistent buffers {on_meta}; {advice}")
-    if unknown:
-        warnings.warn(
-            f"the non-persistent buffers {unknown} are left as they are, which is wrong after "
-            f"to_empty; {advice}",
-            stacklevel=3,
-        )
     for name in buffers.keys() & values.keys():
         if values[name].shape != buffers[name].shape:
             raise InputError(
@@ -126,11 +126,48 @@ def buffer_values(
     return {name: values[name] for name in buffers if name in values}
 
 
+def _advice(name: str) -> str:
+    return f"give buffers={{{name!r}: value}}, or use trace's own result"
+
+
+def require_values(buffers: Mapping[str, torch.Tensor], values: Mapping[str, torch.Tensor]) -> None:
+    """Buffers that have memory need values too, since to_empty leaves rubbish in them."""
+    unknown = [name for name, buffer in buffers.items() if name not in values and buffer.numel()]
+    if on_meta := [name for name in unknown if buffers[name].is_meta]:
+        raise InputError(
+            f"nothing initializes the computed or non-persistent buffers {on_meta}; "
+            + _advice(on_meta[0])
+        )
+    if unknown:
+        warnings.warn(
+            f"the computed or non-persistent buffers {unknown} are left as they are, which is "
+            f"wrong after to_empty; {_advice(unknown[0])}",
+            stacklevel=3,
+        )
+
+
 def write_buffers(model: nn.Module, values: Mapping[str, torch.Tensor]) -> None:
-    for name, buffer in tensors_of(model, persistent=False):
+    for name, buffer in (*tensors_of(model), *tensors_of(model, persistent=False)):
         for box, view in local_shards(name, buffer) if name in values else ():
             # An expanded buffer has memory for only the first index of some axes.
             kept = tuple(slice(None if stride else 1) for stride in view.stride())
             value = values[name][tuple(slice(*ends) for ends in box)][kept]
             # Unpinned memory has been read when the call returns, so a GPU need not be waited for.
             view[kept].copy_(value, non_blocking=view.is_cuda and not value.is_pinned())
+
+
+def wrong_buffers(
+    buffers: Mapping[str, torch.Tensor], values: Mapping[str, torch.Tensor]
+) -> list[str]:
+    """The names of those that do not hold their values. Any that have none get a warning."""
+    if unknown := [name for name in buffers if name not in values and buffers[name].numel()]:
+        warnings.warn(
+            f"the computed buffers {unknown} are not checked; {_advice(unknown[0])}", stacklevel=5
+        )
+    return [
+        name
+        for name, value in values.items()
+        for box, view in local_shards(name, buffers[name])
+        if view.is_meta
+        or not _are_close(view.cpu(), value[tuple(slice(*e) for e in box)].cpu().to(view.dtype))
+    ]

@@ -1,23 +1,30 @@
 """check: every rank hashes what it holds, and the ranks exchange only checksums."""
 
 import functools
+import itertools
 import operator
-import os
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import torch
 import torch.distributed as dist
 from torch import nn
 
 from sameseed import _core
 from sameseed._engine import engine
 from sameseed._generators import generator_for, place_for
-from sameseed._manifest import Entry, ManifestLike, entries_of, open_weights
+from sameseed._layout import LayoutLike
+from sameseed._manifest import Entry, ManifestLike
 from sameseed._plans import Box
 from sameseed._server import ServerLike
 from sameseed.errors import InputError, MismatchError
+from sameseed.torch._buffers import buffer_values, wrong_buffers
+from sameseed.torch._chosen import Chosen
 from sameseed.torch._memory import Shard, samples_agree, shares_of
-from sameseed.torch._model import Match, match_model, reshard
+from sameseed.torch._model import Match, reshard, tensors_of
+from sameseed.torch._ranks import Ranks
+from sameseed.torch._unarranged import unarranged_digest
 
 _MOST_SHOWN = 8
 
@@ -69,9 +76,9 @@ def _contradicts_lock(entry: Entry, shards: list[_Held]) -> bool:
     return crcs != [entry.locked, entry.locked_scales][: len(crcs)]
 
 
-def _report(model: nn.Module, entries: dict[str, Entry], rank: int, remote: bool) -> list[_Held]:
-    reshard(model)
-    held = [(match, shard) for match in match_model(model, entries) for shard in match.shards()]
+def _report(model: nn.Module, chosen: Chosen, rank: int, remote: bool) -> list[_Held]:
+    entries = chosen.entries
+    held = [(match, shard) for match in chosen.matches(model) for shard in match.shards()]
     for match, shard in held:
         if shard.view.is_meta:
             raise InputError(f"{match.name} is still on the meta device")
@@ -144,12 +151,13 @@ def _judge(
     entries: dict[str, Entry],
     reports: list[_Held],
     server: ServerLike | None,
-) -> str:
+    faults: list[str],
+) -> list[tuple[str, str, list[int], int]]:
+    """What a digest takes of each stored tensor. Raises for any fault, those given among them."""
     tensors: dict[str, list[_Held]] = defaultdict(list)
     for held in reports:
         tensors[held.name].append(held)
     expected = _expected_crcs(weights, entries, tensors, server)
-    faults: list[str] = []
     stored: dict[str, tuple[str, str, list[int], int]] = {}
     for name, shards in tensors.items():
         task = _task(entries, shards[0], True)
@@ -182,7 +190,7 @@ def _judge(
         raise MismatchError(
             "\n  ".join(["the weights do not match:", *faults[:_MOST_SHOWN], *more])
         )
-    return _core.digest(list(stored.values()))
+    return list(stored.values())
 
 
 def check(
@@ -192,11 +200,15 @@ def check(
     seed: int | None = None,
     server: ServerLike | None = None,
     group: "dist.ProcessGroup | None" = None,
+    layout: LayoutLike | None = None,
+    only: str | Sequence[str] | None = None,
+    buffers: Mapping[str, torch.Tensor] | None = None,
 ) -> str:
     """Checks the memory of a whole model, across ranks, and returns its digest.
 
     Every rank of `group` (by default all of them) must call it. It takes two collectives, however
-    large the model. The digest is the one that `sameseed hash` prints for the model's dtypes.
+    large the model, or four with a layout. The digest is the one that `sameseed hash` prints for
+    the model's dtypes, with the same `only` and with no layout.
 
     Args:
         model: This rank's part of the model.
@@ -205,37 +217,42 @@ def check(
         seed: Replaces the manifest's default.
         server: Where the expected checksums come from, if not this process.
         group: The ranks that together hold the model.
+        layout: A Layout or its path, if the model's tensors are not arranged as the manifest's are.
+        only: Globs of the manifest's names. No other tensor is looked at.
+        buffers: Values to compare computed buffers with.
 
     Raises:
         MismatchError: On every rank, naming tensors and ranks: for wrong values, shards that do
             not tile a tensor, replicas that differ, or a tensor that no rank holds.
     """
-    distributed = dist.is_available() and dist.is_initialized()
-    rank = dist.get_rank() if distributed else int(os.environ.get("RANK", "0"))
-    if distributed and dist.get_rank(group) < 0:
-        raise InputError(f"group: rank {rank} is not in it, and so must not call check")
-    entries: dict[str, Entry] = {}
-    report: list[_Held] | str
-    try:
-        weights = open_weights(manifest, {"seed": seed})
-        entries = entries_of(weights)
-        report = _report(model, entries, rank, server is not None)
-    except Exception as error:
-        if not distributed:
-            raise
-        report = f"rank {rank}: {error}"  # The others are waiting, and must hear of it.
-    # Ranks that were each given their own seed would otherwise each find their own part right.
-    plans = [(name, entry.plan.message() | {"dtype": 0}) for name, entry in entries.items()]
-    gathered = [(_core.crc64(repr(plans).encode()), report)]
-    if distributed:
-        gathered *= dist.get_world_size(group)
-        dist.all_gather_object(gathered, gathered[0], group=group)
+    ranks = Ranks(group)
+    chosen: Chosen
 
-    reports: list[_Held] = []
-    for position, (fingerprint, theirs) in enumerate(gathered):
-        if isinstance(theirs, str):
-            raise InputError(theirs)
-        if fingerprint != gathered[0][0]:
+    def work() -> tuple[int, list[_Held], list[str], list[str]]:
+        nonlocal chosen
+        chosen = Chosen(manifest, seed, layout, only)
+        reshard(model)
+        computed = chosen.computed_in(model)
+        # init_ takes values for non-persistent buffers too, which are no part of the check.
+        unlisted = {name for name, _ in tensors_of(model, persistent=False)}
+        given = {name: value for name, value in (buffers or {}).items() if name not in unlisted}
+        wrong = wrong_buffers(computed, buffer_values(model, computed, given, chosen.traced))
+        # Ranks that were each given their own seed would otherwise each find their own part right.
+        plans = [(name, e.plan.message() | {"dtype": 0}) for name, e in chosen.entries.items()]
+        return (
+            _core.crc64(repr(plans).encode()),
+            _report(model, chosen, ranks.rank, server is not None),
+            list(computed),
+            [f"{name}: wrong values on rank {ranks.rank}" for name in wrong],
+        )
+
+    fingerprints, reports, held, wrong = zip(*ranks.gather(work), strict=True)
+    for position, fingerprint in enumerate(fingerprints):
+        if fingerprint != fingerprints[0]:
             raise MismatchError(f"rank {position} has another manifest or seed than rank 0")
-        reports += theirs
-    return _judge(weights, entries, reports, server)
+    absent = chosen.computed.keys() - {name for names in held for name in names}
+    faults = [*itertools.chain(*wrong), *(f"{name}: no rank holds it" for name in sorted(absent))]
+    stored = _judge(chosen.weights, chosen.entries, [*itertools.chain(*reports)], server, faults)
+    if not chosen.is_arranged:
+        return _core.digest(stored)
+    return unarranged_digest(chosen, {name: dtype for name, dtype, *_ in stored}, ranks, server)

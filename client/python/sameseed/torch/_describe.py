@@ -1,121 +1,206 @@
 """From what a trace recorded of one tensor to its fields in a manifest."""
 
 import math
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from sameseed.torch._formula import UNSET, Constant, Draw, Unknown, describe
-from sameseed.torch._storage import Storages, is_poisoned
+from sameseed import _core
+from sameseed.torch._description import Description, Part
+from sameseed.torch._formula import (
+    UNSET,
+    Computed,
+    Constant,
+    Draw,
+    Groups,
+    Piece,
+    Unknown,
+    describe,
+    folded,
+    number_text,
+    step_texts,
+)
+from sameseed.torch._orthogonal import matrices_in
+from sameseed.torch._patterns import TOO_LONG, initializer_of, progressions, with_structure
+from sameseed.torch._pieces import TOO_FINE, on_targets
+from sameseed.torch._storage import MOST_COMPUTED, Storages, values_of
 
-_MOST_LITERAL = 1 << 21
-
-
-@dataclass
-class Description:
-    init: str
-    then: list[str] = field(default_factory=list)
-    zero_rows: list[int] = field(default_factory=list)
-    draws: list[Draw] = field(default_factory=list)
-
-
-def _texts(values: torch.Tensor) -> list[str]:
-    """The shortest numbers that give these values back."""
-    if not values.dtype.is_floating_point:
-        return [str(int(value)) for value in values.flatten().tolist()]
-    return [
-        str(value).removesuffix(".0" if value else "") for value in values.flatten().float().numpy()
-    ]
-
-
-def _constant(value: torch.Tensor) -> Description:
-    text = _texts(value)[0]
-    return Description({"0": "zeros", "0.0": "zeros", "1": "ones"}.get(text, f"constant({text})"))
+LEFT_TO_COMPUTE = Unknown("it is the model's own arithmetic")
 
 
-def _structured(values: torch.Tensor) -> str | None:
-    """eye or dirac, if that is what these values are."""
-    if not values.dtype.is_floating_point or not 2 <= values.dim() <= 5:
-        return None
-    ones = int(torch.count_nonzero(values))
-    if values.dim() == 2:
-        return "eye" if ones == min(values.shape) and bool((values.diagonal() == 1).all()) else None
-    centres = values[(..., *(size // 2 for size in values.shape[2:]))]
-    groups = int(torch.count_nonzero(centres[:, 0]))
-    if groups == 0 or values.shape[0] % groups:
-        return None
-    diagonals = centres.reshape(groups, -1, values.shape[1]).diagonal(dim1=1, dim2=2)
-    return (
-        f"dirac(groups={groups})"
-        if ones == diagonals.numel() and bool((diagonals == 1).all())
-        else None
+def _part(held: Piece, dtype: torch.dtype) -> Part | Unknown:
+    formula = held.formula
+    shape, strides = (tuple(axis[k] for axis in held.map.axes) for k in (0, 2))
+    if isinstance(formula, Unknown):
+        return formula
+    if isinstance(formula, Draw):
+        described = describe(formula)
+        return (
+            described
+            if isinstance(described, Unknown)
+            else Part(held.begin, shape, strides, *described)
+        )
+    if isinstance(formula, Computed):
+        init = initializer_of(values_of(held, formula))
+    else:
+        init = initializer_of(torch.full((), formula.value, dtype=dtype, device="cpu"))
+    if isinstance(init, Unknown):
+        return init
+    return Part(
+        held.begin, shape, strides, init, (), init.startswith(("zeros", "ones", "constant"))
     )
 
 
-def _computed(values: torch.Tensor) -> Description | Unknown:
-    if values.dtype.is_floating_point:
-        if not bool(values.float().isfinite().all()):
-            return Unknown(
-                "it holds inf or NaN, random values read back, or a part never initialized"
+def _merged(parts: list[Part]) -> list[Part]:
+    """Joins parts that do not overlap, and are alike but for evenly spaced starts."""
+    starts = defaultdict(list)
+    merged = [part for part in parts if not part.any_shape]
+    for part in sorted((part for part in parts if part.any_shape), key=lambda part: part.start):
+        starts[replace(part, start=0)].append(part.start)
+    for part, each in starts.items():
+        extent = 1 + sum((n - 1) * step for n, step in zip(part.shape, part.strides, strict=True))
+        for first, count, step in progressions(np.array(each), extent):
+            axes = zip(
+                (count, *part.shape), (step, *part.strides), (step, *part.strides), strict=True
             )
-    elif is_poisoned(values):
-        return Unknown("part of it is never initialized")
-    whole = values
-    while values.dim() and bool((values == values[0]).all()):
-        values = values[0]
-    if values.dim() == 0:
-        return _constant(values)
-    if structured := _structured(whole):
-        return Description(structured)
-    if values.numel() > _MOST_LITERAL:
-        return Unknown(f"it would be a literal of {values.numel()} values, over the limit of 2^21")
-    return Description(f"literal([{', '.join(_texts(values))}])")
+            joined = _core.IndexMap(0, 0, list(axes)).axes
+            shape, strides = (tuple(axis[k] for axis in joined) for k in (0, 2))
+            merged.append(replace(part, start=each[first], shape=shape, strides=strides))
+    return merged
 
 
-def _is_orthogonal_shape(draw: Draw, shape: torch.Size) -> bool:
-    """Whether the QR was of this tensor as a matrix, and its result at most transposed since."""
-    matrix = (shape[0], math.prod(shape[1:])) if len(shape) > 1 else ()
-    sizes = [draw.parameters[1:], *(size for size in draw.layout if isinstance(size, torch.Size))]
-    last = "into" in draw.layout or tuple(sizes[-1]) == matrix
-    return last and all(sorted(size) == sorted(matrix) for size in sizes)
+def _zero_rows(pieces: list[Piece], shape: Sequence[int]) -> tuple[list[int], list[Piece]]:
+    """The whole rows that are zero, and the other pieces."""
+    row = math.prod(shape[1:])
+    rows: list[int] = []
+    others = []
+    for held in pieces:
+        formula = held.formula
+        zero = (
+            isinstance(formula, Constant) and formula.value == 0 and not np.signbit(formula.value)
+        )
+        if (
+            zero
+            and held.map.size == held.end - held.begin
+            and not (held.begin % row or held.end % row)
+        ):
+            rows += range(held.begin // row, held.end // row)
+        else:
+            others.append(held)
+    return sorted(rows), others
 
 
-def description_of(tensor: torch.Tensor, storages: Storages) -> Description | Unknown:
+def _of_parts(
+    pieces: list[Piece], shape: Sequence[int], dtype: torch.dtype
+) -> Description | Unknown:
+    if isinstance(matrices := matrices_in(pieces, math.prod(shape)), Unknown):
+        return matrices
+    draws = [held for held in pieces if isinstance(held.formula, Draw)]
+    zero_rows, others = _zero_rows(pieces, shape) if draws else ([], pieces)
+    kinds: dict[tuple[str | None, tuple[str, ...]], list[Part]] = defaultdict(list)
+    weights: dict[tuple[str | None, tuple[str, ...]], tuple[bool, int]] = {}
+    for held in others:
+        if isinstance(held.formula, Draw) and held.formula.family == "orthogonal":
+            continue
+        if isinstance(part := _part(held, dtype), Unknown):
+            return part
+        kinds[kind := (part.init, part.then)].append(part)
+        if part.any_shape:
+            weights[kind] = (
+                isinstance(held.formula, Draw),
+                weights.get(kind, (0, 0))[1] + held.map.size,
+            )
+    # What lies beneath the parts is the commonest draw, or else constant, unless that would have to
+    # show through an orthogonal matrix.
+    first = [part for matrix in matrices for part in (matrix.part, *matrix.steps)]
+    beneath: tuple[str | None, tuple[str, ...]] = ("zeros", ())
+    if matrices and matrices[0].fills(shape):
+        beneath = first[0].init, first.pop(0).then
+    elif weights and all(matrix.is_intact for matrix in matrices):
+        del kinds[beneath := max(weights, key=weights.__getitem__)]
+    parts = first + _merged([part for alike in kinds.values() for part in alike])
+    if len(parts) > _core.max_parts:
+        return TOO_FINE
+    fields = Description.of(beneath[0] or "", beneath[1], parts, shape).fields
+    return Description(fields | ({"zero_rows": zero_rows} if zero_rows else {}), draws)
+
+
+def _of_norms(
+    draw: Draw, groups: Groups, pieces: list[Piece], shape: Sequence[int], dtype: torch.dtype
+) -> Description | Unknown:
+    inner = _of_pieces(list(groups.pieces), groups.shape, dtype)
+    _, parameters, steps = folded(draw)
+    if isinstance(inner, Unknown):
+        return inner
+    if isinstance(then := step_texts(steps), Unknown):
+        return then
+    zero_rows, others = _zero_rows(pieces, shape)
+    in_place = all(held.formula == draw and held.map == on_targets(held.map) for held in others)
+    kept = [size for axis, size in enumerate(groups.shape) if axis not in groups.axes and size > 1]
+    if "norm" in inner.fields or not in_place or (draw.family == "norm" and zero_rows):
+        return Unknown("it rearranges norms, or values scaled by them, or mixes them with others")
+    if draw.family == "norm":
+        if kept != [size for size in shape if size > 1]:
+            return Unknown("it holds only some of the norms of a tensor, or reshapes them")
+        norm = {"axes": groups.axes, "of": {"shape": groups.shape, **inner.fields}}
+        return Description({"norm": norm} | ({"then": then} if then else {}), inner.draws)
+    if (
+        then
+        or "normalize" in inner.fields
+        or tuple(shape) != groups.shape
+        or (zero_rows and 0 in groups.axes)
+    ):
+        return Unknown("it is changed after being scaled to unit norm, by more than a factor")
+    if zero_rows:
+        inner.fields["zero_rows"] = sorted({*zero_rows, *inner.fields.get("zero_rows", ())})
+    scaled = {"axes": groups.axes, "to": number_text(parameters[0])}
+    inner.fields["normalize"] = groups.axes if parameters[0] == 1 else scaled
+    return inner
+
+
+def _of_pieces(
+    pieces: list[Piece], shape: Sequence[int], dtype: torch.dtype
+) -> Description | Unknown:
+    unknowns = [held.formula for held in pieces if isinstance(held.formula, Unknown)]
+    if unknowns:
+        partly = unknowns[0] is UNSET and len(unknowns) < len(pieces)
+        return Unknown("part of it is never initialized") if partly else unknowns[0]
+    for held in pieces:
+        if isinstance(draw := held.formula, Draw) and draw.groups is not None:
+            return _of_norms(draw, draw.groups, pieces, shape, dtype)
+    return _of_parts(pieces, shape, dtype)
+
+
+def description_of(
+    tensor: torch.Tensor, storages: Storages, is_buffer: bool
+) -> Description | Unknown:
+    """A buffer whose values do not suit a short literal is LEFT_TO_COMPUTE."""
     if tensor.is_meta:
         return Unknown("it is on the meta device, where init code does nothing")
     if tensor.numel() == 0:
-        return Description("zeros")
-    if storages.is_real(tensor):
-        return _computed(tensor)
-    segments = storages.read(tensor)
-    formulas = [formula for *_, formula in segments]
-    unknowns = [formula for formula in formulas if isinstance(formula, Unknown)]
-    if unknowns:
-        partly = unknowns[0] is UNSET and len(unknowns) < len(formulas)
-        return Unknown("part of it is never initialized") if partly else unknowns[0]
-    draws = [formula for formula in formulas if isinstance(formula, Draw)]
-    if not draws:
-        if isinstance(formulas[0], Constant) and len(set(formulas)) == 1:
-            return _computed(torch.full((), formulas[0].value, dtype=tensor.dtype))
-        return (
-            _computed(tensor) if storages.realize(tensor) else Unknown("it is too large a pattern")
+        return Description.of("zeros")
+    if not storages.is_real(tensor):
+        pieces = storages.read(tensor)
+        fixed = all(isinstance(held.formula, Constant | Computed) for held in pieces)
+        uniform = len({held.formula for held in pieces}) == 1 and isinstance(
+            pieces[0].formula, Constant
         )
-
-    described = describe(draws[0])
-    if isinstance(described, Unknown):
-        return described
-    if any(describe(draw) != described for draw in draws[1:]):
-        return Unknown("its parts have different distributions")
-    if draws[0].family == "orthogonal" and (
-        len(segments) > 1 or not _is_orthogonal_shape(draws[0], tensor.shape)
-    ):
-        return Unknown("it is orthogonal in parts, or along other axes")
-    zero_rows: list[int] = []
-    row = tensor.numel() // tensor.shape[0] if tensor.dim() else 1
-    for begin, end, formula in segments:
-        if isinstance(formula, Constant):
-            if formula.value != 0 or np.signbit(formula.value) or begin % row or end % row:
-                return Unknown("part of it is set to a constant, and not as whole rows of zeros")
-            zero_rows += range(begin // row, end // row)
-    return Description(*described, zero_rows, draws)
+        if (
+            not fixed
+            or uniform
+            or not storages.realize(tensor, math.inf if is_buffer else MOST_COMPUTED)
+        ):
+            described = _of_pieces(pieces, tensor.shape, tensor.dtype)
+            return (
+                LEFT_TO_COMPUTE
+                if fixed and is_buffer and isinstance(described, Unknown)
+                else described
+            )
+    if isinstance(init := initializer_of(tensor), str):
+        return Description.of(init)
+    if is_buffer:
+        return LEFT_TO_COMPUTE
+    return with_structure(tensor) if init is TOO_LONG else init

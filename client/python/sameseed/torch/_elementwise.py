@@ -17,6 +17,11 @@ _UNARY = {
     "relu": "max(X, 0)",
     "sigmoid": "1 / (1 + exp(-X))",
     "erfinv": "erfinv(X)",
+    "log1p": "log(1 + X)",
+    "log2": "log(X) / log(2)",
+    "log10": "log(X) / log(10)",
+    "exp2": "exp(X * log(2))",
+    "tanh": "2 / (1 + exp(-2 * X)) - 1",
 }
 _POWERS = {1: "X", 2: "X * X", 3: "X * X * X", 0.5: "sqrt(X)", -1: "1 / X", -0.5: "1 / sqrt(X)"}
 _BINARY = {
@@ -27,6 +32,8 @@ _BINARY = {
     "minimum": "min({}, {})",
     "maximum": "max({}, {})",
 }
+
+OPERATORS = {*_UNARY, *_BINARY, "rsub", "neg", "pow", "clamp", "clamp_min", "clamp_max"}
 
 Operand = Draw | float | None
 
@@ -52,7 +59,7 @@ def _with_number(op: str, draw: Draw, number: float, number_first: bool) -> Draw
     if op == "sub":
         return _plus(_times(draw, -1.0), number) if number_first else _plus(draw, -number)
     if op == "div" and number_first:
-        return draw.then("", 0, f"{number!r} / X")
+        return draw.then("reciprocal" if number == 1 else "", 0, f"{number!r} / X")
     if op == "div":
         return _times(draw, 1 / number) if number else None
     if op in ("minimum", "maximum"):
@@ -70,7 +77,9 @@ def _with_itself(op: str, a: Draw, b: Draw) -> Draw | None:
     if any(step.op == "erfinv" for step in (*a.steps[shared:], *b.steps[shared:])):
         return None
     text = _BINARY[op].format(compose(a.steps[shared:]), compose(b.steps[shared:]))
-    return replace(a, steps=a.steps[:shared]).then("", 0, text)
+    return replace(a, steps=a.steps[:shared]).then(
+        "square" if op == "mul" and a == b else "", 0, text
+    )
 
 
 def _binary(op: str, a: Operand, b: Operand, alpha: float) -> Draw | None:
@@ -94,12 +103,14 @@ def apply(op: str, operands: Sequence[Operand], keywords: Mapping[str, Any]) -> 
         return _binary(op, first, second, alpha)
     if not isinstance(first, Draw):
         return None
+    if op == "sqrt" and first.family == "norm" and [s.op for s in first.steps] == ["square"]:
+        return replace(first, steps=())
     if op in _UNARY:
         return first.then(op, 0, _UNARY[op])
     if op == "neg":
         return _times(first, -1.0)
     if op == "pow" and isinstance(second, float) and second in _POWERS:
-        return first.then("", 0, _POWERS[second])
+        return first.then("square" if second == 2 else "", 0, _POWERS[second])
     if op in ("clamp", "clamp_min"):
         return _bounded(first, second, third)
     return _bounded(first, None, second) if op == "clamp_max" else None

@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+from sameseed._core import IndexMap
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,8 @@ class Unknown:
 
     reason: str
 
+
+_WITH_GAIN = ("orthogonal", "normalized")  # Their first parameter is a factor, of either sign.
 
 UNSET = Unknown("nothing initializes it")
 
@@ -30,22 +34,50 @@ class Step:
     text: str
 
 
+@dataclass(frozen=True, eq=False)
+class Computed:
+    """Real values that lie among random ones, as a flat tensor."""
+
+    values: Any
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A tensor as it was when its norms were taken, and the axes that they were taken along."""
+
+    shape: tuple[int, ...]
+    pieces: "tuple[Piece, ...]"
+    axes: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Draw:
     """Random values, and the steps since. Tensors with one `number` hold the same draw."""
 
     number: int
-    family: str  # "uniform", "normal", "truncated", "orthogonal", or a stage on the way to that.
+    # "uniform", "normal", "truncated", "orthogonal" or a stage on the way to that; or else "norm"
+    # or "normalized", which are of `groups`.
+    family: str
     parameters: tuple[float, ...]
-    span: tuple[int, int]  # Which elements of the draw.
-    layout: tuple[object, ...] = ()  # How they have been rearranged, if they have.
+    first_alike: int = -1  # The first draw that PyTorch would have made equal, by equal seeds.
+    roundings: tuple[object, ...] = ()  # The narrower dtypes that it has passed through.
     steps: tuple[Step, ...] = ()
+    groups: Groups | None = None
 
     def then(self, op: str, operand: float, text: str) -> "Draw":
         return replace(self, steps=(*self.steps, Step(op, operand, text)))
 
 
-Formula: TypeAlias = Unknown | Constant | Draw
+Formula: TypeAlias = Unknown | Constant | Computed | Draw
+
+
+class Piece(NamedTuple):
+    """Its map leads from the formula's own elements to a tensor's, which lie in [begin, end)."""
+
+    map: IndexMap
+    formula: Formula
+    begin: int
+    end: int
 
 
 def compose(steps: tuple[Step, ...]) -> str:
@@ -61,7 +93,7 @@ def _scaled(family: str, p: tuple[float, ...], k: float) -> tuple[float, ...] | 
         return None
     if family == "uniform":
         return tuple(sorted((p[0] * k, p[1] * k)))
-    if family == "orthogonal":
+    if family in _WITH_GAIN:
         return (p[0] * k, *p[1:])
     return (p[0] * k, p[1] * abs(k), *sorted(bound * k for bound in p[2:]))
 
@@ -75,9 +107,11 @@ def _erfinv(y: float) -> float:
 def _fold(family: str, p: tuple[float, ...], step: Step) -> tuple[str, tuple[float, ...] | None]:
     """The distribution after a step, or None for its parameters if that is not one of ours."""
     c = step.operand
+    if family == "norm":
+        return family, None
     if step.op == "mul":
         return family, _scaled(family, p, c)
-    if step.op == "add" and family != "orthogonal":
+    if step.op == "add" and family not in _WITH_GAIN:
         shifted = tuple(value + c for value in p)
         return family, shifted if family == "uniform" else (shifted[0], p[1], *shifted[2:])
     if step.op == "erfinv" and family == "uniform" and -1 <= p[0] <= p[1] <= 1:
@@ -97,31 +131,39 @@ def number_text(value: float) -> str:
     return "0" if value == 0 else f"{value:.12g}"
 
 
-def _folded(draw: Draw) -> tuple[str, tuple[float, ...], tuple[Step, ...]]:
+def folded(draw: Draw) -> tuple[str, tuple[float, ...], tuple[Step, ...]]:
     """The distribution after as many steps as keep it one of ours, and the steps that are left."""
     family, parameters = draw.family, draw.parameters
     for done, step in enumerate(draw.steps):
-        folded_family, folded = _fold(family, parameters, step)
-        if folded is None:
+        next_family, next_parameters = _fold(family, parameters, step)
+        if next_parameters is None:
             return family, parameters, draw.steps[done:]
-        family, parameters = folded_family, folded
+        family, parameters = next_family, next_parameters
     return family, parameters, ()
 
 
 def is_mirrored(draw: Draw) -> bool:
     """Whether its description loses a change of sign, which matters only beside a copy of it."""
-    folded = draw.steps[: len(draw.steps) - len(_folded(draw)[2])]
-    flips = sum(step.op == "mul" and step.operand < 0 for step in folded)
-    return draw.family != "orthogonal" and flips % 2 == 1
+    absorbed = draw.steps[: len(draw.steps) - len(folded(draw)[2])]
+    flips = sum(step.op == "mul" and step.operand < 0 for step in absorbed)
+    return draw.family not in _WITH_GAIN and flips % 2 == 1
 
 
-def describe(draw: Draw) -> tuple[str, list[str]] | Unknown:
+def step_texts(steps: tuple[Step, ...]) -> tuple[str, ...] | Unknown:
+    if any(step.op == "erfinv" for step in steps):
+        return Unknown("it comes from erfinv of something other than a uniform")
+    return tuple(step.text.replace("X", "x") for step in steps)
+
+
+def describe(draw: Draw) -> tuple[str, tuple[str, ...]] | Unknown:
     """The initializer and the `then` steps for a draw."""
     if draw.family.startswith("qr"):
         return Unknown("it comes from linalg.qr, but not as nn.init.orthogonal_ does")
-    family, parameters, steps = _folded(draw)
-    if any(step.op == "erfinv" for step in steps):
-        return Unknown("it comes from erfinv of something other than a uniform")
+    family, parameters, steps = folded(draw)
+    if draw.groups is not None:
+        return Unknown("it mixes norms, or values scaled by them, with others")
+    if isinstance(then := step_texts(steps), Unknown):
+        return then
     names = {
         "uniform": ("uniform", "low", "high"),
         "normal": ("normal", "mean", "std"),
@@ -133,4 +175,4 @@ def describe(draw: Draw) -> tuple[str, list[str]] | Unknown:
         for name, value in zip(names[1:], parameters, strict=False)
         if (name, value) != ("mean", 0)
     ]
-    return f"{names[0]}({', '.join(arguments)})", [step.text.replace("X", "x") for step in steps]
+    return f"{names[0]}({', '.join(arguments)})", then

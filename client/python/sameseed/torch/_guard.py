@@ -1,22 +1,35 @@
 """Catches the ways to a tensor's memory that do not pass through the dispatcher."""
 
-from typing import Any
+from typing import Any, Protocol
 
+import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
-from sameseed.errors import TraceError
-from sameseed.torch._recorder import reads_random, tensors_in
-from sameseed.torch._storage import Storages
+from sameseed.torch._operators import tensors_in
 
 _DIRECT = {"numpy", "tolist", "__array__", "__dlpack__", "apply_", "map_", "map2_"}
 _FROM_LISTS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 
 
+class Tracer(Protocol):
+    def is_real(self, tensor: torch.Tensor) -> bool: ...
+
+    def require_real(self, tensors: list[torch.Tensor], operation: str) -> None:
+        """Gives the tensors their values, or else raises TraceError."""
+
+
+def _norm_except_dim(v: torch.Tensor, pow: int = 2, dim: int = 0) -> torch.Tensor:
+    """PyTorch's own rearranges the tensor first, which would hide whose norms these are."""
+    if dim == -1:
+        return torch.linalg.vector_norm(v, pow)
+    return torch.linalg.vector_norm(v, pow, [a for a in range(v.dim()) if a != dim % v.dim()], True)
+
+
 class Guard(TorchFunctionMode):
-    def __init__(self, storages: Storages) -> None:
+    def __init__(self, tracer: Tracer) -> None:
         super().__init__()
-        self._storages = storages
+        self._tracer = tracer
 
     def __torch_function__(
         self,
@@ -30,14 +43,19 @@ class Guard(TorchFunctionMode):
             return args[1].setdefault(
                 id(args[0]), args[0].detach().clone().requires_grad_(args[0].requires_grad)
             )
+        if (
+            name == "norm_except_dim"
+            and args
+            and args[0].dim() > 1
+            and not self._tracer.is_real(args[0])
+        ):
+            func = _norm_except_dim
         if name in _FROM_LISTS:
             listed = tensors_in([value for value in args if isinstance(value, list | tuple)])
             with _disable_current_modes():
-                if not all(map(self._storages.realize, listed)):
-                    raise TraceError(reads_random(f"torch.{name}"))
+                self._tracer.require_real(listed, f"torch.{name}")
         if name in _DIRECT:
             with _disable_current_modes():
-                if not all(map(self._storages.realize, tensors_in(args))):
-                    raise TraceError(reads_random(name))
+                self._tracer.require_real(tensors_in(args), name)
                 return func(*args, **(kwargs or {}))
         return func(*args, **(kwargs or {}))

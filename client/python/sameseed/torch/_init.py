@@ -1,6 +1,6 @@
 """init_ and fill_."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar, Unpack
 
@@ -9,14 +9,16 @@ from torch import nn
 
 from sameseed._arguments import Slice
 from sameseed._generators import generator_for
-from sameseed._manifest import ManifestLike, as_manifest, check_made, entries_of, open_weights
+from sameseed._layout import LayoutLike
+from sameseed._manifest import ManifestLike, check_made
 from sameseed._plans import Options, Shape, box_of, make_plan, sizes_of
 from sameseed._server import ServerLike
 from sameseed.errors import InputError, TraceError
-from sameseed.torch._buffers import buffer_values, write_buffers
+from sameseed.torch._buffers import buffer_values, require_values, write_buffers
+from sameseed.torch._chosen import Chosen
 from sameseed.torch._materialize import materialize
 from sameseed.torch._memory import Shard, fill, shares_of
-from sameseed.torch._model import Match, match_model, reshard, tensors_of
+from sameseed.torch._model import Match, reshard, tensors_of
 from sameseed.torch._recorder import is_tracing
 from sameseed.torch._shards import is_dtensor, local_of
 
@@ -32,6 +34,8 @@ def init_(
     buffers: Mapping[str, torch.Tensor] | None = None,
     server: ServerLike | None = None,
     strict_device: bool = False,
+    layout: LayoutLike | None = None,
+    only: str | Sequence[str] | None = None,
 ) -> Module:
     """Fills this rank's part of every parameter and buffer, in the model's own dtypes.
 
@@ -46,22 +50,30 @@ def init_(
         manifest: A Manifest, or the path of a manifest or a lock.
         seed: Replaces the manifest's default.
         device: Where meta tensors get memory. By default, a DTensor's mesh, or the default device.
-        buffers: Values for non-persistent buffers that nothing else initializes.
+        buffers: Values for non-persistent or computed buffers that nothing else initializes.
         server: Where to generate, if not in this process.
         strict_device: Raise DeviceError, instead of warning, if the values of a tensor on a CUDA
             GPU would have to be computed on the CPU.
+        layout: A Layout or its path, if the model's tensors are not arranged as the manifest's are.
+        only: Globs of the manifest's names. Every other tensor is left as it is.
     """
-    manifest = as_manifest(manifest)
-    weights = open_weights(manifest, {"seed": seed})
-    entries = entries_of(weights)
+    chosen = Chosen(manifest, seed, layout, only)
+    weights = chosen.weights
     reshard(model)
-    matches = match_model(model, entries)
+    matches = chosen.matches(model)
     # This also refuses placements that cannot be followed.
     tasks = [shard.task for match in matches for shard in match.shards()]
     check_made(weights, [task for task in tasks if not weights.is_recorded(task)])
+    unlisted = {
+        name: buffer
+        for name, buffer in tensors_of(model, persistent=False)
+        if only is None or name in (buffers or {})
+    }
+    own = unlisted | chosen.computed_in(model)
     with torch.inference_mode(False):  # Or the new tensors could never be trained.
-        computed = buffer_values(model, buffers or {}, manifest.buffers)
-        materialize(model, device)
+        computed = buffer_values(model, own, buffers or {}, chosen.traced)
+        require_values(own, computed)
+        materialize(model, [*(match.tensor for match in matches), *own.values()], device)
 
     tensors = dict(tensors_of(model))
     shards = [s for match in matches for s in replace(match, tensor=tensors[match.name]).shards()]

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 
 from sameseed import _core
+from sameseed.errors import TraceError
 
 # A tensor's name split at its dots, and the lines of its entry.
 Entry = tuple[tuple[str, ...], str]
@@ -15,6 +16,11 @@ def scalar(text: str) -> str:
     return (
         text if plain and not text.endswith(" ") and text.lower() != "null" else _core.quote(text)
     )
+
+
+def check_name(name: str) -> None:
+    if re.search(r"\{[\d. -]*\.\.[\d. -]*\}", name):
+        raise TraceError(f"{name}: a manifest cannot hold this name, which reads as a range")
 
 
 def _fold_at(entries: list[Entry], position: int) -> list[Entry]:

@@ -1,6 +1,7 @@
 """Giving a meta-device model its memory."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import torch
@@ -64,13 +65,15 @@ def _warn_of_strays(model: nn.Module) -> None:
         )
 
 
-def materialize(model: nn.Module, device: Device) -> None:
+def materialize(model: nn.Module, tensors: Iterable[torch.Tensor], device: Device) -> None:
+    """Gives memory to those of these tensors of the model that have none, and to their ties."""
     if device is not None and torch.device(device).type == "meta":
         raise InputError("device: must be one that has memory, not the meta device")
     everything = (*tensors_of(model), *tensors_of(model, persistent=False))
-    on_meta = {id(tensor): tensor for _, tensor in everything if local_of(tensor).is_meta}
-    if not on_meta:
+    wanted = {place_of(tensor) for tensor in tensors if local_of(tensor).is_meta}
+    if not wanted:
         return
+    on_meta = {id(tensor): tensor for _, tensor in everything if place_of(tensor) in wanted}
     recurrent = [module for _, module in modules_of(model) if isinstance(module, nn.RNNBase)]
     for module in recurrent:
         module._flat_weight_refs = []

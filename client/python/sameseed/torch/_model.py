@@ -1,7 +1,7 @@
 """A model's tensors under the names that they have before any wrapper, matched to a manifest."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 import torch
@@ -88,8 +88,11 @@ def _match(name: str, tensor: torch.Tensor, plan: _core.Plan, is_scales: bool) -
     return match
 
 
-def match_model(model: nn.Module, entries: dict[str, Entry]) -> list[Match]:
-    """One match for each distinct tensor. The model may hold only some of the manifest's names."""
+def match_model(model: nn.Module, entries: dict[str, Entry], required: Set[str]) -> list[Match]:
+    """One match for each distinct tensor that has an entry, as those of the required names must.
+
+    The model may hold only some of the entries.
+    """
     plans = {name: (entry.plan, False) for name, entry in entries.items()}
     for name, entry in entries.items():
         if entry.plan.scaled:
@@ -103,7 +106,7 @@ def match_model(model: nn.Module, entries: dict[str, Entry]) -> list[Match]:
     for group in groups.values():
         known = [(name, tensor) for name, tensor in group if name in plans]
         if not known:
-            missing.append(group[0][0])
+            missing += [name for name, _ in group if name in required][:1]
         elif len({plans[name][0].name for name, _ in known}) > 1:
             names = " and ".join(name for name, _ in known)
             raise InputError(f"{names} are tied in the model, but not in the manifest; use same_as")
@@ -113,5 +116,6 @@ def match_model(model: nn.Module, entries: dict[str, Entry]) -> list[Match]:
         near = difflib.get_close_matches(missing[0], plans, 1)
         more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
         advice = f"; its nearest name is {near[0]!r}" if near else ""
-        raise InputError(f"the manifest has no {missing[0]!r}{more}{advice}")
+        owner = "layout" if any(e.plan.operands for e in entries.values()) else "manifest"
+        raise InputError(f"the {owner} has no {missing[0]!r}{more}{advice}")
     return matches

@@ -6,19 +6,19 @@ Init code writes through views, .data and copies, so it is storages that are fol
 import math
 import mmap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 
-from sameseed.torch._formula import UNSET, Constant, Draw, Formula, Unknown
+from sameseed._core import IndexMap
+from sameseed.torch._formula import UNSET, Computed, Constant, Formula, Piece, Unknown
+from sameseed.torch._pieces import identity, on_sources, overlaid, through, view_map, whole
 
-# The most elements of a storage that are really computed, when init code is deterministic.
+# The most elements of a storage that are computed when their formulas would do as well.
 MOST_COMPUTED = 1 << 24
 
 _LEAST_RESERVED = 1 << 16  # Bytes.
 _MAP_NORESERVE = 0x4000
-
-Segment = tuple[int, int, Formula]  # A range of a storage's elements, and what they hold.
 
 
 def reserve(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
@@ -34,151 +34,149 @@ def reserve(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     return torch.empty(0, dtype=dtype, device="cpu").set_(flat.untyped_storage(), 0, shape)
 
 
-def _extent(tensor: torch.Tensor) -> tuple[int, int, bool]:
-    """The range of its storage that a tensor lies in, and whether it fills that range."""
-    begin, span, dense = tensor.storage_offset(), 1, True
-    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
-        if size > 1:
-            dense &= stride == span
-            span += stride * (size - 1)
-    return begin, begin + span, dense
-
-
-def _cut(segments: list[Segment], begin: int, end: int) -> list[Segment]:
-    parts = []
-    for first, last, formula in segments:
-        a, b = max(first, begin), min(last, end)
-        if a >= b:
-            continue
-        if isinstance(formula, Draw) and (a, b) != (first, last):
-            if formula.layout or formula.family not in ("uniform", "normal"):
-                formula = Unknown(f"it is part of a rearranged or {formula.family} tensor")
-            else:
-                start = formula.span[0] - first
-                formula = replace(formula, span=(start + a, start + b))
-        parts.append((a, b, formula))
-    return parts
-
-
-def _as_held(formula: Formula, dtype: torch.dtype) -> Formula:
+def _as_held(held: Piece, dtype: torch.dtype) -> Piece:
+    formula = held.formula
+    if isinstance(formula, Computed) and formula.values.dtype != dtype:
+        return held._replace(formula=Computed(formula.values.to(dtype)))
     if not isinstance(formula, Constant) or formula.value in (0, 1):
-        return formula
+        return held
     wide = torch.float64 if isinstance(formula.value, float) else None
-    return Constant(torch.tensor(formula.value, dtype=wide, device="cpu").to(dtype).item())
+    rounded = torch.tensor(formula.value, dtype=wide, device="cpu").to(dtype).item()
+    return held._replace(formula=Constant(rounded))
+
+
+def _snapshot(tensor: torch.Tensor) -> Formula:
+    """Of real values, which may change later."""
+    first = tensor[(0,) * tensor.dim()]
+    if bool((tensor == first).all()):
+        return Constant(first.item())
+    return Computed(tensor.detach().clone(memory_format=torch.contiguous_format).view(-1))
+
+
+def _map_of(tensor: torch.Tensor) -> IndexMap:
+    if tensor.is_contiguous():
+        return IndexMap(tensor.storage_offset(), 0, [(tensor.numel(), 1, 1)])
+    return view_map(tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def values_of(held: Piece, formula: Computed) -> torch.Tensor:
+    """A piece's values, along its own axes."""
+    sizes, strides = ([axis[k] for axis in held.map.axes] for k in (0, 1))
+    return formula.values.as_strided(sizes, strides, held.map.source)
 
 
 @dataclass
 class _State:
     storage: torch.UntypedStorage  # Kept, so that no other storage can take its identity.
     dtype: torch.dtype
-    segments: list[Segment]
+    pieces: list[Piece]
+
+    @property
+    def size(self) -> int:
+        return self.storage.nbytes() // self.dtype.itemsize
 
 
 class Storages:
-    """A storage that is not listed here holds real values."""
+    """A storage that is not listed here holds real values.
 
-    def __init__(self) -> None:
+    What nothing has initialized is made NaN, or the least integer, so that it is noticed later.
+    With `other_poison` it is not, which tells that from a NaN that the model means.
+    """
+
+    def __init__(self, other_poison: bool = False) -> None:
         self._states: dict[int, _State] = {}
+        self._other_poison = other_poison
 
     def _state(self, tensor: torch.Tensor) -> _State | None:
         return self._states.get(tensor.untyped_storage()._cdata) if tensor.numel() else None
 
+    def _poison(self, dtype: torch.dtype) -> float:
+        return 3 if self._other_poison and poison(dtype) != 0 else poison(dtype)
+
     def is_real(self, tensor: torch.Tensor) -> bool:
         return self._state(tensor) is None
 
-    def whole_draw(self, tensor: torch.Tensor) -> Draw | None:
-        """The one draw that fills a tensor's storage, however the tensor views it."""
-        state = self._state(tensor)
-        formula = state.segments[0][2] if state and len(state.segments) == 1 else None
-        return formula if isinstance(formula, Draw) else None
-
-    def read(self, tensor: torch.Tensor) -> list[Segment]:
-        """What a tensor holds, by its elements in row-major order; [] for a real pattern."""
-        state = self._state(tensor)
+    def read(self, tensor: torch.Tensor) -> list[Piece]:
+        """What a tensor holds, by its elements in row-major order."""
+        state, count = self._state(tensor), tensor.numel()
         if state is None:
-            first = tensor.flatten()[:1]
-            uniform = tensor.numel() and bool((tensor == first).all())
-            return [(0, tensor.numel(), Constant(first.item()))] if uniform else []
-        begin, end, dense = _extent(tensor)
-        segments = [(a - begin, b - begin, f) for a, b, f in _cut(state.segments, begin, end)]
-        formula = next((f for *_, f in segments if isinstance(f, Unknown)), segments[0][2])
+            return whole(count, _snapshot(tensor)) if count else []
         if tensor.dtype != state.dtype:
-            formula = Unknown(f"its bits are reinterpreted as {tensor.dtype}")
-        elif tensor.is_contiguous():
-            return segments
-        elif isinstance(formula, Draw) and dense and len(segments) == 1:
-            formula = replace(formula, layout=(*formula.layout, tensor.shape, tensor.stride()))
-        elif not isinstance(formula, Unknown) and (isinstance(formula, Draw) or len(segments) > 1):
-            formula = Unknown("it is a broadcast or strided view of random values")
-        return [(0, tensor.numel(), formula)]
+            return whole(count, Unknown(f"its bits are reinterpreted as {tensor.dtype}"))
+        if count == state.size and tensor.is_contiguous():
+            return state.pieces
+        if len(state.pieces) == 1 and isinstance(state.pieces[0].formula, Constant | Unknown):
+            return whole(count, state.pieces[0].formula)
+        if not on_sources(view := _map_of(tensor)).is_nested:
+            return whole(count, Unknown("it is an overlapping view of random values"))
+        return through(state.pieces, view)
 
-    def write(self, tensor: torch.Tensor, segments: list[Segment], operation: str) -> None:
-        """Records that a tensor now holds `segments`, by its own elements in row-major order."""
-        if not tensor.numel():
+    def write(self, tensor: torch.Tensor, pieces: list[Piece], operation: str) -> None:
+        """Records that a tensor now holds `pieces`, by its own elements in row-major order."""
+        if not (count := tensor.numel()):
             return
         storage = tensor.untyped_storage()
-        size = storage.nbytes() // tensor.dtype.itemsize
-        state = self._state(tensor)
-        begin, end, dense = _extent(tensor)
-        if dense and (begin, end) == (0, size):
-            old = []
-        elif state is not None and state.dtype == tensor.dtype:
-            old = state.segments
-        else:
-            old = [(0, size, self._summary(tensor, operation))]
-        if not tensor.is_contiguous():
-            formula = segments[0][2]
-            if not isinstance(formula, Unknown) and not (dense and len(segments) == 1):
-                formula = Unknown(f"{operation} writes a strided part of it")
-            elif isinstance(formula, Draw):
-                formula = replace(formula, layout=(*formula.layout, "into", tensor.stride()))
-            segments = [(0, end - begin, formula)]
-        new = [(a + begin, b + begin, _as_held(f, tensor.dtype)) for a, b, f in segments]
-        merged = [*_cut(old, 0, begin), *new, *_cut(old, end, size)]
-        self._states[storage._cdata] = _State(storage, tensor.dtype, merged)
+        state = _State(storage, tensor.dtype, [_as_held(held, tensor.dtype) for held in pieces])
+        if count != state.size or not tensor.is_contiguous():
+            place, new = _map_of(tensor).inverse(), state.pieces
+            if not place.is_nested:
+                span = place.end - place.target
+                new = whole(span, Unknown(f"{operation} writes to an overlapping view of it"))
+                place = IndexMap(0, place.target, identity(span).axes)
+            old = [] if place.size == state.size else self.read(_flat(storage, tensor.dtype))
+            state.pieces = overlaid(old, new, place)
+        self._states[storage._cdata] = state
         # Some reads bypass the dispatcher. They then meet true values, or ones that are noticed.
-        if storage.nbytes() < _LEAST_RESERVED:
-            if all(isinstance(formula, Constant) for *_, formula in merged):
-                self.realize(tensor)
-            else:
-                _flat(storage, tensor.dtype).fill_(poison(tensor.dtype))
+        small = storage.nbytes() < _LEAST_RESERVED
+        if small and all(isinstance(held.formula, Constant) for held in state.pieces):
+            self.realize(tensor)
+        elif any(isinstance(held.formula, Computed) for held in pieces) and self.realize(tensor):
+            return
+        elif small:
+            _flat(storage, tensor.dtype).fill_(self._poison(tensor.dtype))
 
-    def _summary(self, tensor: torch.Tensor, operation: str) -> Formula:
-        """A formula for real values that are about to be mixed with random ones."""
-        if self.is_real(tensor):
-            flat = _flat(tensor.untyped_storage(), tensor.dtype)
-            if bool((flat == flat[0]).all()):
-                return Constant(flat[0].item())
-            if bool(flat.isnan().all()):
-                return UNSET
-        return Unknown(f"{operation} writes random values among computed ones")
-
-    def realize(self, tensor: torch.Tensor) -> bool:
-        """Really computes a storage that holds nothing random, and says whether it is now real.
-
-        What nothing has initialized becomes NaN, or the least integer, so that it is noticed later.
-        """
+    def is_fixed(self, tensor: torch.Tensor, most: float = math.inf) -> bool:
+        """Whether its storage holds nothing random, and is real or can be made so within `most`."""
         state = self._state(tensor)
         if state is None:
             return True
-        known = all(isinstance(f, Constant) or f is UNSET for *_, f in state.segments)
-        if not known or state.segments[-1][1] > MOST_COMPUTED:
+        for held in state.pieces:
+            if held.formula is UNSET:
+                most = min(most, MOST_COMPUTED)
+            elif not isinstance(held.formula, Constant | Computed):
+                return False
+        return state.size <= most
+
+    def realize(self, tensor: torch.Tensor, most: float = math.inf) -> bool:
+        """Really computes a storage that is_fixed, and says whether it is now real."""
+        if not self.is_fixed(tensor, most):
             return False
+        if (state := self._state(tensor)) is None:
+            return True
         flat = _flat(state.storage, state.dtype)
-        for begin, end, formula in state.segments:
-            flat[begin:end] = (
-                formula.value if isinstance(formula, Constant) else poison(state.dtype)
-            )
+        for held in state.pieces:
+            sizes, strides = ([axis[k] for axis in held.map.axes] for k in (0, 2))
+            view, formula = flat.as_strided(sizes, strides, held.begin), held.formula
+            if isinstance(formula, Computed):
+                view.copy_(values_of(held, formula))
+            else:
+                view.fill_(
+                    formula.value if isinstance(formula, Constant) else self._poison(state.dtype)
+                )
         del self._states[state.storage._cdata]
         return True
+
+    def realize_all(self, tensors: Sequence[torch.Tensor]) -> bool:
+        """All of them, or else none."""
+        return all(map(self.is_fixed, tensors)) and all(map(self.realize, tensors))
 
     def settle(self, unwanted: Iterable[torch.Tensor]) -> None:
         """Computes the constants that init code has left elsewhere, such as in a cache."""
         skipped = {tensor.untyped_storage()._cdata for tensor in unwanted}
         for key, state in list(self._states.items()):
-            constant = all(isinstance(formula, Constant) for *_, formula in state.segments)
+            constant = all(isinstance(held.formula, Constant) for held in state.pieces)
             if constant and key not in skipped and torch._C._storage_Use_Count(key) > 1:
-                self.realize(_flat(state.storage, state.dtype))
+                self.realize(_flat(state.storage, state.dtype), MOST_COMPUTED)
 
 
 def poison(dtype: torch.dtype) -> float:
