@@ -82,6 +82,20 @@ for way in ("FSDP2, with uneven and empty shards", "hybrid sharding"):
             sameseed.torch.check(model, source, server=server)
         bits[1, 1] ^= RANK == 2
 
+# Another framework's arrangement of the same model, sharded, gives the same digest.
+for source in ("m.yaml", "m.lock"):
+    layout = sameseed.torch.trace_layout(
+        lambda given: {
+            "w": torch.cat([t.t().flatten() for t in map(given.get, sorted(given))]).view(-1, 1)
+        },
+        source,
+    )
+    model = nn.Module()
+    model.w = nn.Parameter(torch.empty(107, 1, device="meta"))
+    model = sameseed.torch.init_(fully_shard(model, mesh=LINE), source, layout=layout)
+    assert sameseed.torch.check(model, source, layout=layout) == MANIFEST.digest()
+    assert torch.equal(model.w.full_tensor()[8:56, 0], EXPECTED["0.weight"].T.flatten())
+
 # A forward pass leaves gathered copies in place of the shards.
 if FORWARD:
     model = sameseed.torch.init_(fully_shard(new(), mesh=LINE), MANIFEST, seed=1)

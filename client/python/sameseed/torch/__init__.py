@@ -10,5 +10,6 @@ Nothing here touches PyTorch's global random generator.
 from sameseed.torch._check import check
 from sameseed.torch._init import fill_, init_
 from sameseed.torch._trace import trace
+from sameseed.torch._trace_layout import trace_layout
 
-__all__ = ["check", "fill_", "init_", "trace"]
+__all__ = ["check", "fill_", "init_", "trace", "trace_layout"]
