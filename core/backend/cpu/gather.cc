@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/backend/cpu/tile_reader.h"
+#include "core/base/arithmetic.h"
 #include "core/base/status.h"
 
 namespace sameseed {
@@ -20,7 +21,7 @@ bool IsCloserInSource(const Axis& a, const Axis& b) {
 // A brick's values were read along its second axis. They are written along whichever is closer in
 // the target, since a long stride would put every store in one set of the cache.
 template <size_t kSize>
-void Scatter(const Axis& across, const Axis& along, const uint8_t* values, uint8_t* out) {
+void Scatter(Axis across, Axis along, const uint8_t* values, uint8_t* out) {
   const auto copy = [&](uint64_t i, uint64_t j) {
     std::memcpy(out + (i * across.target_stride + j * along.target_stride) * kSize,
                 values + (i * along.size + j) * kSize, kSize);
@@ -62,12 +63,59 @@ class Gatherer {
   // The last two axes are cut into bricks, and those before them are taken an index at a time.
   absl::Status AddFrom(size_t outer, Patch patch) {
     IndexMap& map = patch.map;
-    if (outer + 2 == map.axes.size()) return AddBricks(patch);
+    if (outer + 2 == map.axes.size()) {
+      return IsTransposedDraw(patch) ? AddTransposedDraw(patch) : AddBricks(patch);
+    }
     const Axis axis = map.axes[outer];
     for (uint64_t i = 0; i < axis.size; ++i) {
       SAMESEED_RETURN_IF_ERROR(AddFrom(outer + 1, patch));
       map.source += axis.source_stride;
       map.target += axis.target_stride;
+    }
+    return absl::OkStatus();
+  }
+
+  const Source& SourceOf(const Patch& patch) const {
+    return piece_.task->plan->values().sources()[patch.source];
+  }
+
+  // Whether a block's four words go to four rows of the target, at the same place in each.
+  bool IsTransposedDraw(const Patch& patch) const {
+    const Axis across = patch.map.axes[patch.map.axes.size() - 2];
+    const Axis along = patch.map.axes.back();
+    return SourceOf(patch).values_follow_words() && !SourceOf(patch).gives_words() &&
+           along.source_stride == 1 && across.source_stride % 4 == 0 &&
+           across.target_stride < along.target_stride && across.size >= kKernelStride / 4;
+  }
+
+  // Vectors run along the target's rows, four at a time, so that no value is moved on its own.
+  absl::Status AddTransposedDraw(const Patch& patch) {
+    constexpr uint64_t kWidth = kTileElements / 4;
+    const Source& source = SourceOf(patch);
+    const Axis across = patch.map.axes[patch.map.axes.size() - 2];
+    const Axis along = patch.map.axes.back();
+    const uint64_t step = across.source_stride / 4;
+    for (uint64_t j = 0; j < along.size;) {
+      const auto [block, lane] = PositionOf(source.sequence, patch.map.source + j);
+      const uint64_t rows = std::min<uint64_t>(4 - lane, along.size - j);
+      for (uint64_t i = 0; i < across.size; i += kWidth) {
+        const uint64_t count = std::min(kWidth, across.size - i);
+        kernels_.transposed_words(source.sequence, block + i * step, step,
+                                  CeilDivide(count, kKernelStride) * kKernelStride, tile_.bits,
+                                  kWidth);
+        for (uint64_t row = 0; row < rows; ++row) {
+          uint32_t* words = tile_.bits + (lane + row) * kWidth;
+          uint8_t* out = out_ + 4 * (patch.map.target - first_ + i * across.target_stride +
+                                     (j + row) * along.target_stride);
+          if (across.target_stride == 1 && count % kKernelStride == 0) {
+            kernels_.values(*source.distribution(), words, count, out);
+            continue;
+          }
+          kernels_.values(*source.distribution(), words, count, values_.data());
+          Scatter<4>({1, 0, 0}, {count, 0, across.target_stride}, values_.data(), out);
+        }
+      }
+      j += rows;
     }
     return absl::OkStatus();
   }

@@ -46,6 +46,11 @@ struct CpuKernels {
   void (*scattered_words)(const format::Sequence& sequence, const uint64_t* numbers, size_t blocks,
                           uint32_t* out);
 
+  // The words of the blocks `first_block + i * step`, for i below `blocks`, with word k of each at
+  // out[k * pitch + i]. In whole strides of blocks.
+  void (*transposed_words)(const format::Sequence& sequence, uint64_t first_block, uint64_t step,
+                           size_t blocks, uint32_t* out, size_t pitch);
+
   // ValueOf each word, for any kind but kBits. `out` may be `words`, or unaligned. In whole
   // strides.
   void (*values)(const format::Distribution& distribution, const uint32_t* words, size_t count,

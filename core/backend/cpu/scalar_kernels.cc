@@ -24,6 +24,14 @@ void ScatteredWords(const format::Sequence& sequence, const uint64_t* numbers, s
   for (size_t i = 0; i < blocks; ++i) StoreBlock(PhiloxBlock(sequence, numbers[i]), out + 4 * i);
 }
 
+void TransposedWords(const format::Sequence& sequence, uint64_t first_block, uint64_t step,
+                     size_t blocks, uint32_t* out, size_t pitch) {
+  for (size_t i = 0; i < blocks; ++i) {
+    const format::Block block = PhiloxBlock(sequence, first_block + i * step);
+    for (size_t k = 0; k < 4; ++k) out[k * pitch + i] = block.word[k];
+  }
+}
+
 void Values(const format::Distribution& distribution, const uint32_t* words, size_t count,
             void* out) {
   for (size_t i = 0; i < count; ++i) {
@@ -75,8 +83,8 @@ void ReflectColumns(float* panel, size_t rows, size_t width, const Reflector* re
 }
 
 const CpuKernels& ScalarKernels() {
-  static constexpr CpuKernels kKernels = {"scalar", Words,    ScatteredWords, Values,
-                                          Round,    Multiply, Extremes,       Reflect};
+  static constexpr CpuKernels kKernels = {
+      "scalar", Words, ScatteredWords, TransposedWords, Values, Round, Multiply, Extremes, Reflect};
   return kKernels;
 }
 

@@ -29,6 +29,7 @@ constexpr CpuKernels kKernels = {
     HWY_ARCH_ARM_A64 ? "neon" : (HWY_TARGET == HWY_AVX2 ? "avx2" : "avx512"),
     Words,
     ScatteredWords,
+    TransposedWords,
     Values,
     Round,
     Multiply,

@@ -35,6 +35,35 @@ class Philox {
   // Stores the words of kWays * kBlocks blocks, given the halves of their numbers.
   HWY_INLINE void Store(const V (&low)[kWays], const V (&high)[kWays], uint32_t* out) const {
     V c[kWays][4];
+    Compute(low, high, c);
+    HWY_UNROLL(4)
+    for (size_t way = 0; way < kWays; ++way) {
+      const auto first = hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][1]), c[way][0]));
+      const auto second = hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][3]), c[way][2]));
+      uint32_t* to = out + 4 * kBlocks * way;
+      hn::StoreU(hn::BitCast(D(), hn::InterleaveLower(D64(), first, second)), D(), to);
+      hn::StoreU(hn::BitCast(D(), hn::InterleaveUpper(D64(), first, second)), D(),
+                 to + 2 * kBlocks);
+    }
+  }
+
+  // As Store, but the blocks are taken in the order of the lanes, and word k goes to row k.
+  HWY_INLINE void StoreTransposed(const V (&low)[kWays], const V (&high)[kWays], uint32_t* out,
+                                  size_t pitch) const {
+    V c[kWays][4];
+    Compute(low, high, c);
+    HWY_UNROLL(4)
+    for (size_t k = 0; k < 4; ++k) {
+      HWY_UNROLL(2)
+      for (size_t way = 0; way < kWays; way += 2) {
+        hn::StoreU(hn::ConcatEven(D(), c[way + 1][k], c[way][k]), D(),
+                   out + k * pitch + kBlocks * way);
+      }
+    }
+  }
+
+ private:
+  HWY_INLINE void Compute(const V (&low)[kWays], const V (&high)[kWays], V (&c)[kWays][4]) const {
     HWY_UNROLL(4)
     for (size_t way = 0; way < kWays; ++way) {
       c[way][0] = low[way];
@@ -47,18 +76,8 @@ class Philox {
       HWY_UNROLL(4)
       for (size_t way = 0; way < kWays; ++way) Round(round, c[way]);
     }
-    HWY_UNROLL(4)
-    for (size_t way = 0; way < kWays; ++way) {
-      const auto first = hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][1]), c[way][0]));
-      const auto second = hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][3]), c[way][2]));
-      uint32_t* to = out + 4 * kBlocks * way;
-      hn::StoreU(hn::BitCast(D(), hn::InterleaveLower(D64(), first, second)), D(), to);
-      hn::StoreU(hn::BitCast(D(), hn::InterleaveUpper(D64(), first, second)), D(),
-                 to + 2 * kBlocks);
-    }
   }
 
- private:
   HWY_INLINE void Round(int round, V (&c)[4]) const {
     const V p0 = hn::BitCast(D(), hn::MulEven(c[0], hn::Set(D(), format::kPhiloxMultiplier0)));
     const V p1 = hn::BitCast(D(), hn::MulEven(c[2], hn::Set(D(), format::kPhiloxMultiplier1)));
@@ -129,6 +148,26 @@ inline void ScatteredWords(const format::Sequence& sequence, const uint64_t* num
       high[way] = hn::Shuffle2301(low[way]);
     }
     philox.Store(low, high, out + 4 * block);
+  }
+}
+
+inline void TransposedWords(const format::Sequence& sequence, uint64_t first_block, uint64_t step,
+                            size_t blocks, uint32_t* HWY_RESTRICT out, size_t pitch) {
+  const Philox::D64 d64;
+  const Philox philox(sequence);
+  HWY_ALIGN uint64_t first[Philox::kBlocks];
+  for (size_t lane = 0; lane < Philox::kBlocks; ++lane) first[lane] = first_block + lane * step;
+  auto next = hn::Load(d64, first);
+  for (size_t block = 0; block < blocks; block += Philox::kWays * Philox::kBlocks) {
+    Philox::V low[Philox::kWays];
+    Philox::V high[Philox::kWays];
+    HWY_UNROLL(4)
+    for (size_t way = 0; way < Philox::kWays; ++way) {
+      low[way] = hn::BitCast(Philox::D(), next);
+      high[way] = hn::Shuffle2301(low[way]);
+      next = hn::Add(next, hn::Set(d64, Philox::kBlocks * step));
+    }
+    philox.StoreTransposed(low, high, out + block, pitch);
   }
 }
 
