@@ -14,6 +14,7 @@ add_library(test_support STATIC
   support/conformance.cc
   support/dice.cc
   support/host_device.cc
+  support/random_layouts.cc
   support/reference.cc
   support/requests.cc
   support/sweep.cc)

@@ -76,6 +76,10 @@ TEST_P(Conformance, RandomSlicesEqualTheReference) {
   EXPECT_EQ(CheckRandomSlices(*generator_, Seed(), 250), absl::OkStatus());
 }
 
+TEST_P(Conformance, RandomSlicesOfLayoutsEqualTheElementsMovedOneByOne) {
+  EXPECT_EQ(CheckRandomLayouts(*generator_, Seed(), 100), absl::OkStatus());
+}
+
 TEST_P(Conformance, SharesOfAnyPartitionAddUp) {
   EXPECT_EQ(CheckRandomPartitions(*generator_, Seed(), 100), absl::OkStatus());
 }

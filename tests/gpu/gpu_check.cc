@@ -165,6 +165,7 @@ int Main(const std::string& manifest) {
   };
   report("known answers", [&] { return CheckKnownAnswers(*engine); });
   report("random slices", [&] { return CheckRandomSlices(*engine, 1, 2000); });
+  report("random layouts", [&] { return CheckRandomLayouts(*engine, 5, 500); });
   report("random partitions", [&] { return CheckRandomPartitions(*engine, 2, 500); });
   report("statistics", [&] { return CheckStatistics(*engine, 3, 100); });
   report("cuRAND's words", [&] { return MatchesCurand(*engine); });

@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/engine/known_answers.h"
 #include "tests/support/dice.h"
+#include "tests/support/random_layouts.h"
 #include "tests/support/requests.h"
 
 namespace sameseed::test {
@@ -28,6 +29,24 @@ std::vector<Task> AnyTasks(uint64_t seed, int count) {
     AppendTasks(plan, dice.AnySlice(plan->shape()), dice.Below(10) > 0, tasks);
   }
   return tasks;
+}
+
+// The tasks must give what the reference does for `equals`.
+absl::Status CheckTasks(Generator& generator, const std::vector<Task>& tasks,
+                        const std::vector<Task>& equals) {
+  SAMESEED_ASSIGN_OR_RETURN(const Made in_place, Make(generator, tasks));
+  SAMESEED_ASSIGN_OR_RETURN(const Made in_order, Make(generator, tasks, /*ordered=*/true));
+  SAMESEED_ASSIGN_OR_RETURN(const auto hashed, generator.Generate(tasks, nullptr, nullptr));
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const reference::Bytes bytes = reference::BytesOf(equals[i]);
+    if (in_place.bytes[i] != bytes || in_order.bytes[i] != bytes) return Wrong("bytes", tasks[i]);
+    const Checksum checksum = reference::ChecksumOf(tasks[i].region, bytes);
+    if (in_place.checksums[i] != checksum || in_order.checksums[i] != checksum ||
+        hashed[i] != checksum) {
+      return Wrong("checksum", tasks[i]);
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -53,19 +72,21 @@ absl::Status CheckKnownAnswers(Generator& generator) {
 
 absl::Status CheckRandomSlices(Generator& generator, uint64_t seed, int count) {
   const std::vector<Task> tasks = AnyTasks(seed, count);
-  SAMESEED_ASSIGN_OR_RETURN(const Made in_place, Make(generator, tasks));
-  SAMESEED_ASSIGN_OR_RETURN(const Made in_order, Make(generator, tasks, /*ordered=*/true));
-  SAMESEED_ASSIGN_OR_RETURN(const auto hashed, generator.Generate(tasks, nullptr, nullptr));
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    const reference::Bytes bytes = reference::BytesOf(tasks[i]);
-    if (in_place.bytes[i] != bytes || in_order.bytes[i] != bytes) return Wrong("bytes", tasks[i]);
-    const Checksum checksum = reference::ChecksumOf(tasks[i].region, bytes);
-    if (in_place.checksums[i] != checksum || in_order.checksums[i] != checksum ||
-        hashed[i] != checksum) {
-      return Wrong("checksum", tasks[i]);
-    }
+  return CheckTasks(generator, tasks, tasks);
+}
+
+absl::Status CheckRandomLayouts(Generator& generator, uint64_t seed, int count) {
+  Dice dice(seed);
+  std::vector<Task> tasks;
+  std::vector<Task> equals;
+  for (int i = 0; i < count; ++i) {
+    const RandomLayout layout = i % 2 == 0 ? AnyLayout(dice) : AnyTransposition(dice);
+    const Shape& shape = layout.literal->shape();
+    const Slice slice = i % 4 == 1 ? Whole(shape) : dice.AnySlice(shape);
+    AppendTasks(layout.arranged, slice, true, tasks);
+    AppendTasks(layout.literal, slice, true, equals);
   }
-  return absl::OkStatus();
+  return CheckTasks(generator, tasks, equals);
 }
 
 absl::Status CheckDeviceMemory(Engine& engine, gpu::Device& device, uint64_t seed, int count) {

@@ -15,6 +15,9 @@ absl::Status CheckKnownAnswers(Generator& generator);
 // Random specs and slices, all in one request, against the reference's bytes and checksums.
 absl::Status CheckRandomSlices(Generator& generator, uint64_t seed, int count);
 
+// The same for random slices of random layouts.
+absl::Status CheckRandomLayouts(Generator& generator, uint64_t seed, int count);
+
 // The shares of random partitions add up to the whole tensor's CRC, scales included.
 absl::Status CheckRandomPartitions(Generator& generator, uint64_t seed, int count);
 

@@ -74,6 +74,18 @@ TEST_F(CInterface, HashesAShard) {
   EXPECT_EQ(hashes.digest, "");
 }
 
+TEST_F(CInterface, FillsASliceOfALayoutsTensor) {
+  const Scratch scratch;
+  const std::string layout =
+      scratch.Write("layout.yaml", "layout: 1\ntensors:\n  t: w | permute(1, 0)");
+  const api::Model model =
+      api::Model::Parse(kManifest, {{"seed", "42"}, {"only", "w"}, {"layout", layout.c_str()}});
+  const reference::Bytes column = reference::BytesOf(TaskOfW(":,7:8"));
+  reference::Bytes row(column.size());
+  engine_.Fill(model, model.Find("t"), {row.data(), row.size()}, {{7, 8}, {0, 600}});
+  EXPECT_TRUE(row == column);
+}
+
 TEST_F(CInterface, RefusesWhatIsWrongAndSaysWhy) {
   uint8_t byte = 7;
   EXPECT_EQ(Failure([&] {
