@@ -3,13 +3,14 @@
 
 need build clang
 build build/fuzz --preset=fuzz fuzz_readers
-for reader in initializer slice manifest lock safetensors; do
+for reader in initializer slice manifest lock layout expression safetensors; do
   corpus=build/fuzz/corpus/$reader
   rm -rf "$corpus"
   mkdir -p "$corpus"
   runs=${SAMESEED_FUZZ_RUNS:-40000}
   case $reader in
     manifest) cp tests/compatibility/stored/model.yaml "$corpus" && runs=$((runs / 16)) ;;
+    layout | expression) runs=$((runs / 4)) ;;
     lock) cp tests/compatibility/stored/model.lock "$corpus" && runs=$((runs / 16)) ;;
   esac
   [[ ! -f tests/fuzz/$reader.txt ]] || split -l 1 "tests/fuzz/$reader.txt" "$corpus/seed-"

@@ -4,9 +4,11 @@
 #include <cstring>
 #include <map>
 
+#include "core/base/text.h"
 #include "core/io/lock.h"
 #include "core/io/npy.h"
 #include "core/io/safetensors.h"
+#include "core/spec/arranged_model.h"
 #include "core/spec/expression.h"
 #include "core/spec/runs.h"
 
@@ -66,6 +68,39 @@ void Manifests(absl::string_view text) {
   Require(lock.empty() || LockOf(lock) == lock);
 }
 
+// Whatever a layout gives must have each of its elements exactly once, from within a source.
+void Layouts(absl::string_view text) {
+  static const Model kModel = *Model::From(*Manifest::Parse(R"(
+seed: 1
+tensors:
+  a.{0..3}: {shape: [4, 6], init: normal, zero_rows: [1]}
+  b: {shape: [2, 3, 4], init: uniform, parts: [{slice: ":, 1", init: ones}]}
+  tie: {same_as: b}
+  mask: {shape: [2], computed: true})",
+                                                            "fuzz"));
+  const auto layout = Layout::Parse(text, "fuzz");
+  if (!layout.ok()) return;
+  for (const Layout::Entry& entry : layout->entries) {
+    if (entry.names.size() > 50) return;
+  }
+  for (const Model::Tensor& tensor : Arrange(kModel, *layout, {}).value_or(Model()).tensors) {
+    const Values& values = tensor.plan->values();
+    uint64_t elements = 0;
+    for (const Patch& patch : values.patches()) {
+      elements += patch.map.size();
+      Require(patch.map.IsNested() && patch.map.TargetHull().end <= Elements(values.shape()) &&
+              patch.map.SourceHull().end <= Elements(values.sources()[patch.source].shape));
+    }
+    Require(elements == Elements(values.shape()));
+  }
+}
+
+// As one more tensor of a layout that is otherwise whole.
+void Expressions(absl::string_view text) {
+  Layouts("layout: 1\ntensors:\n  all: cat(0, a.{0..3}, b | reshape(4, 6))\n  x.{1..2}: " +
+          Quote(text));
+}
+
 // The first byte says how much data follows the header.
 void Headers(absl::string_view text) {
   if (text.empty()) return;
@@ -89,7 +124,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const auto kTarget =
       std::map<std::string, void (*)(absl::string_view)>{
           {"initializer", Initializers}, {"slice", Slices},        {"manifest", Manifests},
-          {"lock", Manifests},           {"safetensors", Headers},
+          {"lock", Manifests},           {"safetensors", Headers}, {"layout", Layouts},
+          {"expression", Expressions},
       }
           .at(std::getenv("SAMESEED_FUZZ_TARGET"));
   kTarget({reinterpret_cast<const char*>(data), size});
