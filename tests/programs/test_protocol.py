@@ -28,6 +28,11 @@ def download(stub, **request):
     )
 
 
+def arranged(expression, **fields):
+    source = tensor(4, name="a", **fields)["tensors"][0]["spec"]
+    return {"arranged": {"expression": expression, "sources": [source]}}
+
+
 def failure(call):
     with pytest.raises(grpc.RpcError) as raised:
         call()
@@ -57,6 +62,12 @@ def test_typed_initializers_are_those_of_the_text(stub, typed, text):
     request = {"spec": spec, "shard": {"rank": 1, "world": 2, "axis": 1}}
     flags = one(text, [4, 5, 3], "--name", "w", "--offset", top, "--shard", "1/2@1", seed=top)
     assert download(stub, format=1, tensors=[request]) == raw(*flags)
+
+
+def test_an_arranged_tensor_is_its_sources_elements(stub):
+    plain = download(stub, **tensor(4, name="a"))
+    request = tensor(6, seed=0, init=arranged("cat(0, a | slice(2:), a)"))
+    assert download(stub, **request) == plain[8:] + plain
 
 
 def test_a_stream_resumes_at_any_byte_with_the_whole_checksum(stub):
@@ -89,6 +100,12 @@ def test_many_small_tensors_share_messages(stub):
             "Only supports dynamic scaling",
         ),
         (tensor(2**41 + 1), "limit"),
+        (tensor(4, parts=[{"start": 3, "shape": [2], "strides": [1]}]), "reaches element 4"),
+        (tensor(4, parts=[{}] * 100_001), "100,000 parts and sources"),
+        (tensor(4, init={"norm": {"axes": [0]}}), "of: is missing"),
+        (tensor(4, init=arranged("b")), '"b"'),
+        (tensor(4, init=arranged("a | slice(1:)")), "its expression gives [3]"),
+        (tensor(4, init=arranged("a", init=arranged("a"))), "arranged"),
         ({**tensor(1), "resume_offset": 5}, "resume_offset"),
     ],
 )
