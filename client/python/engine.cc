@@ -31,21 +31,37 @@ void AskForHugePages(uintptr_t address, uint64_t size) {
   if (begin < end) madvise(Pointer(begin), end - begin, MADV_HUGEPAGE);
 }
 
-absl::StatusOr<Pair> HashMemory(ThreadTeam& team, const Task& task, const uint8_t* bytes,
-                                const Caller& caller) {
+Pair HashMemory(ThreadTeam& team, const Region& region, const Runs& runs, uint64_t elements,
+                uintptr_t address) {
   constexpr uint64_t kJob = 4 * format::kChunkElements;
-  const uint64_t elements = task.range.size();
   std::vector<Checksum> pieces(CeilDivide(elements, kJob));
-  SAMESEED_RETURN_IF_ERROR(team.ForEach(pieces.size(), [&](size_t job) {
-    SAMESEED_RETURN_IF_ERROR(caller.status());
-    Hasher hasher(task.region, job * kJob);
-    hasher.Update(bytes + task.BytesOf(job * kJob), std::min(kJob, elements - job * kJob));
-    pieces[job].Add(hasher.Finish(), task.BytesOf(elements - hasher.position()));
-    return absl::OkStatus();
-  }));
+  Run(Unless(elements / 4, Work::kLongInCallersMemory), [&](Caller& caller) {
+    return team.ForEach(pieces.size(), [&](size_t job) {
+      SAMESEED_RETURN_IF_ERROR(caller.status());
+      Hasher hasher(region, runs, job * kJob);
+      hasher.Update(Pointer(address) + BytesOf(region.dtype, job * kJob),
+                    std::min(kJob, elements - job * kJob));
+      pieces[job].Add(hasher.Finish(), BytesOf(region.dtype, elements - hasher.position()));
+      return absl::OkStatus();
+    });
+  });
   Checksum total;
   for (const Checksum& piece : pieces) total.Add(piece, 0);
-  return Pair(total.crc64, total.share);
+  return {total.crc64, total.share};
+}
+
+Pair HashTask(const EngineHandle& engine, const Task& task, uintptr_t address) {
+  const Region& region = task.region;
+  return HashMemory(engine->team(), region, {region.shape, region.slice}, task.range.size(),
+                    address);
+}
+
+uint64_t HashStrided(const EngineHandle& engine, const Task& task, const IndexMap& map,
+                     uintptr_t address) {
+  Region region = task.region;
+  region.shape = {Elements(region.shape)};
+  region.owned = region.slice = {map.SourceHull()};
+  return HashMemory(engine->team(), region, Runs(map), map.size(), address).second;
 }
 
 void Fill(const EngineHandle& engine, const std::vector<Task>& tasks, const Addresses& addresses) {
@@ -104,13 +120,8 @@ void BindEngine(nb::module_& m) {
                   })
       .def("fill", Fill)
       .def("checksums", Checksums)
-      .def("hash_memory",
-           [](const EngineHandle& engine, const Task& task, uintptr_t address) {
-             return Run(Unless(task.range.size() / 4, Work::kLongInCallersMemory),
-                        [&](Caller& caller) {
-                          return HashMemory(engine->team(), task, Pointer(address), caller);
-                        });
-           })
+      .def("hash_memory", HashTask)
+      .def("hash_strided", HashStrided)
       .def("check_cuda",
            [](const EngineHandle& engine, int ordinal) {
              Run(Work::kBrief, [&](Caller&) { return engine->CheckDevice(ordinal); });

@@ -101,6 +101,15 @@ void BindPlans(nb::module_& m) {
                      }
                      return plans;
                    })
+      .def_prop_ro("operand_maps",
+                   [](const PlanHandle& p) {
+                     std::vector<std::vector<IndexMap>> maps;
+                     if (const Arrangement* arrangement = ArrangementOf(*p)) {
+                       for (const Arrangement::Operand& operand : arrangement->operands)
+                         maps.push_back(operand.maps);
+                     }
+                     return maps;
+                   })
       .def("message", [](const PlanHandle& p) { return MessageOf(*p); })
       .def("with_dtype",
            [](const PlanHandle& p, const std::string& name) {

@@ -46,8 +46,11 @@ Checksum FromRawCrcs(const Region& region, Range range, uint64_t local, uint64_t
 }
 
 Hasher::Hasher(const Region& region, uint64_t first_element)
+    : Hasher(region, Runs(region.shape, region.slice), first_element) {}
+
+Hasher::Hasher(const Region& region, Runs runs, uint64_t first_element)
     : region_(region),
-      runs_(region.shape, region.slice),
+      runs_(std::move(runs)),
       owns_all_(region.owned == region.slice),
       walker_(runs_, first_element),
       range_{first_element, first_element} {}

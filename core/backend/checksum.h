@@ -37,6 +37,8 @@ Checksum FromRawCrcs(const Region& region, Range range, uint64_t local, uint64_t
 class Hasher {
  public:
   Hasher(const Region& region, uint64_t first_element);
+  // For elements that lie as `runs` say, in rising order, within a region that is their hull.
+  Hasher(const Region& region, Runs runs, uint64_t first_element);
   Hasher(const Hasher&) = delete;
   Hasher& operator=(const Hasher&) = delete;
 

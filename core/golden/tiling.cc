@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
@@ -31,11 +32,10 @@ std::string FindOverlap(const std::vector<HeldSlice>& slices) {
 
 // Given slices that hold the same elements, names one that is not with the majority.
 std::string FindDissent(absl::Span<const HeldSlice> replicas) {
-  const auto votes = [&](const HeldSlice& held) {
-    return std::count_if(replicas.begin(), replicas.end(),
-                         [&](const HeldSlice& other) { return other.share == held.share; });
-  };
-  if (static_cast<size_t>(votes(replicas[0])) == replicas.size()) return "";
+  absl::flat_hash_map<uint64_t, size_t> counts;
+  for (const HeldSlice& held : replicas) ++counts[held.share];
+  if (counts.size() == 1) return "";
+  const auto votes = [&](const HeldSlice& held) { return counts.at(held.share); };
   const auto* odd = std::min_element(replicas.begin(), replicas.end(),
                                      [&](auto& a, auto& b) { return votes(a) < votes(b); });
   const auto* other = std::find_if(replicas.begin(), replicas.end(),
