@@ -1,6 +1,7 @@
 #include "core/spec/arranged_model.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "absl/container/flat_hash_map.h"
 #include "core/base/status.h"
@@ -59,13 +60,20 @@ absl::StatusOr<Encoding> EncodingOf(const Arrangement& arrangement, const Settin
       Encoding{given.dtype.value_or(Dtype::kF32), given.scaling.value_or(Scaling::kNone)});
 }
 
-// Whether two plans take the same elements, and nothing else, from their one operand.
+std::vector<std::pair<IndexMap, uint64_t>> ConstantsOf(const Values& values) {
+  std::vector<std::pair<IndexMap, uint64_t>> constants;
+  for (const Patch& patch : values.patches()) {
+    if (const auto* constant = std::get_if<init::Constant>(&values.sources()[patch.source].rule))
+      constants.emplace_back(patch.map, std::bit_cast<uint64_t>(constant->value.real));
+  }
+  return constants;
+}
+
+// Whether two plans take the same elements from their one operand, and have the same padding.
 bool AreArrangedAlike(const Plan& a, const Plan& b) {
-  const std::vector<IndexMap>& maps = ArrangementOf(a)->operands[0].maps;
-  uint64_t taken = 0;
-  for (const IndexMap& map : maps) taken += map.size();
-  return a.shape() == b.shape() && a.encoding() == b.encoding() && taken == Elements(a.shape()) &&
-         maps == ArrangementOf(b)->operands[0].maps;
+  return a.shape() == b.shape() && a.encoding() == b.encoding() &&
+         ArrangementOf(a)->operands[0].maps == ArrangementOf(b)->operands[0].maps &&
+         ConstantsOf(a.values()) == ConstantsOf(b.values());
 }
 
 class Arranger {
