@@ -102,7 +102,7 @@ def test_many_small_tensors_share_messages(stub):
         (tensor(2**41 + 1), "limit"),
         (tensor(4, parts=[{"start": 3, "shape": [2], "strides": [1]}]), "reaches element 4"),
         (tensor(4, parts=[{}] * 100_001), "100,000 parts and sources"),
-        (tensor(4, init={"norm": {"axes": [0]}}), "of: is missing"),
+        (tensor(4, init={"norm": {"axes": [0]}}), "of: init: is required"),
         (tensor(4, init=arranged("b")), '"b"'),
         (tensor(4, init=arranged("a | slice(1:)")), "its expression gives [3]"),
         (tensor(4, init=arranged("a", init=arranged("a"))), "arranged"),
