@@ -29,6 +29,7 @@ class Plan:
     dtype: str
     scaled: bool
     operands: list[Plan]  # What a layout makes it from.
+    operand_maps: list[list[IndexMap]]  # For each of those, from its indices to this one's.
     @staticmethod
     def create(name: str, fields: Sequence[tuple[str, Sequence[str]]], /) -> Plan:
         """The fields are named as in a manifest, each with its text or texts."""
@@ -74,6 +75,8 @@ class Engine:
     def fill(self, tasks: Sequence[Task], addresses: Sequence[int], /) -> None: ...
     def checksums(self, tasks: Sequence[Task], /) -> list[_Checksum]: ...
     def hash_memory(self, task: Task, address: int, /) -> _Checksum: ...
+    def hash_strided(self, task: Task, where: IndexMap, address: int, /) -> int:
+        """The share of a map's sources in a task's tensor. They must rise, and lie side by side."""
     def check_cuda(self, ordinal: int, /) -> None: ...
     def fill_cuda(
         self, tasks: Sequence[Task], addresses: Sequence[int], ordinal: int, stream: int, /

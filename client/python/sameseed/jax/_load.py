@@ -1,27 +1,22 @@
 """JAX arrays and pytrees, with each device's slice generated for that device alone."""
 
-import difflib
-import math
-import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, Unpack
+from collections.abc import Callable, Sequence
+from typing import Any, Unpack
 
 import jax
 from numpy.typing import NDArray
 
 from sameseed import _core
-from sameseed._arguments import dtype_name
 from sameseed._arrays import make_arrays, numpy_dtype
+from sameseed._chosen import Chosen
 from sameseed._engine import engine
 from sameseed._generators import generator_for
-from sameseed._manifest import ManifestLike, check_made, entries_of, open_weights
+from sameseed._layout import LayoutLike
+from sameseed._manifest import ManifestLike, check_made
 from sameseed._plans import Box, Options, Shape, box_of, make_plan
 from sameseed._server import ServerLike
 from sameseed.errors import InputError
-
-__all__ = ["load", "tensor"]
-
-Names: TypeAlias = Mapping[str, str | tuple[str, Sequence[int]]]
+from sameseed.jax._names import Names, leaves_of, source_of
 
 
 def _array(
@@ -32,8 +27,6 @@ def _array(
     make: Callable[[_core.Task], NDArray[Any]],
 ) -> jax.Array:
     """The plan's tensor, transposed by `axes` and then reshaped to `shape`."""
-    if plan.scaled:
-        raise InputError(f"{plan.name}: scaled fp8 is a pair of arrays; use sameseed.tensor")
     if jax.dtypes.canonicalize_dtype(numpy_dtype(plan.dtype)) != numpy_dtype(plan.dtype):
         raise InputError(f"{plan.name or 'dtype'}: JAX holds {plan.dtype} only with jax_enable_x64")
     reshaped = list(shape) != [plan.shape[axis] for axis in axes]
@@ -69,16 +62,6 @@ def tensor(
         return _array(plan, axes, plan.shape, sharding, lambda t: make_arrays([t], generator)[0])
 
 
-def _look_up(path: str, names: Names) -> tuple[str, Sequence[int] | None]:
-    for pattern, target in names.items():
-        if match := re.fullmatch("(.*?)".join(map(re.escape, pattern.split("*"))), path):
-            name, axes = (target, None) if isinstance(target, str) else target
-            for text in match.groups():
-                name = name.replace("*", text, 1)
-            return name, axes
-    return path, None
-
-
 def load(
     manifest: ManifestLike,
     like: Any = None,
@@ -87,6 +70,7 @@ def load(
     names: Names | None = None,
     sharding: Any = None,
     server: ServerLike | None = None,
+    layout: LayoutLike | None = None,
 ) -> Any:
     """Loads a manifest into a pytree, so that a Flax model gets its PyTorch twin's weights.
 
@@ -103,9 +87,10 @@ def load(
             the same size is a reshape, and costs the whole tensor on each host.
         sharding: One Sharding, or a pytree of them. By default, each leaf's own.
         server: Where to generate, if not in this process.
+        layout: A Layout or its path. Its names then take the place of the manifest's.
     """
-    weights = open_weights(manifest, {"seed": seed})
-    entries = entries_of(weights)
+    chosen = Chosen(manifest, seed, layout, None)
+    weights, entries = chosen.weights, chosen.entries
     if like is None:
         like = {
             name: jax.ShapeDtypeStruct(
@@ -116,36 +101,15 @@ def load(
             )
             for name, entry in entries.items()
         }
-    leaves, structure = jax.tree_util.tree_flatten_with_path(like)
+    leaves, structure = leaves_of(like), jax.tree_util.tree_structure(like)
     if sharding is None or isinstance(sharding, jax.sharding.Sharding):
         given = [sharding] * len(leaves)
     else:
         given = structure.flatten_up_to(sharding)
     own = [getattr(leaf, "sharding", None) for _, leaf in leaves]
-    shardings = [chosen or its_own for chosen, its_own in zip(given, own, strict=True)]
+    shardings = [asked or its_own for asked, its_own in zip(given, own, strict=True)]
 
-    wanted = []
-    for keys, leaf in leaves:
-        path = ".".join(jax.tree_util.keystr([key]).strip(".[]'") for key in keys)
-        name, axes = _look_up(path, names or {})
-        if name not in entries:
-            near = difflib.get_close_matches(name, entries, 1)
-            advice = f"did you mean {near[0]!r}?" if near else "map it with names="
-            raise InputError(f"{path}: the manifest has no {name!r}; {advice}")
-        plan = entries[name].plan.with_dtype(dtype_name(leaf.dtype) or "")
-        ordered = axes is not None or len(plan.shape) < 2
-        axes = range(len(plan.shape)) if axes is None else axes
-        if sorted(axes) != list(range(len(plan.shape))):
-            raise InputError(f"{path}: {axes} is not an order of the axes of {plan.shape}")
-        shape = [plan.shape[axis] for axis in axes]
-        # With equal ranks or no axis order, a different shape may hide a forgotten transpose.
-        reshape = len(shape) != len(leaf.shape) and math.prod(shape) == math.prod(leaf.shape)
-        if shape != list(leaf.shape) and not (reshape and ordered):
-            raise InputError(
-                f"{path} has shape {list(leaf.shape)}, but {name} has {shape}; "
-                f"give an axis order in names=, such as ({name!r}, (1, 0))"
-            )
-        wanted.append((plan, axes, leaf.shape))
+    sources = [source_of(path, leaf, chosen, names) for path, leaf in leaves]
     tasks: list[_core.Task] = []
     crcs: list[int | None] = []
 
@@ -157,6 +121,9 @@ def load(
         return array
 
     with generator_for(server) as generator:
-        arrays = [_array(*w, s, make) for w, s in zip(wanted, shardings, strict=True)]
+        arrays = [
+            _array(source.plan, source.axes, leaf.shape, placed, make)
+            for source, (_, leaf), placed in zip(sources, leaves, shardings, strict=True)
+        ]
     check_made(weights, tasks, crcs)
     return structure.unflatten(arrays)

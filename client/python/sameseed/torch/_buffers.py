@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from sameseed.errors import InputError
+from sameseed.torch._adapters.dtensor import local_shards
 from sameseed.torch._model import modules_of, tensors_of
-from sameseed.torch._shards import local_shards
 
 
 def _are_close(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -79,8 +79,8 @@ def _from_own_code(model: nn.Module, wanted: set[str]) -> dict[str, torch.Tensor
         if not (keys := {key for key in module._buffers if prefix + key in wanted}):
             continue
         resets = [owners[-1][1]._init_weights] if owners else []
-        if hasattr(type(module), "reset_parameters"):
-            resets.append(type(module).reset_parameters)
+        methods = ("_init_self_buffers", "reset_parameters")  # The first is torchtitan's.
+        resets += [getattr(type(module), name) for name in methods if hasattr(type(module), name)]
         for reset in reversed(resets):
             found.update(
                 {prefix + key: value for key, value in _recompute(module, keys, reset).items()}
@@ -162,7 +162,7 @@ def wrong_buffers(
     """The names of those that do not hold their values. Any that have none get a warning."""
     if unknown := [name for name in buffers if name not in values and buffers[name].numel()]:
         warnings.warn(
-            f"the computed buffers {unknown} are not checked; {_advice(unknown[0])}", stacklevel=5
+            f"the computed buffers {unknown} are not checked; {_advice(unknown[0])}", stacklevel=7
         )
     return [
         name

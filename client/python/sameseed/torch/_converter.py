@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from sameseed._tracing.parts import progressions
 from sameseed.errors import TraceError
 from sameseed.torch._moves import (
     Full,
@@ -33,7 +34,6 @@ from sameseed.torch._operators import (
     tensors_in,
     written_by,
 )
-from sameseed.torch._patterns import progressions
 from sameseed.torch._storage import reserve
 
 _RESHAPES = {

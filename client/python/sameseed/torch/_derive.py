@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 
-from sameseed.torch import _elementwise, _norms
-from sameseed.torch._formula import Computed, Constant, Draw, Formula, Piece, Unknown
-from sameseed.torch._patterns import as_constants
-from sameseed.torch._pieces import (
+from sameseed._tracing import elementwise
+from sameseed._tracing.formula import Computed, Constant, Draw, Formula, Piece, Unknown
+from sameseed._tracing.pieces import (
     TOO_FINE,
     identity,
     on_targets,
@@ -19,6 +18,8 @@ from sameseed.torch._pieces import (
     view_map,
     whole,
 )
+from sameseed.torch import _norms
+from sameseed.torch._patterns import as_constants
 from sameseed.torch._storage import Storages
 
 COPIES = {"clone", "_to_copy", "copy"}
@@ -58,7 +59,7 @@ class Deriver:
         tensors = {k: v for k, v in named.items() if k != "out" and isinstance(v, torch.Tensor)}
         if orthogonal := self._orthogonal_stage(op, list(tensors.values())):
             return whole(output.numel(), orthogonal)
-        if op not in _elementwise.OPERATORS:
+        if op not in elementwise.OPERATORS:
             return None
         operands = {key: read(tensor.expand(output.shape)) for key, tensor in tensors.items()}
         if op in ("div", "mul") and len(operands) == 2 and not named.get("rounding_mode"):
@@ -174,4 +175,4 @@ def _formula(func: Any, op: str, named: dict[str, Any], place: dict[str, Piece])
     operands: list[Any] = [float(v) if isinstance(v, int | float) else v for v in values]
     if op == "clamp" and "min" not in named:
         operands.insert(1, None)
-    return _elementwise.apply(op, operands, {"alpha": named["alpha"]} if "alpha" in named else {})
+    return elementwise.apply(op, operands, {"alpha": named["alpha"]} if "alpha" in named else {})

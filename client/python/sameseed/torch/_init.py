@@ -1,32 +1,44 @@
 """init_ and fill_."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TypeVar, Unpack
 
 import torch
-from torch import nn
 
 from sameseed._arguments import Slice
+from sameseed._chosen import Chosen
 from sameseed._generators import generator_for
 from sameseed._layout import LayoutLike
 from sameseed._manifest import ManifestLike, check_made
 from sameseed._plans import Options, Shape, box_of, make_plan, sizes_of
 from sameseed._server import ServerLike
 from sameseed.errors import InputError, TraceError
+from sameseed.torch._adapters import megatron, refuse_unknown_shard, reshard
+from sameseed.torch._adapters.dtensor import is_dtensor, local_of, local_shards
 from sameseed.torch._buffers import buffer_values, require_values, write_buffers
-from sameseed.torch._chosen import Chosen
+from sameseed.torch._matching import Match, computed_in, matches_in
 from sameseed.torch._materialize import materialize
 from sameseed.torch._memory import Shard, fill, shares_of
-from sameseed.torch._model import Match, reshard, tensors_of
+from sameseed.torch._model import Model, as_module, tensors_of
 from sameseed.torch._recorder import is_tracing
-from sameseed.torch._shards import is_dtensor, local_of
+from sameseed.torch._ties import broken_ties, mend, require_mendable
 
-Module = TypeVar("Module", bound=nn.Module)
+Given = TypeVar("Given", bound=Model)
+
+
+def _require_writable(match: Match) -> None:
+    held = match.held
+    if held.unwritable:
+        raise InputError(f"{held.name}: {held.unwritable}")
+    if held.tensor.is_meta and hasattr(held.module, "_hf_hook"):
+        raise InputError(
+            f"{held.name}: Accelerate has offloaded it, and would load the old values again; "
+            "call init_ before offloading"
+        )
 
 
 def init_(
-    model: Module,
+    model: Given,
     manifest: ManifestLike,
     *,
     seed: int | None = None,
@@ -36,17 +48,19 @@ def init_(
     strict_device: bool = False,
     layout: LayoutLike | None = None,
     only: str | Sequence[str] | None = None,
-) -> Module:
+) -> Given:
     """Fills this rank's part of every parameter and buffer, in the model's own dtypes.
 
     It needs no communication. Call it after sharding the model. The arguments are checked before
-    anything is written.
+    anything is written. Ties that the manifest states are restored, and the master copies that
+    DeepSpeed keeps are updated.
 
     With a lock, it raises MismatchError unless the tensors that this rank holds whole have the
     lock's checksums, and so do the smallest of the others. `check` proves the rest.
 
     Args:
-        model: May be on the meta device, sharded, wrapped, or one stage of a pipeline.
+        model: May be on the meta device, sharded, wrapped, or one stage of a pipeline; or a list
+            of stages.
         manifest: A Manifest, or the path of a manifest or a lock.
         seed: Replaces the manifest's default.
         device: Where meta tensors get memory. By default, a DTensor's mesh, or the default device.
@@ -58,28 +72,35 @@ def init_(
         only: Globs of the manifest's names. Every other tensor is left as it is.
     """
     chosen = Chosen(manifest, seed, layout, only)
-    weights = chosen.weights
-    reshard(model)
-    matches = chosen.matches(model)
+    weights, root = chosen.weights, as_module(model, list(chosen.stored))
+    reshard(root)
+    matches = matches_in(root, chosen)
+    for match in matches:
+        _require_writable(match)
+    require_mendable(root, broken := broken_ties(matches))
     # This also refuses placements that cannot be followed.
     tasks = [shard.task for match in matches for shard in match.shards()]
     check_made(weights, [task for task in tasks if not weights.is_recorded(task)])
     unlisted = {
         name: buffer
-        for name, buffer in tensors_of(model, persistent=False)
+        for name, buffer in tensors_of(root, persistent=False)
         if only is None or name in (buffers or {})
     }
-    own = unlisted | chosen.computed_in(model)
+    own = unlisted | computed_in(root, chosen)
     with torch.inference_mode(False):  # Or the new tensors could never be trained.
-        computed = buffer_values(model, own, buffers or {}, chosen.traced)
+        computed = buffer_values(root, own, buffers or {}, chosen.traced)
         require_values(own, computed)
-        materialize(model, [*(match.tensor for match in matches), *own.values()], device)
+        mend(broken)
+        tensors = [*(match.held.tensor for match in matches), *own.values()]
+        if materialize(root, tensors, device) or broken:
+            matches = matches_in(root, chosen)
 
-    tensors = dict(tensors_of(model))
-    shards = [s for match in matches for s in replace(match, tensor=tensors[match.name]).shards()]
+    shards = [shard for match in matches for shard in match.shards()]
     with torch.no_grad(), generator_for(server) as generator:
         fill(shards, generator, strict_device)
-        write_buffers(model, computed)
+        for memory, copy in (pair for match in matches for pair in match.held.copies()):
+            copy.copy_(memory)
+        write_buffers(root, computed)
     if whole := [shard for shard in shards if weights.is_recorded(shard.task)]:
         check_made(weights, [shard.task for shard in whole], shares_of(whole))
     return model
@@ -99,7 +120,7 @@ def fill_(
 ) -> torch.Tensor:
     """Fills a tensor in place, in its own dtype, whatever its device and strides.
 
-    A DTensor gets this rank's part. For a shard that is a plain tensor, as in Megatron, give the
+    A DTensor gets this rank's part. For a shard that is a plain tensor, give the
     whole tensor's `shape` and the `slice` that this is, such as "0:128,:". `strict_device` is as in
     `init_`, and the other arguments are those of `sameseed.tensor`.
     """
@@ -107,6 +128,12 @@ def fill_(
         raise InputError("fill_ needs a tensor that has memory; init_ takes meta-device models")
     if is_tracing():
         raise TraceError("fill_ cannot be traced; use torch.nn.init there, or overrides=")
+    if shape is None and not is_dtensor(tensor):
+        label, advice = name or "the tensor", "give the whole tensor's shape=, and slice="
+        if hasattr(tensor, "ds_id"):
+            raise InputError(f"{label}: ZeRO-3 has partitioned it; use init_")
+        adapter = "Megatron" if megatron.splits_no_tensors() else ""
+        refuse_unknown_shard(label, tensor, adapter, advice)
     plan = make_plan(
         init, tensor.shape if shape is None else shape, seed, name, tensor.dtype, None, options
     )
@@ -118,7 +145,7 @@ def fill_(
     if not is_dtensor(tensor):
         shards = [Shard(plan.tasks(box)[0], local_of(tensor))]
     elif plan.shape == list(tensor.shape):
-        shards = Match(name, tensor, plan).shards()
+        shards = [Shard(plan.tasks(held)[0], view) for held, view in local_shards(name, tensor)]
     else:
         raise InputError("a DTensor knows its own part; leave shape and slice out")
     with torch.no_grad(), generator_for(server) as generator:

@@ -7,11 +7,14 @@ Changing one changes users' digests. Parameters have the libraries' names.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from sameseed._tracing.formula import Fans
+from sameseed.torch._recorder import current_recorder
 
 _GAINS = {
     **dict.fromkeys(("linear", "sigmoid"), 1),
@@ -40,9 +43,8 @@ def _require_rank(tensor: Tensor, least: int, most: float = math.inf) -> None:
         raise ValueError(f"this initializer cannot take a tensor of shape {list(tensor.shape)}")
 
 
-def _fans(tensor: Tensor) -> dict[str, int]:
-    _require_rank(tensor, 2)
-    outputs, inputs, *kernel = tensor.shape
+def _fans(shape: Sequence[int]) -> dict[str, int]:
+    outputs, inputs, *kernel = shape
     return {"fan_in": inputs * math.prod(kernel), "fan_out": outputs * math.prod(kernel)}
 
 
@@ -54,14 +56,27 @@ def _normal(tensor: Tensor, mean: float, std: float, generator: Any) -> Tensor:
     return tensor.normal_(mean, std, generator=generator)
 
 
-def _centred(family: str, tensor: Tensor, std: float, generator: Any) -> Tensor:
-    if family == "normal":
-        return _normal(tensor, 0.0, std, generator)
-    return _uniform(tensor, -math.sqrt(3) * std, math.sqrt(3) * std, generator)
+def _centred(
+    family: str, tensor: Tensor, std_of: Callable[[dict[str, int]], float], generator: Any
+) -> Tensor:
+    def parameters(shape: Sequence[int]) -> tuple[float, float]:
+        std = std_of(_fans(shape))
+        return (0.0, std) if family == "normal" else (-math.sqrt(3) * std, math.sqrt(3) * std)
+
+    _require_rank(tensor, 2)
+    draw, recorder = _normal if family == "normal" else _uniform, current_recorder()
+    assert recorder is not None
+    try:
+        recorder.fans = Fans(tensor.shape, parameters)
+        return draw(tensor, *parameters(tensor.shape), generator)
+    finally:
+        recorder.fans = None
 
 
 def _xavier(family: str, tensor: Tensor, gain: float, generator: Any) -> Tensor:
-    return _centred(family, tensor, gain * math.sqrt(2 / sum(_fans(tensor).values())), generator)
+    return _centred(
+        family, tensor, lambda fans: gain * math.sqrt(2 / sum(fans.values())), generator
+    )
 
 
 def _kaiming(
@@ -69,9 +84,10 @@ def _kaiming(
 ) -> Tensor:
     if not tensor.numel():
         return tensor
-    if (fan := _fans(tensor).get(mode.lower())) is None:
+    if (fan := mode.lower()) not in ("fan_in", "fan_out"):
         raise ValueError(f"the mode is fan_in or fan_out, not {mode!r}")
-    return _centred(family, tensor, _gain(nonlinearity, a) / math.sqrt(fan), generator)
+    gain = _gain(nonlinearity, a)
+    return _centred(family, tensor, lambda fans: gain / math.sqrt(fans[fan]), generator)
 
 
 def _truncated(

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from sameseed.errors import InputError
-from sameseed.torch._model import fsdp_modules, modules_of, place_of, tensors_of
-from sameseed.torch._shards import is_dtensor, local_of
+from sameseed.torch._adapters.dtensor import is_dtensor, is_fsdp2, local_of, place_of
+from sameseed.torch._model import modules_of, tensors_of
 
 Device: TypeAlias = torch.device | str | None
 
@@ -65,14 +65,14 @@ def _warn_of_strays(model: nn.Module) -> None:
         )
 
 
-def materialize(model: nn.Module, tensors: Iterable[torch.Tensor], device: Device) -> None:
-    """Gives memory to those of these tensors of the model that have none, and to their ties."""
+def materialize(model: nn.Module, tensors: Iterable[torch.Tensor], device: Device) -> bool:
+    """Gives memory to any of these tensors that have none, and to their ties. Says if it did."""
     if device is not None and torch.device(device).type == "meta":
         raise InputError("device: must be one that has memory, not the meta device")
-    everything = (*tensors_of(model), *tensors_of(model, persistent=False))
     wanted = {place_of(tensor) for tensor in tensors if local_of(tensor).is_meta}
     if not wanted:
-        return
+        return False
+    everything = (*tensors_of(model), *tensors_of(model, persistent=False))
     on_meta = {id(tensor): tensor for _, tensor in everything if place_of(tensor) in wanted}
     recurrent = [module for _, module in modules_of(model) if isinstance(module, nn.RNNBase)]
     for module in recurrent:
@@ -85,6 +85,7 @@ def materialize(model: nn.Module, tensors: Iterable[torch.Tensor], device: Devic
         _become(model, tensor, _dressed_as(tensor, memory[place]))
     for module in recurrent:
         module._init_flat_weights()
-    for module in fsdp_modules(model):
+    for module in [module for _, module in modules_of(model) if is_fsdp2(module)]:
         module._apply(lambda tensor: tensor, recurse=False)  # FSDP2 then adopts the new memory.
     _warn_of_strays(model)
+    return True

@@ -35,6 +35,8 @@ class Shard:
     def check_memory(self, writing: bool) -> None:
         """Refuses what would crash the engine, or could not hold the values."""
         view, label = self.view, self.task.name or "the tensor"
+        if view.is_meta and not writing:
+            raise InputError(f"{label} is still on the meta device")
         plain = type(view) is torch.Tensor and view.device.type in ("cpu", "cuda")
         if not view.numel() or not (plain or isinstance(view, FakeTensor)):
             return
@@ -160,6 +162,27 @@ def shares_of(shards: Sequence[Shard]) -> list[int]:
         shares[index] if index in shares else _share_of(shard, shard.view.device in gpus)
         for index, shard in enumerate(shards)
     ]
+
+
+def strided_share(task: _core.Task, where: _core.IndexMap, view: torch.Tensor) -> int:
+    """The share of a map's sources in a task's tensor. Its targets count from the view's start."""
+    axes = sorted(where.axes, key=lambda axis: -axis[1])
+    sizes, steps, strides = ([axis[k] for axis in axes] for k in range(3))
+    elements = view.as_strided(sizes, strides, view.storage_offset() + where.target)
+    whole = [(0, size) for size in sizes]
+    share = 0
+    for box in slabs(whole, _SLAB):
+        slab = elements[_index_within(box, whole)].resolve_neg().contiguous().cpu()
+        start = where.source + sum(first * n for (first, _), n in zip(box, steps, strict=True))
+        place = _core.IndexMap(start, 0, list(zip(slab.shape, steps, steps, strict=True)))
+        share ^= engine().hash_strided(task, place, slab.data_ptr())
+    return share
+
+
+def is_copy(memory: torch.Tensor, copy: torch.Tensor) -> bool:
+    """Whether a flat copy, perhaps in a wider dtype, has the memory's values."""
+    pairs = zip(memory.split(_SLAB), copy.split(_SLAB), strict=True)
+    return all(torch.equal(ours, theirs.to(ours)) for ours, theirs in pairs)
 
 
 def _elements_at(view: torch.Tensor, indices: Sequence[int]) -> torch.Tensor:

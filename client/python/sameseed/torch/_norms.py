@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from sameseed.torch._formula import Constant, Draw, Groups, Piece
-from sameseed.torch._pieces import row_major, view_map, whole
+from sameseed._tracing.formula import Constant, Draw, Groups, Piece
+from sameseed._tracing.pieces import row_major, view_map, whole
 
 # What init code adds to a norm, or clamps it at, only to keep from dividing by zero.
 _NEGLIGIBLE = 1e-6

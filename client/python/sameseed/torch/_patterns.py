@@ -1,8 +1,7 @@
-"""Describing real values: as a constant, eye, dirac or a literal, or as parts that are those."""
+"""Describing a tensor of real values, and finding parts in one that is too long for a literal."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,85 +9,31 @@ import numpy as np
 import torch
 
 from sameseed import _core
-from sameseed.torch._description import Description, Part
-from sameseed.torch._formula import Computed, Constant, Piece, Unknown
-from sameseed.torch._pieces import overlaid, row_major, view_map, whole
+from sameseed._tracing.description import Description, Part
+from sameseed._tracing.formula import Computed, Constant, Piece, Unknown
+from sameseed._tracing.literals import MOST_LITERAL, initializer_for, literal
+from sameseed._tracing.parts import progressions
+from sameseed._tracing.pieces import overlaid, row_major, view_map, whole
 from sameseed.torch._storage import is_poisoned, values_of
 
-# Beyond this, a buffer is left for the model to compute, and a weight is searched for structure.
-_MOST_LITERAL = 1 << 21
 _MOST_IN_MANIFEST = 5_000_000  # Whose text is within a manifest's 64 MiB.
 _MOST_IN_MASK = 256  # Parts.
 
-TOO_LONG = Unknown("it is too large for a literal, and has no structure that parts can say")
-NOT_FINITE = Unknown("it holds inf or NaN, random values read back, or a part never initialized")
 
-
-def _texts(values: torch.Tensor) -> list[str]:
-    """The shortest numbers that give these values back."""
-    if not values.dtype.is_floating_point:
-        return [str(int(value)) for value in values.flatten().tolist()]
-    return [
-        str(value).removesuffix(".0" if value else "") for value in values.flatten().float().numpy()
-    ]
+def _array(values: torch.Tensor) -> Any:
+    narrow = values.is_floating_point() and values.dtype.itemsize < 4
+    return (values.float() if narrow else values).numpy(force=True)
 
 
 def _literal(values: torch.Tensor) -> str:
-    texts = _texts(values)
-    if len(texts) > 1:
-        return f"literal([{', '.join(texts)}])"
-    return {"0": "zeros", "0.0": "zeros", "1": "ones"}.get(texts[0], f"constant({texts[0]})")
+    return literal(_array(values))
 
 
-def _eye_or_dirac(values: torch.Tensor) -> str | None:
-    """eye or dirac, if that is what these values are."""
-    if not values.dtype.is_floating_point or not 2 <= values.dim() <= 5:
-        return None
-    ones = int(torch.count_nonzero(values))
-    if values.dim() == 2:
-        return "eye" if ones == min(values.shape) and bool((values.diagonal() == 1).all()) else None
-    centres = values[(..., *(size // 2 for size in values.shape[2:]))]
-    groups = int(torch.count_nonzero(centres[:, 0]))
-    if groups == 0 or values.shape[0] % groups:
-        return None
-    diagonals = centres.reshape(groups, -1, values.shape[1]).diagonal(dim1=1, dim2=2)
-    return (
-        f"dirac(groups={groups})"
-        if ones == diagonals.numel() and bool((diagonals == 1).all())
-        else None
-    )
-
-
-def initializer_of(values: torch.Tensor, most: int = _MOST_LITERAL) -> str | Unknown:
+def initializer_of(values: torch.Tensor, most: int = MOST_LITERAL) -> str | Unknown:
     """For values that are not empty."""
-    if values.dtype.is_floating_point:
-        if not bool(values.float().isfinite().all()):
-            return NOT_FINITE
-    elif is_poisoned(values):
+    if not values.dtype.is_floating_point and is_poisoned(values):
         return Unknown("part of it is never initialized")
-    every = values
-    while values.dim() and bool((values == values[0]).all()):
-        values = values[0]
-    if values.dim() and (structured := _eye_or_dirac(every)):
-        return structured
-    return _literal(values) if values.numel() <= most else TOO_LONG
-
-
-def progressions(starts: Any, extent: int) -> Iterator[tuple[int, int, int]]:
-    """Cuts rising numbers into runs with one step of `extent` or more: (index, count, step)."""
-    steps = np.diff(starts)
-    changes = np.append(np.flatnonzero(np.diff(steps)) + 1, len(steps))
-    first = 0
-    while first < len(starts):
-        if first == len(steps) or steps[first] < extent:
-            count, step = 1, extent
-        else:
-            count, step = (
-                changes[np.searchsorted(changes, first, "right")] - first + 1,
-                steps[first],
-            )
-        yield first, int(count), int(step)
-        first += int(count)
+    return initializer_for(_array(values), most)
 
 
 def _runs(
@@ -98,7 +43,7 @@ def _runs(
     flat = values.flatten()
     codes = flat.float().view(torch.int32) if flat.is_floating_point() else flat.long()
     changed = codes[1:] != codes[:-1]
-    if torch.count_nonzero(changed) > _MOST_LITERAL:
+    if torch.count_nonzero(changed) > MOST_LITERAL:
         return None
     starts = np.append(0, changed.nonzero()[:, 0].numpy() + 1)
     lengths = np.diff(starts, append=len(flat))

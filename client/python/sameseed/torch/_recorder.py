@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
+from sameseed._tracing.elementwise import OPERATORS
+from sameseed._tracing.formula import UNSET, Constant, Draw, Fans, Formula, Unknown
+from sameseed._tracing.pieces import overlaid, view_map, whole
 from sameseed.errors import TraceError
 from sameseed.torch._derive import COPIES, Deriver
-from sameseed.torch._elementwise import OPERATORS
-from sameseed.torch._formula import UNSET, Constant, Draw, Formula, Unknown
 from sameseed.torch._operators import (
     EMPTY,
     FILLS,
@@ -20,7 +21,6 @@ from sameseed.torch._operators import (
     tensors_in,
     written_by,
 )
-from sameseed.torch._pieces import overlaid, view_map, whole
 from sameseed.torch._seeds import Seeds
 from sameseed.torch._storage import MOST_COMPUTED, Storages
 
@@ -29,14 +29,21 @@ _NORMAL = {"randn", "randn_like", "normal"}
 _ALIASES = {"_unsafe_view", "lift_fresh", "set", "resize"}
 
 
+def current_recorder() -> "Recorder | None":
+    return next(
+        (m for m in _get_current_dispatch_mode_stack()[::-1] if isinstance(m, Recorder)), None
+    )
+
+
 def is_tracing() -> bool:
-    return any(isinstance(mode, Recorder) for mode in _get_current_dispatch_mode_stack())
+    return current_recorder() is not None
 
 
 class Recorder(TorchDispatchMode):
     def __init__(self, storages: Storages) -> None:
         super().__init__()
         self.storages = storages
+        self.fans: Fans | None = None  # Of the draw that is about to be made.
         self._deriver = Deriver(storages)
         self._seeds = Seeds()
 
@@ -71,6 +78,11 @@ class Recorder(TorchDispatchMode):
         if real:
             return func(*args, **kwargs)
 
+        if func.namespace == "c10d":
+            raise TraceError(
+                f"the init code sends weights between ranks, with {op}; trace a function that "
+                "builds the plain model, outside zero.Init and before any wrapper"
+            )
         if "out" in named and not named["out"].numel():
             raise TraceError(f"the init code resizes a tensor with {op}(out=); give it its shape")
         try:
@@ -120,7 +132,7 @@ class Recorder(TorchDispatchMode):
         parameters = named.get(keys[0], 0.0), named.get(keys[1], 1.0)
         if any(map(torch.is_tensor, parameters)):
             return None
-        return Draw(-1, "uniform" if op in _UNIFORM else "normal", parameters)
+        return Draw(-1, "uniform" if op in _UNIFORM else "normal", parameters, fans=self.fans)
 
     def _write(self, tensor: torch.Tensor, formula: Formula, op: str) -> None:
         self.storages.write(tensor, whole(tensor.numel(), formula), op)

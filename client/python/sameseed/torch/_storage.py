@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import torch
 
 from sameseed._core import IndexMap
-from sameseed.torch._formula import UNSET, Computed, Constant, Formula, Piece, Unknown
-from sameseed.torch._pieces import identity, on_sources, overlaid, through, view_map, whole
+from sameseed._tracing.formula import UNSET, Computed, Constant, Formula, Piece, Unknown
+from sameseed._tracing.pieces import identity, on_sources, overlaid, through, view_map, whole
 
 # The most elements of a storage that are computed when their formulas would do as well.
 MOST_COMPUTED = 1 << 24

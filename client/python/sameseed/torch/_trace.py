@@ -3,7 +3,6 @@
 import contextlib
 import random
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -11,19 +10,20 @@ import numpy as np
 import torch
 from torch import nn
 
-from sameseed import _core
-from sameseed._arguments import number
 from sameseed._manifest import Manifest
+from sameseed._tracing.formula import UNSET, Draw, Unknown
+from sameseed._tracing.listing import Override
 from sameseed.errors import InputError, TraceError
-from sameseed.torch._entries import DTYPES, Entries, Override, refuse
-from sameseed.torch._formula import UNSET, Draw, Unknown
+from sameseed.torch._adapters import megatron
+from sameseed.torch._entries import Entries
+from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._guard import Guard
 from sameseed.torch._interception import intercepting, known_functions
-from sameseed.torch._manifest_text import manifest_text, scalar
-from sameseed.torch._model import modules_of, tensors_of
+from sameseed.torch._model import Chunks, as_module, modules_of, tensors_of
 from sameseed.torch._operators import tensors_in
 from sameseed.torch._recorder import Recorder
 from sameseed.torch._storage import Storages, is_poisoned
+from sameseed.torch._unshard import merged, whole_tensors
 
 # The generator's state as a trace begins. It is not the caller's, which a seed in the init code
 # could then happen to repeat.
@@ -59,7 +59,7 @@ class _Run:
     """What one run of the init code gave."""
 
     title: str
-    dtype: str
+    is_spread: bool  # Whether each rank has built only its own part.
     entries: Entries
     buffers: dict[str, torch.Tensor]  # Those that are not persistent.
     strays: list[str]  # Random attributes.
@@ -69,7 +69,7 @@ class _Run:
 def _run(build: Callable[[], nn.Module], overrides: Mapping[str, Override], again: bool) -> _Run:
     functions = known_functions()
     try:
-        with intercepting(functions):
+        with intercepting(functions), megatron.without_talking():
             return _record(build, overrides, Storages(other_poison=again))
     except TraceError:
         if known_functions() <= functions:
@@ -90,11 +90,13 @@ def _record(
             with Guard(recorder), recorder:
                 model = build()
         tainted = _other_generators() != before
+        model = as_module(model) if not isinstance(model, nn.Module) else model
         stored = [tensor for _, tensor in tensors_of(model)]
-        floats = Counter(str(t.dtype) for t in stored if t.dtype.is_floating_point)
-        dtype = DTYPES.get(floats.most_common(1)[0][0], "f32") if floats else "f32"
-        entries = Entries(model, storages, overrides, dtype, tainted)
-        refuse(entries.failures)
+        tensors = list(whole_tensors(model, storages))
+        is_spread = megatron.is_spread(list(modules_of(model)), tensors)
+        entries = Entries(tensors, storages, overrides, tainted)
+        if not is_spread:
+            entries.listing.require_complete(overrides)
         buffers = {
             name: buffer.detach()
             for name, buffer in tensors_of(model, persistent=False)
@@ -105,8 +107,14 @@ def _record(
         }
         strays = list(_random_attributes(model, storages))
         storages.settle(unwanted=stored)
-    title = f"# {scalar(type(model).__name__)}, as its own code initializes it."
-    return _Run(title, dtype, entries, buffers, strays, tainted)
+    return _Run(
+        type(model[0] if isinstance(model, Chunks) else model).__name__,
+        is_spread,
+        entries,
+        buffers,
+        strays,
+        tainted,
+    )
 
 
 def _unsteady(first: Entries, second: Entries) -> dict[str, str]:
@@ -116,9 +124,8 @@ def _unsteady(first: Entries, second: Entries) -> dict[str, str]:
         return values.resolve_conj().contiguous().flatten().view(torch.uint8)
 
     reason = "it changes from run to run, as with NumPy's or Python's random generators"
-    failures = {
-        name: reason for name, lines in first.lines.items() if lines != second.lines.get(name)
-    }
+    again = second.listing.lines
+    failures = {n: reason for n, lines in first.listing.lines.items() if lines != again.get(n)}
     for name, values in first.computed.items():
         if name not in second.computed or not torch.equal(
             bits(values), bits(second.computed[name])
@@ -132,6 +139,7 @@ def trace(
     *,
     seed: int | None = None,
     overrides: Mapping[str, Override] | None = None,
+    group: Group = None,
 ) -> Manifest:
     """Records a model's own init code as a manifest, without giving its weights any memory.
 
@@ -141,6 +149,8 @@ def trace(
         seed: A default seed for the manifest.
         overrides: Initializers to use instead, by name or glob: text, or a dictionary of a
             manifest's `init` or `norm`, `then`, `parts`, `zero_rows` and `normalize`.
+        group: The ranks that together build a sharded Megatron model, if not all of them. Each of
+            them must then call this, and gets the whole model's manifest.
 
     Raises:
         TraceError: For a tensor that a manifest cannot express. Tracing never guesses.
@@ -149,18 +159,16 @@ def trace(
         raise InputError(
             "trace takes a function that builds the model: trace(lambda: Model(config))"
         )
-    header = [f"format: {_core.format}"] + (
-        [] if seed is None else [f"seed: {number('seed', seed)}"]
-    )
     run = _run(build, overrides or {}, again=False)
-    lines = run.entries.lines
-    has_literals = any("literal(" in line for entry in lines.values() for line in entry)
+    listing = run.entries.listing
+    has_literals = any("literal(" in line for entry in listing.lines.values() for line in entry)
     if run.tainted or run.entries.computed or has_literals:
-        refuse(_unsteady(run.entries, _run(build, overrides or {}, again=True).entries))
-    manifest = Manifest(
-        manifest_text([run.title, *header, f"dtype: {run.dtype}"], lines), "<trace>"
-    )
-    manifest.names()  # Plans every tensor, so that a bad override is refused now.
+        second = _run(build, overrides or {}, again=True)
+        listing.failures = _unsteady(run.entries, second.entries) | listing.failures
+    if run.is_spread:
+        listing = merged(ranks_of(group).gather_distinct(lambda: run.entries.listing))
+    listing.require_complete(overrides or {})
+    manifest = listing.manifest(run.title, seed)
     manifest.buffers = run.buffers | run.entries.computed
     if run.strays:
         warnings.warn(

@@ -11,11 +11,11 @@ from sameseed import _core
 from sameseed._arguments import text
 from sameseed._layout import Layout
 from sameseed._manifest import Manifest, ManifestLike, open_weights
+from sameseed._tracing.manifest_text import check_name
 from sameseed.errors import InputError, TraceError
 from sameseed.torch._converter import ConverterRecorder
 from sameseed.torch._guard import Guard
 from sameseed.torch._layout_text import layout_text
-from sameseed.torch._manifest_text import check_name
 from sameseed.torch._moves import Full, Named, Node, leaves
 
 

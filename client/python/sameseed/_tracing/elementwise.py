@@ -1,10 +1,10 @@
-"""PyTorch's elementwise operations on a draw, as steps."""
+"""Elementwise operations on a draw, as steps. They go by PyTorch's names."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sameseed.torch._formula import Draw, compose
+from sameseed._tracing.formula import Draw, compose
 
 _UNARY = {
     "exp": "exp(X)",

@@ -1,4 +1,4 @@
-"""Which elements of a tensor this rank holds."""
+"""Plain tensors and DTensors: FSDP2, tensor parallelism, and torchtitan."""
 
 import itertools
 import math
@@ -21,6 +21,21 @@ def is_dtensor(tensor: torch.Tensor) -> bool:
 
 def local_of(tensor: torch.Tensor) -> torch.Tensor:
     return (tensor._local_tensor if is_dtensor(tensor) else tensor).detach()
+
+
+def is_fsdp2(module: torch.nn.Module) -> bool:
+    return hasattr(type(module), "_get_fsdp_state")
+
+
+def place_of(tensor: torch.Tensor) -> object:
+    """Equal for tied tensors, whether they are one object or two over the same memory."""
+    if type(tensor) is not torch.nn.Parameter and type(local_of(tensor)) is not torch.Tensor:
+        return id(tensor)
+    local = tensor._local_tensor if is_dtensor(tensor) else tensor
+    if not tensor.numel():
+        return id(tensor)
+    storage = local.untyped_storage()._cdata
+    return storage, local.storage_offset(), tensor.shape, local.stride(), tensor.dtype
 
 
 def _chunk(ranges: Ranges, count: int, index: int) -> Ranges:

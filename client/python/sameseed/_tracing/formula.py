@@ -1,7 +1,8 @@
 """What tracing knows about values that it has not computed, and how a manifest says that."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Any, NamedTuple, TypeAlias
 
@@ -50,6 +51,13 @@ class Groups:
     axes: tuple[int, ...]
 
 
+class Fans(NamedTuple):
+    """The shape that a draw's parameters were worked out from, and those of any other shape."""
+
+    shape: Sequence[int]
+    parameters: Callable[[Sequence[int]], tuple[float, float]]
+
+
 @dataclass(frozen=True)
 class Draw:
     """Random values, and the steps since. Tensors with one `number` hold the same draw."""
@@ -63,6 +71,7 @@ class Draw:
     roundings: tuple[object, ...] = ()  # The narrower dtypes that it has passed through.
     steps: tuple[Step, ...] = ()
     groups: Groups | None = None
+    fans: Fans | None = field(default=None, compare=False)
 
     def then(self, op: str, operand: float, text: str) -> "Draw":
         return replace(self, steps=(*self.steps, Step(op, operand, text)))

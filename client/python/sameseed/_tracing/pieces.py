@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from sameseed._core import IndexMap
-from sameseed.torch._formula import Formula, Piece, Unknown
+from sameseed._tracing.formula import Formula, Piece, Unknown
 
 TOO_FINE = Unknown("it is cut into too many strided pieces")
 

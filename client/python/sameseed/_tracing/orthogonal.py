@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sameseed._core import IndexMap
-from sameseed.torch._description import Part
-from sameseed.torch._formula import Draw, Piece, Unknown, describe, step_texts
-from sameseed.torch._pieces import on_sources, on_targets, share_sources, view_map
+from sameseed._tracing.description import Part
+from sameseed._tracing.formula import Draw, Piece, Unknown, describe, step_texts
+from sameseed._tracing.pieces import on_sources, on_targets, share_sources, view_map
 
 _REARRANGED = Unknown("it holds only part of an orthogonal matrix, or one that is rearranged")
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sameseed import _core
-from sameseed.torch._formula import Piece
-from sameseed.torch._manifest_text import scalar
-from sameseed.torch._pieces import row_major
+from sameseed._tracing.formula import Piece
+from sameseed._tracing.manifest_text import scalar
+from sameseed._tracing.pieces import row_major
 
 
 @dataclass(frozen=True)

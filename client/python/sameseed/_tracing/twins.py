@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 from sameseed._core import IndexMap
-from sameseed.torch._formula import Draw, Piece, Unknown, describe, is_mirrored
-from sameseed.torch._pieces import on_sources, on_targets, share_sources
+from sameseed._tracing.formula import Draw, Piece, Unknown, describe, is_mirrored
+from sameseed._tracing.pieces import on_sources, on_targets, share_sources
 
 
 class _Sharing:

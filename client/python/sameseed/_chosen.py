@@ -1,0 +1,99 @@
+"""What a caller asks about: a manifest's tensors, chosen and arranged."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sameseed import _core
+from sameseed._choice import Choice, globs_of
+from sameseed._layout import LayoutLike
+from sameseed._manifest import Manifest, ManifestLike, entries_of, open_weights
+from sameseed.errors import InputError
+
+
+class Stored(NamedTuple):
+    """A tensor's values, or else their scales."""
+
+    plan: _core.Plan
+    is_scales: bool
+    shape: list[int]
+    crc64: int | None  # A lock's.
+
+    def locked(self, dtype: str) -> int | None:
+        """The lock's checksum, if that holds when the values have this dtype."""
+        return self.crc64 if dtype == self.plan.dtype else None
+
+    def task(self, dtype: str) -> _core.Task:
+        """For all of it, when the values have this dtype."""
+        return self.plan.with_dtype(dtype).tasks(self.plan.box(""))[self.is_scales]
+
+
+class Chosen:
+    """Its names are the layout's, if there is one, and otherwise the manifest's.
+
+    Attributes:
+        entries: A tie whose target is not chosen stands in for it.
+        stored: The entries again, and the scales of any that have them.
+        computed: The shapes of the computed buffers.
+        traced: The buffers' values that tracing worked out.
+    """
+
+    def __init__(
+        self,
+        manifest: ManifestLike,
+        seed: int | None,
+        layout: LayoutLike | None,
+        only: str | Sequence[str] | None,
+    ) -> None:
+        self.manifest = Manifest._given(manifest)
+        self.choice: Choice = {"seed": seed, "only": only}
+        self.is_arranged, self.is_partial = layout is not None, only is not None
+        self.weights = open_weights(self.manifest, {**self.choice, "layout": layout})
+        self.entries = entries_of(self.weights)
+        computed = self.weights.computed()
+        if self.is_partial:
+            names, every = set(self.weights.chosen()), self.entries
+            plans = {every[t.plan.name].plan.name: t.plan for t in self.weights.tasks()}
+            self.entries = {
+                name: replace(entry, plan=plans[entry.plan.name])
+                for name, entry in every.items()
+                if name in names
+            }
+            computed = [buffer for buffer in computed if buffer[0] in names]
+        self.computed = {name: shape for name, shape, _, _ in computed}
+        values = self.manifest.buffers
+        self.traced = {**values, **{new: values[old] for new, *_, old in computed if old in values}}
+        self.stored: dict[str, Stored] = {}
+        for name, entry in self.entries.items():
+            plan = entry.plan
+            self.stored[name] = Stored(plan, False, plan.shape, entry.locked)
+            if plan.scaled:
+                scales = plan.tasks(plan.box(""))[1]
+                suffix = scales.name.removeprefix(plan.name)
+                self.stored[name + suffix] = Stored(plan, True, scales.shape, entry.locked_scales)
+
+    def fingerprint(self) -> int:
+        """Equal on ranks that were asked the same thing."""
+        plans = [(name, e.plan.message() | {"dtype": 0}) for name, e in self.entries.items()]
+        return _core.crc64(repr((plans, list(self.stored), self.computed)).encode())
+
+    def refuse_strangers(self, names: Iterable[str]) -> None:
+        """For names of a model that have no entry. Those that were not chosen are no matter."""
+        names = [name for name in names if name not in self.computed]
+        if self.is_partial:
+            names = [] if self.is_arranged else _core.matching(globs_of(self.choice["only"]), names)
+        if names:
+            near = difflib.get_close_matches(names[0], self.stored, 1)
+            more = f" (and {len(names) - 1} more)" if names[1:] else ""
+            advice = f"; its nearest name is {near[0]!r}" if near else ""
+            owner = "layout" if self.is_arranged else "manifest"
+            raise InputError(f"the {owner} has no {names[0]!r}{more}{advice}")
+
+    def require_shape(self, name: str, shape: Sequence[int]) -> None:
+        right = self.computed[name] if name in self.computed else self.stored[name].shape
+        if list(shape) != right:
+            owner = "layout" if self.is_arranged else "manifest"
+            raise InputError(
+                f"{name} has shape {list(shape)} in the model, but {right} in the {owner}"
+            )

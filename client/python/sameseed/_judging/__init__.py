@@ -1,0 +1,1 @@
+"""How the ranks of any framework decide, together, what model they hold."""

@@ -1,0 +1,167 @@
+"""Whether what the ranks hold between them is a manifest's model."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sameseed import _core
+from sameseed._chosen import Chosen, Stored
+from sameseed._engine import engine
+from sameseed._judging.checksums import shared_checksums, unarranged_digest
+from sameseed._judging.ranks import MOST_SHOWN, Ranks, name_ranks, raise_for
+from sameseed._judging.tally import Claim, Total, add_up, inspect
+from sameseed._server import ServerLike
+from sameseed.errors import MismatchError
+
+_WRONG = "wrong values"
+
+
+class Seen(NamedTuple):
+    """One box of this rank's memory."""
+
+    name: str  # In the model, and so perhaps a tie's.
+    task: _core.Task
+    share: int
+    fits_spec: bool  # False if a lock has its checksum, and samples show that the spec was edited.
+
+
+@dataclass
+class Report:
+    """What this rank holds.
+
+    Attributes:
+        computed: The names of its computed buffers.
+        faults: Those that it found by itself: the name of a tensor, and what is wrong with it.
+    """
+
+    chosen: Chosen
+    seen: list[Seen]
+    computed: Sequence[str] = ()
+    faults: list[tuple[str, str]] = field(default_factory=list)
+
+
+def _are_wrong(seen: Sequence[Seen]) -> list[bool]:
+    """Always on the CPU, so that a GPU does not vouch for its own work."""
+    right = engine().checksums([each.task for each in seen])
+    return [each.share != share for each, (_, share) in zip(seen, right, strict=True)]
+
+
+def _remark(seen: Sequence[Seen], expected: int | None) -> str:
+    if all(each.fits_spec for each in seen) or expected is None:
+        return _WRONG if any(_are_wrong(seen)) else ""
+    return _core.edited_spec
+
+
+class _Judge:
+    """Its rows are the stored tensors, under each of their names, and then the computed buffers."""
+
+    def __init__(self, report: Report, ranks: Ranks, server: ServerLike | None) -> None:
+        self._chosen, self._ranks, self._server = report.chosen, ranks, server
+        self._stored = list(report.chosen.stored.values())
+        self._names = [*report.chosen.stored, *report.chosen.computed]
+        rows = {name: row for row, name in enumerate(self._names)}
+        unrecorded = [
+            index
+            for index, each in enumerate(report.seen)
+            if server is None and self._stored[rows[each.name]].locked(each.task.plan.dtype) is None
+        ]
+        wrong = dict(zip(unrecorded, _are_wrong([report.seen[i] for i in unrecorded]), strict=True))
+        self._held: dict[int, list[tuple[Seen, Claim]]] = defaultdict(list)
+        self._claims = [Claim(rows[name], "u8", (), 0) for name in report.computed]
+        for index, each in enumerate(report.seen):
+            doubted = wrong.get(index, False) or not each.fits_spec
+            claim = Claim(rows[each.name], each.task.plan.dtype, each.task.box, each.share, doubted)
+            self._held[claim.row].append((each, claim))
+            self._claims.append(claim)
+
+    def _expected(self, totals: Sequence[Total]) -> dict[int, int | None]:
+        """By row, from the server or the lock. Otherwise each rank has checked its own shards."""
+        held = {row: (self._stored[row], t.dtype) for row, t in enumerate(totals) if t.dtype}
+        weights, ranks = self._chosen.weights, self._ranks
+        if self._server is not None:
+            tasks = [stored.task(dtype) for stored, dtype in held.values()]
+            crcs = shared_checksums(weights, tasks, ranks, self._server)
+            return dict(zip(held, crcs, strict=True))
+        # A lock has no checksums for memory in another dtype, but its own still bind its specs.
+        recast = [s for s, dtype in held.values() if s.crc64 is not None and dtype != s.plan.dtype]
+        plans = {stored.plan.name: stored.plan for stored in recast}.values()
+        shared_checksums(weights, [t for p in plans for t in p.tasks(p.box(""))], ranks, None)
+        return {row: stored.locked(dtype) for row, (stored, dtype) in held.items()}
+
+    def _inspect(self, row: int, expected: int | None) -> tuple[int, str]:
+        """A tensor's checksum, or else what is wrong with it."""
+        seen, claims = [s for s, _ in self._held[row]], [c for _, c in self._held[row]]
+        remark = functools.partial(_remark, seen, expected)
+        crc64, problem, remarks = inspect(self._ranks, self._stored[row].shape, claims, remark)
+        if not problem and expected == crc64:
+            return crc64, _core.edited_spec if remarks else ""
+        if remarks:
+            return 0, f"{_WRONG} on {name_ranks(sorted(r for rs in remarks.values() for r in rs))}"
+        return crc64, problem or ("" if expected is None else "not the expected checksum")
+
+    def verdict(self, faults: list[str]) -> list[tuple[str, str, list[int], int]]:
+        """What a digest takes of each stored tensor. Raises for any fault, those given too."""
+        count = len(self._stored)
+        shapes = [stored.shape for stored in self._stored] + [[]] * len(self._chosen.computed)
+        totals = add_up(self._ranks, shapes, self._claims)
+        expected = self._expected(totals[:count])
+        found: dict[str, tuple[str, str, list[int], int]] = {}
+        unseen = 0
+        for row, (stored, (dtype, crc64)) in enumerate(zip(self._stored, totals, strict=False)):
+            if dtype is None:
+                continue
+            task, problem = stored.task(dtype or stored.plan.dtype), ""
+            if not dtype or found.get(task.name, ("", task.dtype))[1] != task.dtype:
+                problem = "the ranks disagree on its dtype"
+            elif crc64 is None or expected[row] not in (None, crc64):
+                if len(faults) < MOST_SHOWN:
+                    crc64, problem = self._inspect(row, expected[row])
+                else:
+                    unseen += 1
+            faults += [f"{self._names[row]}: {problem}"] if problem else []
+            found.setdefault(task.name, (task.name, task.dtype, task.shape, crc64 or 0))
+        absent = [
+            n for n, t in zip(self._names[count:], totals[count:], strict=True) if not t.dtype
+        ]
+        for task in _unheld(self._stored, found):
+            absent += [task.name] if task.nbytes else []
+            found[task.name] = task.name, task.dtype, task.shape, 0
+        faults += [f"{name}: no rank holds it" for name in absent]
+        raise_for("the weights do not match:", faults, unseen)
+        return list(found.values())
+
+
+def _unheld(
+    stored: Sequence[Stored], found: dict[str, tuple[str, str, list[int], int]]
+) -> list[_core.Task]:
+    # In the model's dtype, a tensor that the manifest scales may have no scales.
+    plans = {each.plan.name: each.plan for each in stored}
+    recast = (p.with_dtype(found[name][1]) if name in found else p for name, p in plans.items())
+    return [task for p in recast for task in p.tasks(p.box("")) if task.name not in found]
+
+
+def judge(look: Callable[[], Report], ranks: Ranks, server: ServerLike | None) -> str:
+    """The model's digest, on every rank. `look` is this rank's own work, and may raise."""
+    ours: list[tuple[Chosen, _Judge]] = []
+
+    def work() -> tuple[int, int, list[tuple[str, str]]]:
+        report = look()
+        ours.append((report.chosen, _Judge(report, ranks, server)))
+        return ranks.rank, report.chosen.fingerprint(), report.faults[:MOST_SHOWN]
+
+    openings = ranks.gather(work)
+    finders: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for rank, fingerprint, theirs in openings:
+        # Ranks that were each given their own seed would otherwise each find their own part right.
+        if fingerprint != openings[0][1]:
+            first = openings[0][0]
+            raise MismatchError(f"rank {rank} has another manifest or seed than rank {first}")
+        for fault in theirs:
+            finders[fault].append(rank)
+    chosen, own = ours[0]
+    stored = own.verdict([f"{n}: {why} on {name_ranks(rs)}" for (n, why), rs in finders.items()])
+    if not chosen.is_arranged:
+        return _core.digest(stored)
+    return unarranged_digest(chosen, {name: dtype for name, dtype, *_ in stored}, ranks, server)

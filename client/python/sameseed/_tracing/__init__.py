@@ -1,0 +1,1 @@
+"""What tracing is in any framework: formulas for values, and the manifest that says them."""

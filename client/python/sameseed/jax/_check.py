@@ -1,0 +1,115 @@
+"""check: every process hashes its own devices' shards, and they exchange only checksums."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from numpy.typing import NDArray
+
+from sameseed import _core
+from sameseed._chosen import Chosen
+from sameseed._engine import engine
+from sameseed._judging.judge import Report, Seen, judge
+from sameseed._judging.ranks import Counts, Ranks
+from sameseed._layout import Layout, LayoutLike
+from sameseed._manifest import ManifestLike
+from sameseed._plans import Box
+from sameseed._server import ServerLike
+from sameseed.errors import InputError
+from sameseed.jax._names import Names, Source, leaves_of, look_up, source_of
+
+
+def _sum(counts: Counts) -> Counts:
+    devices = {device.process_index: device for device in jax.devices()}
+    mesh = Mesh(np.array(list(devices.values())), ["processes"])
+    spread = jax.make_array_from_callback(
+        (len(devices), *counts.shape),
+        NamedSharding(mesh, PartitionSpec("processes")),
+        lambda _: counts[None],
+    )
+    add = jax.jit(lambda x: x.sum(0, x.dtype), out_shardings=NamedSharding(mesh, PartitionSpec()))
+    return np.asarray(add(spread).addressable_data(0))
+
+
+def _shards(path: str, leaf: Any) -> Iterator[tuple[Box, NDArray[Any]]]:
+    if isinstance(leaf, np.ndarray):
+        yield [(0, size) for size in leaf.shape], leaf
+    elif isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer):
+        for shard in leaf.addressable_shards:
+            box = [
+                part.indices(size)[:2] for part, size in zip(shard.index, leaf.shape, strict=True)
+            ]
+            yield box, np.asarray(shard.data)
+    else:
+        raise InputError(f"{path}: has no values; it is a {type(leaf).__name__}")
+
+
+def _seen(source: Source, box: Box, values: NDArray[Any], chosen: Chosen) -> Seen:
+    (task,) = source.plan.tasks(box)
+    flat = np.ascontiguousarray(values).reshape(-1)
+    fits_spec = True
+    if flat.size and chosen.stored[source.name].locked(task.dtype) is not None:
+        samples = b"".join(flat[begin:end].tobytes() for begin, end in _core.samples_of(task)[0])
+        fits_spec = not samples or engine().samples_agree(task, samples, [])
+    return Seen(source.name, task, engine().hash_memory(task, flat.ctypes.data)[1], fits_spec)
+
+
+def _as_layout(leaves: Sequence[tuple[str, Any]], sources: Sequence[Source]) -> Layout:
+    lines = ["layout: 1", "tensors:"]
+    for (path, leaf), source in zip(leaves, sources, strict=True):
+        name = source.name.replace("\\", "\\\\").replace('"', '\\"')
+        moves = f"permute({list(source.axes)}) | reshape({list(leaf.shape)})"
+        lines.append(f"  {_core.quote(path)}: " + _core.quote(f'"{name}" | {moves}'))
+    return Layout("\n".join(lines), "<names>")
+
+
+def check(
+    tree: Any,
+    manifest: ManifestLike,
+    *,
+    seed: int | None = None,
+    layout: LayoutLike | None = None,
+    names: Names | None = None,
+    only: str | Sequence[str] | None = None,
+    server: ServerLike | None = None,
+) -> str:
+    """Checks every shard of a pytree, on every device, and returns the model's digest.
+
+    Every process must call it. The digest is the one that `sameseed hash` prints for the leaves'
+    dtypes, with the same `only` and with no layout. The other arguments are as in `load`.
+
+    Raises:
+        MismatchError: In every process, naming tensors and processes, which it calls ranks.
+    """
+
+    def look() -> Report:
+        chosen = Chosen(manifest, seed, layout, only)
+        leaves = leaves_of(tree)
+        found = [look_up(path, names)[0] for path, _ in leaves]
+        if only is not None:
+            chosen.refuse_strangers(name for name in found if name not in chosen.entries)
+        leaves = [
+            leaf
+            for leaf, name in zip(leaves, found, strict=True)
+            if name not in chosen.computed and (only is None or name in chosen.entries)
+        ]
+        sources = [source_of(path, leaf, chosen, names) for path, leaf in leaves]
+        if any(
+            list(source.axes) != sorted(source.axes) or source.plan.shape != list(leaf.shape)
+            for source, (_, leaf) in zip(sources, leaves, strict=True)
+        ):
+            if layout is not None:
+                raise InputError("names: put these axis orders in the layout, with permute")
+            chosen = Chosen(manifest, seed, _as_layout(leaves, sources), only)
+            sources = [source_of(path, leaf, chosen, None) for path, leaf in leaves]
+        seen = [
+            _seen(source, box, values, chosen)
+            for source, (path, leaf) in zip(sources, leaves, strict=True)
+            for box, values in _shards(path, leaf)
+        ]
+        return Report(chosen, seen, list(chosen.computed))
+
+    index, count = jax.process_index(), jax.process_count()
+    return judge(look, Ranks(index, index, count, _sum) if count > 1 else Ranks(), server)

@@ -1,0 +1,77 @@
+"""Which of a manifest's tensors each leaf of a pytree is."""
+
+import difflib
+import math
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+
+from sameseed import _core
+from sameseed._arguments import dtype_name
+from sameseed._chosen import Chosen
+from sameseed.errors import InputError
+
+Names: TypeAlias = Mapping[str, str | tuple[str, Sequence[int]]]
+
+
+def leaves_of(tree: Any) -> list[tuple[str, Any]]:
+    """Each with its path: its keys, joined by dots."""
+    return [
+        (".".join(jax.tree_util.keystr([key]).strip(".[]'") for key in keys), leaf)
+        for keys, leaf in jax.tree_util.tree_flatten_with_path(tree)[0]
+    ]
+
+
+def look_up(path: str, names: Names | None) -> tuple[str, Sequence[int] | None]:
+    for pattern, target in (names or {}).items():
+        if match := re.fullmatch("(.*?)".join(map(re.escape, pattern.split("*"))), path):
+            name, axes = (target, None) if isinstance(target, str) else target
+            for text in match.groups():
+                name = name.replace("*", text, 1)
+            return name, axes
+    return path, None
+
+
+class Source(NamedTuple):
+    """A leaf is this tensor, transposed by `axes` and then reshaped to the leaf's shape."""
+
+    name: str
+    plan: _core.Plan  # In the leaf's dtype.
+    axes: Sequence[int]
+
+
+def source_of(path: str, leaf: Any, chosen: Chosen, names: Names | None) -> Source:
+    name, given = look_up(path, names)
+    if name in chosen.computed:
+        raise InputError(f"{path}: {name} is a computed buffer, which has no values; leave it out")
+    if name not in chosen.entries:
+        near = difflib.get_close_matches(name, chosen.entries, 1)
+        advice = f"did you mean {near[0]!r}?" if near else "map it with names="
+        owner = "layout" if chosen.is_arranged else "manifest"
+        raise InputError(f"{path}: the {owner} has no {name!r}; {advice}")
+    if not hasattr(leaf, "dtype"):
+        raise InputError(f"{path}: a leaf needs a shape and a dtype, but is {type(leaf).__name__}")
+    plan = chosen.entries[name].plan.with_dtype(dtype_name(leaf.dtype) or "")
+    if plan.scaled:
+        raise InputError(f"{plan.name}: scaled fp8 is a pair of arrays; use sameseed.tensor")
+    ordered = given is not None or len(plan.shape) < 2
+    axes = list(range(len(plan.shape)) if given is None else given)
+    if sorted(axes) != list(range(len(plan.shape))):
+        raise InputError(f"{path}: {given} is not an order of the axes of {plan.shape}")
+    shape = [plan.shape[axis] for axis in axes]
+    # With equal ranks or no axis order, a different shape may hide a forgotten transpose.
+    reshape = len(shape) != len(leaf.shape) and math.prod(shape) == math.prod(leaf.shape)
+    advice = f"give an axis order in names=, such as ({name!r}, (1, 0))"
+    if shape != list(leaf.shape) and not (reshape and ordered):
+        raise InputError(f"{path} has shape {list(leaf.shape)}, but {name} has {shape}; {advice}")
+    is_kernel = path.removesuffix(".value").rpartition(".")[2] == "kernel"
+    if not ordered and is_kernel and name.rpartition(".")[2] == "weight":
+        warnings.warn(
+            f"{path} takes {name} as it is, but a Flax kernel is a PyTorch weight transposed; "
+            + advice,
+            stacklevel=2,
+        )
+    return Source(name, plan, axes)

@@ -1,0 +1,105 @@
+"""trace: a JAX model's own init code as a manifest."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from sameseed._manifest import Manifest
+from sameseed._plans import LONG_NAMES
+from sameseed._tracing.description import Description
+from sameseed._tracing.formula import Computed, Piece, Unknown
+from sameseed._tracing.listing import Listing, Override
+from sameseed._tracing.literals import initializer_for
+from sameseed._tracing.manifest_text import check_name, scalar
+from sameseed._tracing.parts import of_parts
+from sameseed._tracing.twins import Twins
+from sameseed.errors import InputError, TraceError
+from sameseed.jax._interpreter import Interpreter
+from sameseed.jax._names import leaves_of
+from sameseed.jax._values import Keys, Value, compact, is_key, recorded, widened
+
+_DTYPES = {long_name: name for name, long_name in LONG_NAMES.items()}
+
+
+def _fixed(dtype: Any, held: Piece) -> str | Unknown:
+    formula: Any = held.formula
+    if not isinstance(formula, Computed):
+        return initializer_for(widened(np.array(formula.value, dtype)))
+    indices = np.array(held.map.source)
+    for size, stride, _ in held.map.axes:
+        indices = np.add.outer(indices, np.arange(size) * stride)
+    return initializer_for(formula.values[indices])
+
+
+def _description(value: Value, leaf: Any) -> Description | Unknown:
+    if not leaf.size:
+        return Description.of("zeros")
+    if isinstance(value, np.ndarray):
+        values = compact(value) if compact(value).size == 1 else value
+        init = initializer_for(widened(values))
+        return init if isinstance(init, Unknown) else Description.of(init)
+    pieces = recorded(value).pieces
+    failures = [held.formula for held in pieces if isinstance(held.formula, Unknown)]
+    return failures[0] if failures else of_parts(pieces, leaf.shape, partial(_fixed, leaf.dtype))
+
+
+def _listing(init: Callable[[Any], Any], overrides: Mapping[str, Override]) -> Listing:
+    # A new function each time, or JAX would remember the last trace.
+    closed, tree = jax.make_jaxpr(lambda key: init(key), return_shape=True)(jax.random.key(0))
+    # What little is computed must not depend on an accelerator's rounding.
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        values = Interpreter().run_needed(closed, [Keys(jax.random.key(0x5A3E_5EED))])
+    listing, twins = Listing(), Twins()
+    for (name, leaf), value in zip(leaves_of(tree), values, strict=True):
+        check_name(name)
+        if is_key(leaf):
+            raise TraceError(
+                f"{name}: is a random key, not a weight; leave it out, as "
+                "nnx.state(model, nnx.Not(nnx.RngState)) does"
+            )
+        if not name or name in listing.lines:
+            raise TraceError(f"each leaf needs a path of its own, but one has {name!r}")
+        if (dtype := _DTYPES.get(leaf.dtype.name)) is None:
+            raise TraceError(f"{name}: no initializer gives the dtype {leaf.dtype}")
+        listing.lines[name], listing.dtypes[name] = [], dtype
+        description = listing.overridden(name, overrides) or _description(value, leaf)
+        if isinstance(description, Unknown):
+            listing.failures[name] = description.reason
+        elif isinstance(stream := twins.stream_of(name, leaf.shape, description.draws), Unknown):
+            listing.failures[name] = stream.reason
+        else:
+            lines = [f"shape: {list(leaf.shape)}", *description.lines(), f"dtype: {dtype}"]
+            listing.lines[name] = lines + [f"stream_name: {scalar(stream)}"] * (stream != name)
+    return listing
+
+
+def trace(
+    init: Callable[[Any], Any],
+    *,
+    seed: int | None = None,
+    overrides: Mapping[str, Override] | None = None,
+) -> Manifest:
+    """Records a model's own init code as a manifest, without giving its weights any memory.
+
+    Args:
+        init: Takes a key and returns a pytree, as `lambda key: model.init(key, inputs)` does. It
+            is called twice. A leaf's name is its path, as `load` looks it up.
+        seed: A default seed for the manifest.
+        overrides: Initializers to use instead, as in `sameseed.torch.trace`.
+
+    Raises:
+        TraceError: For a leaf that a manifest cannot express. Tracing never guesses.
+    """
+    if not callable(init):
+        raise InputError("trace takes a function from a key to a pytree")
+    try:
+        listing, again = (_listing(init, overrides or {}) for _ in range(2))
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise TraceError(f"the init code reads traced values back: {error}") from error
+    reason = "it changes from run to run, as with NumPy's or Python's random generators"
+    listing.failures |= {n: reason for n, e in listing.lines.items() if e != again.lines.get(n)}
+    listing.require_complete(overrides or {})
+    return listing.manifest("A JAX model", seed)

@@ -1,0 +1,65 @@
+"""Where a model's elements are, under each framework that shards models.
+
+An adapter takes the list of a model's tensors, and corrects the entries of those that are its own.
+"""
+
+from functools import partial
+
+import torch
+from torch import nn
+
+from sameseed.errors import InputError
+from sameseed.torch._adapters import deepspeed, dtensor, fsdp1, megatron
+from sameseed.torch._adapters.held import Held
+from sameseed.torch._model import modules_of, own_tensors
+
+# Attributes by which a tensor says that it is a shard, and the adapter that follows each, if any.
+_MARKS = {
+    "tensor_model_parallel": (True, "Megatron"),
+    "allreduce": (False, "Megatron"),  # It is one of this rank's experts.
+    "_fsdp_flattened": (True, "FSDP1"),
+    "__fsdp_param__": (True, None),
+    "is_model_parallel": (True, None),
+    "model_parallel": (True, None),
+}
+
+
+def refuse_unknown_shard(name: str, tensor: torch.Tensor, adapter: str, advice: str) -> None:
+    for mark, (value, follower) in _MARKS.items():
+        if vars(tensor).get(mark) is value and follower != adapter:
+            raise InputError(
+                f"{name}: its {mark}={value} says that it is a shard, but not of what; {advice}"
+            )
+
+
+def held_by(model: nn.Module) -> list[Held]:
+    """One entry for each name of the model's state_dict."""
+    modules = list(modules_of(model))
+    held = [
+        Held(
+            prefix + key,
+            module,
+            key,
+            tensor,
+            tensor.shape,
+            dtensor.place_of(tensor),
+            partial(dtensor.local_shards, prefix + key, tensor),
+            "DTensor" if dtensor.is_dtensor(tensor) else "",
+        )
+        for prefix, module in modules
+        for key, tensor in own_tensors(module)
+    ]
+    for adapter in (fsdp1, megatron, deepspeed):
+        held = adapter.adapt(modules, held)
+    advice = "pass the whole of a model that sameseed follows, or use fill_(shape=, slice=)"
+    for each in held:
+        refuse_unknown_shard(each.name, each.tensor, each.adapter, advice)
+    return held
+
+
+def reshard(model: nn.Module) -> None:
+    """After a forward pass, FSDP may show gathered copies in place of the real shards."""
+    for _, module in modules_of(model):
+        if dtensor.is_fsdp2(module):
+            module.reshard()
+        fsdp1.reshard(module)

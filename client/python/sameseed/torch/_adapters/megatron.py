@@ -1,0 +1,136 @@
+"""Megatron-Core. Positions come from its sharded_state_dict, and names from the unsharded model."""
+
+import contextlib
+import importlib
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import torch.distributed as dist
+from torch import nn
+
+from sameseed._plans import Box
+from sameseed.errors import InputError
+from sameseed.torch._adapters.held import Boxes, Held, Modules
+from sameseed.torch._model import is_a
+
+_SIZES = ("tensor_model", "pipeline_model", "expert_model", "expert_tensor")
+
+# A box of the whole tensor, and the row of the local one at which it starts.
+_Position = tuple[Box, int]
+
+
+def is_spread(modules: Modules, held: list[Held]) -> bool:
+    """Whether the model is one that each rank builds only a part of."""
+    configs = [getattr(module, "config", None) for _, module in modules if is_a(module, "megatron")]
+    return any(
+        (getattr(c, f"{s}_parallel_size", 1) or 1) > 1 for c in configs for s in _SIZES
+    ) or any(
+        each.adapter == "Megatron" and getattr(each.module, each.key).shape != tuple(each.shape)
+        for each in held
+    )
+
+
+def is_stand_in(held: Held) -> bool:
+    """A later stage's copy of the embedding, which the first stage gives its values to."""
+    return bool(vars(held.tensor).get("shared") and vars(held.tensor).get("shared_embedding"))
+
+
+def splits_no_tensors() -> bool:
+    state = sys.modules.get("megatron.core.parallel_state")
+    return (
+        state is not None
+        and state.model_parallel_is_initialized()
+        and state.get_tensor_model_parallel_world_size() == 1
+        and state.get_expert_tensor_parallel_world_size() == 1
+    )
+
+
+def without_talking() -> contextlib.AbstractContextManager[object]:
+    """For tracing, when the embedding has no values to send to the last stage."""
+    if "megatron.core" not in sys.modules:
+        return contextlib.nullcontext()
+    module = importlib.import_module("megatron.core.models.common.language_module.language_module")
+    return mock.patch.object(module.LanguageModule, "_is_in_embd_group", lambda _: False)
+
+
+def _outermost(modules: Modules) -> Iterator[nn.Module]:
+    inner: set[nn.Module] = set()
+    for _, module in modules:
+        if (
+            module not in inner
+            and is_a(module, "megatron")
+            and hasattr(module, "sharded_state_dict")
+        ):
+            inner.update(module.modules())
+            yield module
+
+
+def _boxes(held: Held, positions: list[_Position]) -> Boxes:
+    local = held.tensor.detach()
+    for box, row in positions:
+        yield box, local[row : row + box[0][1] - box[0][0]] if box else local
+
+
+def _placed(held: Held, entry: Any) -> Held:
+    """A gated MLP's entry is a factory, which cuts the local tensor into its gate and its up."""
+    pieces = entry.build() if hasattr(entry, "build") else [entry]
+    positions: list[_Position] = []
+    rows = 0
+    for piece in pieces if isinstance(pieces, list) else ():
+        skip, sizes = piece.prepend_axis_num, piece.local_shape
+        # The leading axes are of layers and experts, whose numbers must already be in the name.
+        numbers = iter(map(int, re.findall(r"\d+", re.sub(r"fc\d", "", held.name))))
+        if (
+            piece.key != pieces[0].key
+            or piece.flattened_range is not None
+            or sizes[1:] != held.tensor.shape[1:]
+            or not all(offset in numbers for offset in piece.global_offset[:skip])
+        ):
+            break
+        starts = piece.global_offset[skip:]
+        positions.append(([(s, s + n) for s, n in zip(starts, sizes, strict=True)], rows))
+        rows += sizes[0] if sizes else 1
+    if not positions or rows != (*held.tensor.shape, 1)[0] or hasattr(held.tensor, "pad_length"):
+        raise InputError(
+            f"{held.name}: Megatron shards it in a way that sameseed does not follow; "
+            "use fill_(shape=, slice=)"
+        )
+    shape = pieces[0].global_shape[pieces[0].prepend_axis_num :]
+    earlier = "its optimizer already has a master copy; call init_ before making the optimizer"
+    return replace(
+        held,
+        shape=shape,
+        boxes=partial(_boxes, held, positions),
+        adapter="Megatron",
+        unwritable=earlier if hasattr(held.tensor, "main_param") else "",
+    )
+
+
+def adapt(modules: Modules, held: list[Held]) -> list[Held]:
+    entries: dict[int, Any] = {}
+    for module in _outermost(modules):
+        if not dist.is_initialized():
+            return [replace(each, adapter=each.adapter or "Megatron") for each in held]
+        # The group only decides which replica would be saved.
+        state = module.sharded_state_dict(metadata={"dp_cp_group": dist.group.WORLD})
+        entries |= {id(entry.data): entry for entry in state.values()}
+    if not entries:
+        return held
+    # Unsharded, a model with tied embeddings has no output weight.
+    aliases = {
+        f"{prefix}output_layer.weight": f"{prefix}embedding.word_embeddings.weight"
+        for prefix, module in modules
+        if is_a(module, "megatron.LanguageModule") and module.share_embeddings_and_output_weights
+    }
+    held = [replace(each, name=aliases.get(each.name, each.name)) for each in held]
+    return [
+        _placed(each, entries[id(each.tensor)])
+        if id(each.tensor) in entries and not each.adapter and not hasattr(each.tensor, "ds_id")
+        else each
+        for each in held
+    ]

@@ -1,0 +1,78 @@
+"""A model's tensors, matched to a manifest's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from sameseed import _core
+from sameseed._chosen import Chosen
+from sameseed.errors import InputError
+from sameseed.torch._adapters import held_by
+from sameseed.torch._adapters.held import Held
+from sameseed.torch._memory import Shard
+from sameseed.torch._model import tensors_of
+
+
+@dataclass(frozen=True)
+class Match:
+    """A tensor of the model under each of its names, and its plan in the tensor's own dtype."""
+
+    held: Held
+    ties: Sequence[Held]  # The same tensor, under any other names.
+    plan: _core.Plan
+    is_scales: bool
+
+    def shards(self) -> list[Shard]:
+        if self.is_scales:
+            task = self.plan.tasks(self.plan.box(""))[1]
+            return [Shard(task, self.held.tensor.detach())]
+        return [Shard(self.plan.tasks(box)[0], view) for box, view in self.held.boxes()]
+
+
+def distinct(held: Sequence[Held]) -> list[list[Held]]:
+    """Each tensor's entries: more than one if it is tied."""
+    groups: dict[object, list[Held]] = {}
+    for each in held:
+        groups.setdefault(each.place, []).append(each)
+    return list(groups.values())
+
+
+def _match(chosen: Chosen, known: list[Held], group: list[Held]) -> Match:
+    held = known[0]
+    plan, is_scales, *_ = chosen.stored[held.name]
+    if any(chosen.stored[other.name].plan.name != plan.name for other in known[1:]):
+        names = " and ".join(each.name for each in known)
+        raise InputError(f"{names} are tied in the model, but not in the manifest; use same_as")
+    chosen.require_shape(held.name, held.shape)
+    if is_scales and (held.tensor.dtype != torch.float32 or held.adapter):
+        raise InputError(f"{held.name}: scales must be a plain f32 tensor")
+    ties = [each for each in group if each is not held]
+    return Match(
+        held, ties, plan if is_scales else plan.with_dtype(str(held.tensor.dtype)), is_scales
+    )
+
+
+def matches_in(model: nn.Module, chosen: Chosen) -> list[Match]:
+    """One for each distinct tensor that was chosen, but for computed buffers.
+
+    The model may hold only some of the manifest's tensors.
+    """
+    matches, strangers = [], []
+    for group in distinct(held_by(model)):
+        if known := [each for each in group if each.name in chosen.stored]:
+            matches.append(_match(chosen, known, group))
+        else:
+            strangers += [each.name for each in group]
+    chosen.refuse_strangers(strangers)
+    return matches
+
+
+def computed_in(model: nn.Module, chosen: Chosen) -> dict[str, torch.Tensor]:
+    buffers = (
+        {n: t for n, t in tensors_of(model) if n in chosen.computed} if chosen.computed else {}
+    )
+    for name, buffer in buffers.items():
+        chosen.require_shape(name, buffer.shape)
+    return buffers
