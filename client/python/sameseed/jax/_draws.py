@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,8 +26,33 @@ STEPS = {*_NAMES, *elementwise.OPERATORS, "convert_element_type"}
 
 
 def drawing_function(jaxpr: Any) -> str | None:
-    match = _CALL.match(getattr(jaxpr.debug_info, "func_src_info", None) or "")
+    match = _CALL.match(
+        getattr(getattr(jaxpr, "jaxpr", jaxpr).debug_info, "func_src_info", None) or ""
+    )
     return match[1] if match else None
+
+
+def as_scaled_normal(eqn: Any, makers: Mapping[Any, Any]) -> tuple[Any, Any] | None:
+    """The variables of the key and the std, if an equation is (sqrt(2) * std) * erf_inv(uniform).
+
+    That is how some releases' initializers spell a normal. `makers` has each variable's equation.
+    """
+
+    def made_by(var: Any, name: str) -> Any:
+        maker = None if hasattr(var, "val") else makers.get(var)
+        return maker if maker is not None and maker.primitive.name == name else None
+
+    if eqn.primitive.name != "mul":
+        return None
+    scale, inverse = made_by(eqn.invars[0], "mul"), made_by(eqn.invars[1], "erf_inv")
+    call = inverse and made_by(inverse.invars[0], "jit")
+    if not scale or not call or drawing_function(call.params["jaxpr"]) != "uniform":
+        return None
+    given = [getattr(var, "val", None) for var in (scale.invars[0], *call.invars[1:])]
+    root, minus, zero = np.array([math.sqrt(2), -1, 0], eqn.outvars[0].aval.dtype)
+    return (
+        (call.invars[0], scale.invars[1]) if given == [root, np.nextafter(minus, zero), 1] else None
+    )
 
 
 class Draws:

@@ -8,7 +8,7 @@ import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from sameseed._tracing.formula import Unknown
-from sameseed.jax._draws import STEPS, Draws, drawing_function, stepped
+from sameseed.jax._draws import STEPS, Draws, as_scaled_normal, drawing_function, stepped
 from sameseed.jax._moves import MOVES, joined, window
 from sameseed.jax._values import Keys, Recorded, Value, compact, is_key, unknown, value_of
 
@@ -97,8 +97,13 @@ class Interpreter:
         def read(var: Any) -> Value:
             return np.asarray(var.val, var.aval.dtype) if hasattr(var, "val") else values[var]
 
+        makers = {var: eqn for eqn in jaxpr.eqns for var in eqn.outvars}
         for eqn in jaxpr.eqns:
-            values.update(zip(eqn.outvars, self._apply(eqn, [*map(read, eqn.invars)]), strict=True))
+            inputs = [*map(read, eqn.invars)]
+            if normal := as_scaled_normal(eqn, makers):
+                key, std = map(read, normal)
+                inputs = [std, self._draws.record("normal", [key], eqn.invars[1].aval.shape)]
+            values.update(zip(eqn.outvars, self._apply(eqn, inputs), strict=True))
         return [*map(read, jaxpr.outvars)]
 
     def _apply(self, eqn: Any, operands: list[Value]) -> Sequence[Value]:
@@ -107,7 +112,7 @@ class Interpreter:
             return operands
         if name in _CALLS:
             inner = next(value for key, value in eqn.params.items() if key.endswith("jaxpr"))
-            if function := drawing_function(getattr(inner, "jaxpr", inner)):
+            if function := drawing_function(inner):
                 return [self._draws.record(function, operands, shapes[0])]
             return self.run(inner, operands)
         if name == "scan":

@@ -13,7 +13,7 @@ from sameseed._manifest import ManifestLike, check_made
 from sameseed._plans import Options, Shape, box_of, make_plan, sizes_of
 from sameseed._server import ServerLike
 from sameseed.errors import InputError, TraceError
-from sameseed.torch._adapters import megatron, refuse_unknown_shard, reshard
+from sameseed.torch._adapters import adopt, megatron, refuse_unknown_shard, reshard
 from sameseed.torch._adapters.dtensor import is_dtensor, local_of, local_shards
 from sameseed.torch._buffers import buffer_values, require_values, write_buffers
 from sameseed.torch._matching import Match, computed_in, matches_in
@@ -90,9 +90,10 @@ def init_(
     with torch.inference_mode(False):  # Or the new tensors could never be trained.
         computed = buffer_values(root, own, buffers or {}, chosen.traced)
         require_values(own, computed)
-        mend(broken)
+        mend(matches, broken)
         tensors = [*(match.held.tensor for match in matches), *own.values()]
         if materialize(root, tensors, device) or broken:
+            adopt(root)
             matches = matches_in(root, chosen)
 
     shards = [shard for match in matches for shard in match.shards()]

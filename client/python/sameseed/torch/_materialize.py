@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from sameseed.errors import InputError
-from sameseed.torch._adapters.dtensor import is_dtensor, is_fsdp2, local_of, place_of
+from sameseed.torch._adapters.dtensor import is_dtensor, local_of, place_of
 from sameseed.torch._model import modules_of, tensors_of
 
 Device: TypeAlias = torch.device | str | None
@@ -85,7 +85,5 @@ def materialize(model: nn.Module, tensors: Iterable[torch.Tensor], device: Devic
         _become(model, tensor, _dressed_as(tensor, memory[place]))
     for module in recurrent:
         module._init_flat_weights()
-    for module in [module for _, module in modules_of(model) if is_fsdp2(module)]:
-        module._apply(lambda tensor: tensor, recurse=False)  # FSDP2 then adopts the new memory.
     _warn_of_strays(model)
     return True

@@ -1,6 +1,7 @@
 """Tensors that a manifest ties, but that a model holds apart."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from torch import nn
 
@@ -12,6 +13,7 @@ from sameseed.torch._model import is_a, modules_of
 
 # What a tensor bears once DeepSpeed or Megatron is keeping its gradient.
 _TRAINER_MARKS = {"_hp_mapping", "main_grad", "main_param", "ds_id"}
+_REDUCERS = ("torch.DistributedDataParallel", "deepspeed.DeepSpeedEngine")
 
 
 def broken_ties(matches: Sequence[Match]) -> list[tuple[Match, Match]]:
@@ -29,22 +31,32 @@ def _kind(held: Held) -> object:
     return held.tensor.dtype, held.tensor.shape, sharding
 
 
-def _obstacle(model: nn.Module, a: Held, b: Held) -> str:
-    wrapped = {
-        inner
-        for _, module in modules_of(model)
-        if is_fsdp2(module)
-        or is_a(module, "torch.DistributedDataParallel")
-        or is_a(module, "deepspeed.DeepSpeedEngine")
-        for inner in module.modules()
+def _inside(model: nn.Module, is_wrapper: Callable[[nn.Module], bool]) -> set[nn.Module]:
+    return {
+        inner for _, outer in modules_of(model) if is_wrapper(outer) for inner in outer.modules()
     }
+
+
+def _is_even(tensor: Any) -> bool:
+    ranks = [1] * tensor.dim()
+    for axis, placement in enumerate(tensor.placements):
+        if hasattr(placement, "dim"):
+            ranks[placement.dim] *= tensor.device_mesh.size(axis)
+    return not any(size % count for size, count in zip(tensor.shape, ranks, strict=True))
+
+
+def _obstacle(model: nn.Module, a: Held, b: Held) -> str:
+    wrapped = _inside(model, lambda module: any(is_a(module, kind) for kind in _REDUCERS))
     for each in (a, b):
-        if (
-            each.module in wrapped
-            or each.adapter == "FSDP1"
-            or vars(each.tensor).keys() & _TRAINER_MARKS
-        ):
+        marked = vars(each.tensor).keys() & _TRAINER_MARKS
+        if each.module in wrapped or each.adapter == "FSDP1" or marked:
             return "a wrapper or an optimizer already has them as two"
+        if (
+            each.adapter == "DTensor"
+            and each.module in _inside(model, is_fsdp2)
+            and not _is_even(each.tensor)
+        ):
+            return "FSDP2 would pad their uneven shards apart again"
     devices = {each.tensor.device for each in (a, b) if not each.tensor.is_meta}
     if _kind(a) != _kind(b) or len(devices) > 1:
         return "they differ in dtype, device or sharding"
@@ -63,7 +75,13 @@ def require_mendable(model: nn.Module, broken: Sequence[tuple[Match, Match]]) ->
             )
 
 
-def mend(broken: Sequence[tuple[Match, Match]]) -> None:
+def mend(matches: Sequence[Match], broken: Sequence[tuple[Match, Match]]) -> None:
+    # Accelerate's init_empty_weights leaves a tie as two parameters over one meta tensor.
+    for match in matches:
+        one = match.held.tensor
+        for held in match.ties if one.is_meta else ():
+            if (type(held.tensor), held.tensor.requires_grad) == (type(one), one.requires_grad):
+                setattr(held.module, held.key, one)
     for each, first in broken:
         for held in (each.held, *each.ties):
             setattr(held.module, held.key, first.held.tensor)

@@ -63,3 +63,10 @@ def reshard(model: nn.Module) -> None:
         if dtensor.is_fsdp2(module):
             module.reshard()
         fsdp1.reshard(module)
+
+
+def adopt(model: nn.Module) -> None:
+    """Has FSDP2 take up parameters that have been replaced, or given memory."""
+    for _, module in modules_of(model):
+        if dtensor.is_fsdp2(module):
+            module._apply(lambda tensor: tensor, recurse=False)
