@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import flax.linen
 import jax
@@ -9,7 +10,7 @@ import pytest
 import torch
 
 import sameseed
-from programs import EXAMPLES, report
+from programs import EXAMPLES, free_port, report
 
 MANIFEST = EXAMPLES / "tiny-llama.yaml"
 
@@ -57,9 +58,47 @@ def test_a_flax_model_gets_the_weights_of_its_pytorch_twin():
     outputs = model.apply(sameseed.jax.load(manifest, like, names=names), inputs)
     expected = sameseed.torch.init_(twin(), manifest)(torch.from_numpy(inputs))
     np.testing.assert_allclose(outputs, expected.detach(), atol=1e-6)
+    params = sameseed.jax.load(manifest, like, names=names)
+    for source in (manifest, sameseed.lock(manifest)):
+        assert sameseed.jax.check(params, source, names=names) == manifest.digest()
+    assert sameseed.jax.check(params, manifest, names=names, only="2.*") == manifest.digest(
+        only="2.*"
+    )
+    params["params"]["layers_2"]["kernel"] *= -1
+    with pytest.raises(sameseed.MismatchError, match=r"layers_2\.kernel: wrong values"):
+        sameseed.jax.check(params, manifest, names=names)
     with pytest.raises(ValueError, match="give an axis order"):
         sameseed.jax.load(manifest, like, names={**names, "params.layers_*.kernel": "*.weight"})
     with pytest.raises(ValueError, match="give an axis order"):
         sameseed.jax.load(manifest, {"0.weight": jax.ShapeDtypeStruct((5, 7, 1), "float32")})
     with pytest.raises(ValueError, match="jax_enable_x64"):
         sameseed.jax.tensor("normal", 3, seed=1, dtype="f64")
+
+
+def test_a_square_kernel_with_no_axis_order_gets_a_warning(recwarn):
+    manifest = sameseed.Manifest("seed: 1\ntensors: {q.weight: {shape: 8x8, init: normal}}")
+    like = {"kernel": jax.ShapeDtypeStruct((8, 8), "float32")}
+    sameseed.jax.load(manifest, like, names={"kernel": ("q.weight", (0, 1))})
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match=r"kernel takes q\.weight as it is"):
+        sameseed.jax.load(manifest, like, names={"kernel": "q.weight"})
+
+
+def test_the_example_flax_model_has_the_logits_of_transformers():
+    if not hasattr(jax.nn, "dot_product_attention"):
+        pytest.skip("this JAX has no dot_product_attention")
+    lock, flax_model = python(4, EXAMPLES / "one_lock/run.py", "flax").splitlines()
+    assert lock.split()[-1] in flax_model and "logits within" in flax_model
+
+
+def test_check_works_across_processes():
+    script, port = Path(__file__).with_name("on_two_jax_processes.py"), str(free_port())
+    environment = {**os.environ, "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    processes = [
+        subprocess.Popen([sys.executable, script, port, index], env=environment) for index in "01"
+    ]
+    try:
+        assert [process.wait(200) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()

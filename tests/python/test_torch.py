@@ -1,8 +1,6 @@
 """init_, fill_ and check in one process, and under torchrun."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
 import sameseed
-from programs import EXAMPLES, report, run
+from programs import EXAMPLES, report, run, torchrun
 
 GPT2 = ARCHITECTURES["GPT2LMHeadModel"]
 
@@ -184,25 +182,6 @@ def test_a_model_that_does_not_fit_its_manifest_is_refused():
         sameseed.torch.check(sameseed.torch.init_(nn.Linear(3, 4, bias=False), manifest), manifest)
 
 
-def torchrun(ranks, *arguments):
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr",
-        "127.0.0.1",
-    ]
-    result = subprocess.run(
-        [*launch, f"--nproc-per-node={ranks}", *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert result.returncode == 0, result.stderr[-5000:]
-    return result.stdout
-
-
 @pytest.mark.skipif(torch.__version__ < "2.6", reason="its FSDP2 has no forward pass on a CPU")
 @pytest.mark.parametrize(("ranks", "tensor_parallel"), [(1, 1), (2, 1), (3, 1), (4, 1), (4, 2)])
 def test_the_example_llama_is_the_same_on_any_mesh(ranks, tensor_parallel):
@@ -216,3 +195,9 @@ def test_every_kind_of_parallelism_and_every_kind_of_fault(server):
     run("lock", manifest, "-o", "m.lock")
     printed = torchrun(4, Path(__file__).with_name("on_four_ranks.py"), server.address)
     assert printed.count("all scenarios passed") == 4
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="its FSDP has no forward pass on a CPU")
+def test_fsdp1_digests_and_checkpoints_on_uneven_shards():
+    printed = torchrun(3, Path(__file__).with_name("on_three_ranks.py"))
+    assert printed.count("all scenarios passed") == 3

@@ -156,3 +156,27 @@ def make_certificate(folder, name, signer=None):
         arguments += ["-addext", "basicConstraints=CA:FALSE"]
     subprocess.run(arguments, check=True, capture_output=True)
     return cert, key
+
+
+def torchrun(ranks, *arguments):
+    """What a script prints on this many CPU ranks, all on loopback."""
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+    ]
+    environment = {"GLOO_SOCKET_IFNAME": "lo", "DS_ACCELERATOR": "cpu"}
+    environment["PYTHONPATH"] = os.pathsep.join(
+        [str(Path(__file__).parent), str(ROOT / "tests/port")]
+    )
+    result = subprocess.run(
+        [*launch, f"--nproc-per-node={ranks}", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=600,
+        env=os.environ | environment,
+    )
+    assert result.returncode == 0, result.stderr[:20000]
+    return result.stdout

@@ -1,0 +1,6 @@
+# Megatron-Core, DeepSpeed, torchtitan, Fabric, Accelerate and PEFT, on CPU ranks.
+# shellcheck shell=bash
+
+need_stack trainers 3.12 current test
+"$STACK/bin/pip" install -q --no-compile --no-deps -r scripts/requirements/torchtitan.txt >&2
+run_pytest_in_stack tests/trainers
