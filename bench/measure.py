@@ -47,6 +47,18 @@ def peak_mib(*arguments: Any) -> float:
     return int(result.stderr.split()[-1]) / 1024
 
 
+def extra_mib(work: Callable[[], object]) -> float:
+    """How far this process's resident memory rises above where it starts."""
+
+    def status(key: str) -> float:
+        return int(Path("/proc/self/status").read_text().split(key)[1].split()[0]) / 1024
+
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = status("VmRSS:")
+    work()
+    return status("VmHWM:") - before
+
+
 def interleave(
     trials: Mapping[str, Callable[[], float]], rounds: int, warm_up: bool = True
 ) -> Samples:
