@@ -207,6 +207,8 @@ class Program {
         .Text("--manifest", "FILE", f_.manifest, "Compare with a manifest's weights");
     AddDefaults(verify, f_);
     AddLayout(verify, f_);
+    Group(verify, "What")
+        .Text("--shard", "RANK/WORLD[@DIM]", f_.shard, "The files hold only this rank's part");
     AddOneTensor(verify, f_);
 
     CLI::App& diff = Command("diff", Diff, "Compare two manifests, locks or weight files",

@@ -18,7 +18,8 @@ absl::StatusOr<Verdict> Compare(Side expected, Side actual, const Flags& flags) 
 }  // namespace
 
 absl::Status Verify(const Flags& flags) {
-  SAMESEED_ASSIGN_OR_RETURN(const auto weights, WeightsOf(flags));
+  SAMESEED_ASSIGN_OR_RETURN(auto weights, WeightsOf(flags));
+  SAMESEED_ASSIGN_OR_RETURN(weights, WithLayoutOf(flags.files, std::move(weights)));
   SAMESEED_ASSIGN_OR_RETURN(Side files, Side::OfFiles(flags.files));
   const std::string name = files.files.named ? files.OnlyName().value_or("") : "";
   SAMESEED_ASSIGN_OR_RETURN(Verdict verdict, Compare(Side::Of(weights), std::move(files), flags));

@@ -78,7 +78,8 @@ std::string DescribeImpostor(absl::string_view first_bytes) {
       starts("\x80\x02") || starts("\x80\x03") || starts("\x80\x04") || starts("\x80\x05");
   if (pickle || starts("PK\x03\x04")) {
     return absl::StrCat("is ", pickle ? "a pickle" : "a zip archive (an .npz, or a PyTorch pickle)",
-                        ", which sameseed does not open; save the tensors as safetensors");
+                        ", which sameseed does not open; save the tensors as safetensors, or give "
+                        "what torch.load returns to sameseed.torch.check");
   }
   if (starts("\x1F\x8B\x08")) return "is compressed with gzip; unpack it first";
   if (starts("GGUF")) return "is a GGUF file; sameseed reads safetensors and npy";

@@ -95,7 +95,7 @@ absl::StatusOr<Inventory> Inventory::Of(const Selection& selection, Generator& g
   for (size_t i = 0; i < tasks.size(); ++i) {
     Entry& entry = inventory.entries[tasks[i].name];
     entry.dtype = tasks[i].region.dtype;
-    entry.shape = tasks[i].region.shape;
+    entry.shape = LocalShape(tasks[i].region.slice);
     entry.crc64 = recorded ? selection.Recorded(i).value_or(0) : checksums[i].crc64;
     entry.task = &tasks[i];
   }

@@ -35,8 +35,8 @@ struct Inventory {
     std::string problem;  // Why its slices do not make one tensor, if they do not.
   };
 
-  // The selection is of whole tensors and must outlive the inventory. Checksums that a lock
-  // recorded are taken on trust, unless `regenerate`.
+  // The selection must outlive the inventory, in which a slice is a tensor of its own. Checksums
+  // that a lock recorded are taken on trust, unless `regenerate`.
   static absl::StatusOr<Inventory> Of(const Selection& selection, Generator& generator,
                                       bool regenerate, const Progress& progress);
 

@@ -24,6 +24,9 @@ struct StoredSlice {
   std::string foreign_type;
   Region region;
   uint64_t offset = 0;  // In the file.
+  // Only an npy file can be either of these.
+  bool big_endian = false;
+  bool column_major = false;
 };
 
 }  // namespace sameseed

@@ -57,19 +57,16 @@ absl::StatusOr<StoredSlice> ParseNpy(absl::string_view start, uint64_t file_size
   descr = descr.substr(1, descr.find(descr[0], 1) - 1);
   if (descr == "|O") return BadInput("is a pickle of Python objects, which sameseed does not open");
   const auto* info = std::find_if(AllDtypes().begin(), AllDtypes().end(), [&](const DtypeInfo& i) {
-    return !i.npy.empty() && i.npy == descr;
+    return !i.npy.empty() && descr.find_first_of("<>|") == 0 && i.npy.substr(1) == descr.substr(1);
   });
   if (info == AllDtypes().end()) {
     return BadInput("holds the npy dtype ", Excerpt(descr), ", which sameseed does not make");
   }
   SAMESEED_ASSIGN_OR_RETURN(const Shape shape,
                             At("bad npy header", ParseShape(sizes.substr(0, sizes.find(')') + 1))));
-  if (absl::StartsWith(After(header, "fortran_order"), "True") &&
-      std::count_if(shape.begin(), shape.end(), [](uint64_t size) { return size > 1; }) > 1) {
-    return BadInput(
-        "is stored in Fortran order, as a transpose is; save np.ascontiguousarray of it");
-  }
   StoredSlice part = {"", "", Region::All(info->dtype, shape), offset};
+  part.big_endian = descr[0] == '>';
+  part.column_major = shape.size() > 1 && absl::StartsWith(After(header, "fortran_order"), "True");
   const uint64_t wanted = offset + part.region.bytes();
   if (wanted == file_size) return part;
   return BadInput(wanted > file_size ? "the file is truncated" : "bytes follow the array",

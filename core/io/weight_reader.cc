@@ -8,6 +8,7 @@
 #include <set>
 
 #include "absl/strings/match.h"
+#include "core/base/arithmetic.h"
 #include "core/base/document_text.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -126,17 +127,48 @@ absl::Status AddFolder(const fs::path& folder, WeightFiles& files) {
   if (paths.empty() && fs::exists(folder / "pytorch_model.bin", error)) {
     return AddFile(folder / "pytorch_model.bin", files);  // Which says what is wrong with that.
   }
+  if (paths.empty() && fs::exists(folder / ".metadata", error)) {
+    return BadInput(Printable(folder.string()),
+                    ": is a PyTorch distributed checkpoint, which sameseed does not open; load it, "
+                    "and give its state dict to sameseed.torch.check");
+  }
   if (paths.empty())
     return BadInput(Printable(folder.string()), ": holds no safetensors or npy file");
   for (const std::string& path : paths) SAMESEED_RETURN_IF_ERROR(AddFile(path, files));
   return absl::OkStatus();
 }
 
+// Elements that differ only in their first index lie side by side, so each column is one read.
+absl::Status ReadColumns(const StoredTensor::FileSlice& slice, Range range, uint8_t* out) {
+  const Shape& shape = slice.region.shape;
+  const uint64_t size = BytesOf(slice.region.dtype, 1);
+  const uint64_t row = range.size() == 0 ? 0 : Elements(shape) / shape[0];
+  std::vector<uint8_t> column;
+  for (uint64_t first = 0; first < std::min(row, range.size()); ++first) {
+    const Shape coordinates = Coordinates(shape, range.begin + first);
+    uint64_t place = 0;
+    for (size_t axis = shape.size(); axis-- > 0;) place = place * shape[axis] + coordinates[axis];
+    const uint64_t count = CeilDivide(range.size() - first, row);
+    column.resize(count * size);
+    SAMESEED_RETURN_IF_ERROR(ReadAt(slice.file->descriptor, slice.file->path,
+                                    slice.offset + place * size, column.data(), column.size()));
+    for (uint64_t i = 0; i < count; ++i)
+      std::memcpy(out + (first + i * row) * size, &column[i * size], size);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status StoredTensor::FileSlice::Read(Range local, uint8_t* out) const {
-  return ReadAt(file->descriptor, file->path, offset + BytesOf(region.dtype, local.begin), out,
-                BytesOf(region.dtype, local.size()));
+  const auto bytes = [&](uint64_t elements) { return BytesOf(region.dtype, elements); };
+  SAMESEED_RETURN_IF_ERROR(column_major
+                               ? ReadColumns(*this, local, out)
+                               : ReadAt(file->descriptor, file->path, offset + bytes(local.begin),
+                                        out, bytes(local.size())));
+  for (uint64_t i = 0; big_endian && i < local.size(); ++i)
+    std::reverse(out + bytes(i), out + bytes(i + 1));
+  return absl::OkStatus();
 }
 
 absl::Status StoredTensor::FileSlice::Overlay(Range global, uint8_t* out) const {

@@ -53,6 +53,26 @@ void AdoptSlices(WeightFiles& first, WeightFiles& second) {
   }
 }
 
+// One rank's files are compared with that rank's slices, whether or not they say which they hold.
+absl::Status AdoptShard(WeightFiles& files, const Side& other) {
+  if (other.weights == nullptr || !other.weights->selection().sliced) return absl::OkStatus();
+  absl::flat_hash_map<absl::string_view, const Slice*> wanted;
+  for (const Task& task : other.weights->tasks()) wanted[task.name] = &task.region.slice;
+  for (auto& [name, tensor] : files.tensors) {
+    Region& region = tensor.slices[0].region;
+    const auto asked = wanted.find(name);
+    if (tensor.slices.size() > 1)
+      return BadInput(Label(name),
+                      ": several files hold it; give one rank's, or no slice or shard");
+    if (asked != wanted.end() && !region.whole() && region.slice != *asked->second) {
+      return Mismatch(absl::StrCat(Label(name), ": the file holds [", FormatSlice(region.slice),
+                                   "] of it, not [", FormatSlice(*asked->second), "]"));
+    }
+    region = Region::All(region.dtype, LocalShape(region.slice));
+  }
+  return absl::OkStatus();
+}
+
 // Scales go with their tensors. Under a layout, the globs have already chosen the files' names.
 void KeepChosen(Side& side, const Side& other, const NameFilter& only) {
   if (only.empty()) return;
@@ -83,6 +103,10 @@ std::vector<absl::string_view> NamesOf(const Side& side) {
 
 }  // namespace
 
+bool IsRecord(const Weights& weights) {
+  return weights.from_lock() && !weights.arranged() && !weights.selection().sliced;
+}
+
 Side Side::Of(std::shared_ptr<const Weights> weights) {
   std::string label = weights->label();
   return {std::move(label), std::move(weights)};
@@ -112,9 +136,7 @@ std::optional<std::string> Side::OnlyName() const {
 }
 
 uint64_t Side::Work() const {
-  return weights == nullptr || (weights->from_lock() && !weights->arranged())
-             ? 0
-             : WorkOf(weights->tasks());
+  return weights == nullptr || IsRecord(*weights) ? 0 : WorkOf(weights->tasks());
 }
 
 absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>& globs) {
@@ -129,7 +151,7 @@ absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>
   SAMESEED_RETURN_IF_ERROR(only.CheckEachMatches(names));
   KeepChosen(expected, actual, only);
   KeepChosen(actual, expected, only);
-  return absl::OkStatus();
+  return AdoptShard(actual.files, expected);
 }
 
 }  // namespace sameseed

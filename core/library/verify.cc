@@ -20,7 +20,7 @@ void NoteProblem(const absl::Status& status, Verdict& verdict) {
 absl::StatusOr<Inventory> InventoryOf(const Side& side, const Context& context) {
   if (side.weights == nullptr)
     return Inventory::Of(side.files, context.cpu.team(), context.progress("reading"));
-  return Inventory::Of(side.weights->selection(), context.generator, false,
+  return Inventory::Of(side.weights->selection(), context.generator, !IsRecord(*side.weights),
                        context.progress("hashing"));
 }
 
@@ -103,13 +103,11 @@ absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::
   Verdict verdict = {expected.label, actual.label};
   for (const Side* side : {&expected, &actual}) {
     if (side->weights == nullptr) continue;
-    if (side->weights->selection().sliced)
-      return BadInput("only whole tensors can be compared; leave the slice or shard out");
-    // A layout's tensors are regenerated from the lock's specs, so those must be proved first.
+    // Slices and a layout's tensors are made again from a lock's specs, which must be proved first.
     const Weights& weights = *side->weights;
-    const absl::Status status = weights.arranged() ? CheckAgainstLock(weights, weights.tasks(), {},
-                                                                      LockCheck::kWhole, context)
-                                                   : weights.digest_check();
+    const absl::Status status = IsRecord(weights) ? weights.digest_check()
+                                                  : CheckAgainstLock(weights, weights.tasks(), {},
+                                                                     LockCheck::kWhole, context);
     if (!absl::IsFailedPrecondition(status)) SAMESEED_RETURN_IF_ERROR(status);
     NoteProblem(status, verdict);
   }
@@ -130,16 +128,27 @@ absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::
     if (!lock->on_trust || !files->from_files) continue;
     SAMESEED_RETURN_IF_ERROR(FindEditedSpecs(*lock, *files, context, verdict.comparison));
   }
-  if (expected.weights != nullptr) verdict.digest = before.Digest();
+  if (expected.weights != nullptr && !expected.weights->selection().sliced)
+    verdict.digest = before.Digest();
   // A tie and a copy hold equal bytes, but count differently in a digest.
   if (verdict.ok() && actual.weights != nullptr && verdict.digest != after.Digest())
     verdict.digest.reset();
   return verdict;
 }
 
+absl::StatusOr<std::shared_ptr<const Weights>> WithLayoutOf(
+    const std::vector<std::string>& files, std::shared_ptr<const Weights> weights) {
+  if (files.size() != 1 || weights->arranged()) return weights;
+  const std::filesystem::path path = std::filesystem::path(files[0]) / "sameseed.layout";
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) return weights;
+  SAMESEED_ASSIGN_OR_RETURN(Layout layout, Layout::Load(path));
+  return weights->In(std::make_shared<Layout>(std::move(layout)));
+}
+
 absl::StatusOr<Verdict> Verify(std::shared_ptr<const Weights> weights,
                                const std::vector<std::string>& files, const Context& context) {
   SAMESEED_ASSIGN_OR_RETURN(Side actual, Side::OfFiles(files));
+  SAMESEED_ASSIGN_OR_RETURN(weights, WithLayoutOf(files, std::move(weights)));
   const std::vector<std::string> only = weights->options().only;
   return Diff(Side::Of(std::move(weights)), std::move(actual), only, context);
 }

@@ -18,7 +18,12 @@ namespace sameseed {
 absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::string>& only,
                              const Context& context);
 
-// Whether the files hold the chosen tensors, and no others that were chosen.
+// The weights as a lone folder's own sameseed.layout arranges them, unless they have a layout.
+absl::StatusOr<std::shared_ptr<const Weights>> WithLayoutOf(const std::vector<std::string>& files,
+                                                            std::shared_ptr<const Weights> weights);
+
+// Whether the files hold the chosen tensors, and no others that were chosen. With a slice or a
+// shard, they hold just that of each.
 absl::StatusOr<Verdict> Verify(std::shared_ptr<const Weights> weights,
                                const std::vector<std::string>& files, const Context& context);
 

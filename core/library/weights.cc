@@ -68,29 +68,44 @@ absl::StatusOr<std::shared_ptr<const Weights>> Weights::Make(const Manifest& man
                                                              const OpenOptions& options,
                                                              bool each_must_match) {
   if (options.slice && options.shard) return BadInput("give either --slice or --shard, not both");
-  Choice choice = {{}, options.slice, options.shard, options.write_ties};
-  SAMESEED_ASSIGN_OR_RETURN(choice.only, At("--only", NameFilter::Parse(options.only)));
   std::shared_ptr<Weights> weights(new Weights);
   weights->options_ = options;
   weights->label_ = manifest.source;
   weights->path_ = manifest.path;
   weights->from_lock_ = manifest.is_lock;
   SAMESEED_ASSIGN_OR_RETURN(weights->model_, Model::From(manifest, options.overrides));
-  const Model& model = weights->model_;
-  if (each_must_match) SAMESEED_RETURN_IF_ERROR(choice.only.CheckEachMatches(model.Names()));
-  if (options.layout != nullptr) {
-    SAMESEED_ASSIGN_OR_RETURN(weights->arranged_,
-                              Arrange(model, *options.layout, std::exchange(choice.only, {})));
-  }
-  SAMESEED_ASSIGN_OR_RETURN(weights->selection_,
-                            At(manifest.source, Selection::Of(weights->model(), choice)));
-  if (manifest.is_lock) {
-    weights->digest_check_ = CheckDigest(manifest, model);
-    weights->locked_.reserve(model.tensors.size());
-    for (const Model::Tensor& tensor : model.tensors)
-      weights->locked_.emplace(tensor.name, &tensor);
-  }
+  SAMESEED_RETURN_IF_ERROR(weights->Choose(each_must_match));
+  if (manifest.is_lock) weights->digest_check_ = CheckDigest(manifest, weights->model_);
   return weights;
+}
+
+absl::StatusOr<std::shared_ptr<const Weights>> Weights::In(
+    std::shared_ptr<const Layout> layout) const {
+  std::shared_ptr<Weights> weights(new Weights);
+  weights->options_ = options_;
+  weights->options_.layout = std::move(layout);
+  weights->label_ = label_;
+  weights->path_ = path_;
+  weights->from_lock_ = from_lock_;
+  weights->model_ = model_;
+  weights->digest_check_ = digest_check_;
+  SAMESEED_RETURN_IF_ERROR(weights->Choose(/*each_must_match=*/false));
+  return weights;
+}
+
+absl::Status Weights::Choose(bool each_must_match) {
+  Choice choice = {{}, options_.slice, options_.shard, options_.write_ties};
+  SAMESEED_ASSIGN_OR_RETURN(choice.only, At("--only", NameFilter::Parse(options_.only)));
+  if (each_must_match) SAMESEED_RETURN_IF_ERROR(choice.only.CheckEachMatches(model_.Names()));
+  if (options_.layout != nullptr) {
+    SAMESEED_ASSIGN_OR_RETURN(arranged_,
+                              Arrange(model_, *options_.layout, std::exchange(choice.only, {})));
+  }
+  SAMESEED_ASSIGN_OR_RETURN(selection_, At(label_, Selection::Of(model(), choice)));
+  if (!from_lock_) return absl::OkStatus();
+  locked_.reserve(model_.tensors.size());
+  for (const Model::Tensor& tensor : model_.tensors) locked_.emplace(tensor.name, &tensor);
+  return absl::OkStatus();
 }
 
 absl::Status Weights::CheckLockable() const {

@@ -40,6 +40,9 @@ class Weights {
   static absl::StatusOr<std::shared_ptr<const Weights>> OpenToCompare(const Manifest& manifest,
                                                                       OpenOptions options);
 
+  // The same choice of the same model, in a layout.
+  absl::StatusOr<std::shared_ptr<const Weights>> In(std::shared_ptr<const Layout> layout) const;
+
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
 
@@ -74,6 +77,7 @@ class Weights {
   static absl::StatusOr<std::shared_ptr<const Weights>> Make(const Manifest& manifest,
                                                              const OpenOptions& options,
                                                              bool each_must_match);
+  absl::Status Choose(bool each_must_match);
 
   Model model_;
   std::optional<Model> arranged_;

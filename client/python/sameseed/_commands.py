@@ -94,12 +94,12 @@ def verify(
     manifest: ManifestLike,
     *,
     server: ServerLike | None = None,
-    **choice: Unpack[Choice],
+    **choice: Unpack[SlicedChoice],
 ) -> Verdict:
-    """Whether safetensors or npy files, or folders of them, hold a model's weights."""
+    """Whether safetensors or npy files, or folders of them, hold a model's weights, or a shard."""
     each = files if isinstance(files, Iterable) and not isinstance(files, str) else [files]
     paths = [path_bytes("files", file) for file in each]
-    weights = open_weights(manifest, choice)
+    weights = open_weights(manifest, choice, SlicedChoice)
     with place_for(server) as place:
         return _verdict(weights.verify(place, paths))
 
