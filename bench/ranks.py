@@ -52,11 +52,12 @@ def others(is_faulty: bool) -> list[Counts]:
     shares = shares_in("w.0", RANKS)
     counts = row(shares).repeat(TENSORS, 0)
     shares[BAD_RANK] ^= is_faulty
-    counts[list(CHOSEN.stored).index(BAD_TENSOR)] = row(shares)
+    counts[sorted(CHOSEN.stored).index(BAD_TENSOR)] = row(shares)
     fingerprint = CHOSEN.fingerprint()
+    basis = judging._Judge(judging.Report(CHOSEN, []), Ranks(), None, trusts_lock=True).basis()
     remarks = ["wrong values" if rank == BAD_RANK else "" for rank in range(RANKS)]
     return [
-        *gathered([(rank, fingerprint, []) for rank in range(RANKS)]),
+        *gathered([(rank, fingerprint, basis, []) for rank in range(RANKS)]),
         counts,
         *gathered([(r, remarks[r], [(BOXES[r], shares[r])]) for r in range(RANKS)]),
     ]

@@ -82,6 +82,10 @@ with pytest.raises(sameseed.InputError, match="says that it is a shard"):
 with Fsdp1.state_dict_type(model, StateDictType.SHARDED_STATE_DICT):
     assert check(model.state_dict(), MANIFEST) == MANIFEST.digest()
 
+model = Fsdp1(new(), device_id=torch.device("cpu"))
+with pytest.raises(sameseed.InputError, match="FSDP1 has flattened it"):
+    digest(model.module[0])
+
 with pytest.raises(sameseed.InputError, match="a wrapper or an optimizer already has them"):
     init_(nn.parallel.DistributedDataParallel(new(tied=False)), MANIFEST)
 with pytest.raises(sameseed.InputError, match="uneven shards"):
@@ -130,6 +134,10 @@ pair = dist.new_group([0, 1])
 if RANK < 2:
     assert check(state, LOCK, group=pair) == MANIFEST.digest()
 assert check(state if RANK else {}, LOCK) == MANIFEST.digest()
+
+# The ranks may have the one model from different places.
+sources = MANIFEST, LOCK, sameseed.lock(MANIFEST, dtype="bf16")
+assert check(state, sources[RANK]) == digest(state, sources[RANK]) == MANIFEST.digest()
 
 print("all scenarios passed")
 dist.barrier()

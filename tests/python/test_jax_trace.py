@@ -72,6 +72,11 @@ MAKERS = {
     ),
     "steps": mamba_dt,
     "padding": lambda key: random.normal(key, SHAPE).at[0].set(0).at[5:9, 2:].set(1),
+    "pad": lambda key: jnp.pad(random.normal(key, SHAPE), ((0, 3), (2, 1))),
+    "where": lambda key: jnp.where(
+        (jnp.arange(48) % 5 == 0)[:, None], 0, random.normal(key, SHAPE)
+    ),
+    "gumbel": lambda key: random.gumbel(key, SHAPE),
     "stack": lambda key: jnp.stack([random.normal(key, SHAPE[::-1]).T, jnp.ones(SHAPE)]),
     "split": lambda key: jnp.split(random.uniform(key, SHAPE), 2, 1)[1].reshape(-1),
     "raw key": lambda key: random.normal(random.fold_in(random.key_data(key), 3), SHAPE),
@@ -109,9 +114,11 @@ def test_each_layers_matrix_is_orthogonal(shape):
 def test_a_key_that_is_used_twice_gives_equal_values():
     def init(key):
         keys = {"a": key, "b": key, "c": random.fold_in(key, 1)}
-        return {name: random.normal(each, SHAPE) for name, each in keys.items()}
+        narrow = {"d": random.normal(key, SHAPE, jnp.bfloat16)}
+        return narrow | {name: random.normal(each, SHAPE) for name, each in keys.items()}
 
-    a, b, c = assert_traces(init)[1].values()
+    a, b, c, d = assert_traces(init)[1].values()
+    assert (a - d).std() > 1
     assert torch.equal(a, b) and not torch.equal(a, c)
 
 

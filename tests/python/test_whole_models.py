@@ -189,3 +189,23 @@ def test_a_manifest_loads_as_a_checkpoint():
     edited = sameseed.Manifest(sameseed.lock(MANIFEST).text.replace('seed: "1"', 'seed: "2"'))
     with pytest.raises(dcp.CheckpointException, match="the lock says"):
         dcp.load(tied().state_dict(), storage_reader=sameseed.torch.ManifestReader(edited))
+
+
+def test_a_tie_that_the_manifest_lacks_is_refused_however_the_model_is_filled():
+    manifest, model = trace(untied, seed=1), tied()
+    with pytest.raises(sameseed.InputError, match="tied in the model, but not in the manifest"):
+        init_(model, manifest, only="head.*")
+    with pytest.raises(dcp.CheckpointException, match="tied in the model, but not in the manifest"):
+        dcp.load(model.state_dict(), storage_reader=sameseed.torch.ManifestReader(manifest))
+
+
+def test_filling_nothing_gets_a_warning():
+    with pytest.warns(UserWarning, match=r"the model has no 'head\.bias'"):
+        init_(nn.ModuleDict({"model": tied()}), MANIFEST, only="head.bias")
+
+
+def test_two_tensors_of_one_name_are_refused():
+    with pytest.raises(sameseed.InputError, match="weight: two of the modules have it"):
+        trace(lambda: [nn.Linear(4, 4), nn.Linear(4, 4)])
+    with pytest.raises(sameseed.InputError, match="both with a wrapper and without"):
+        digest({"_orig_mod.a": torch.ones(1), "a": torch.zeros(1)})

@@ -47,8 +47,7 @@ def step(engine):
 
 MANIFEST = trace(new, seed=1)
 LOCK = sameseed.lock(MANIFEST)
-CONFIGS = [(d, settings(s, d)) for s, d in itertools.product((1, 2, 3), ("f32", "bf16"))]
-CONFIGS += [("f32", settings(0, "f32"))]
+CONFIGS = [(d, settings(s, d)) for s, d in itertools.product(range(4), ("f32", "bf16"))]
 CONFIGS += [("bf16", settings(1, "bf16", data_types={"grad_accum_dtype": "fp32"}))]
 
 for dtype, config in CONFIGS:
@@ -61,18 +60,22 @@ for dtype, config in CONFIGS:
     assert torch.equal(engine(TOKENS), plain(TOKENS)), config
 
 # Weights that were put in behind the optimizer's back would not outlast a step.
-engine = engine_for(new(), settings(2, "f32"))
-engine.module.load_state_dict(init_(new(), LOCK).state_dict())
-with pytest.raises(sameseed.MismatchError, match="its optimizer would restore other values"):
-    check(engine, LOCK)
+for stage in (0, 2):
+    engine = engine_for(new(), settings(stage, "bf16"))
+    engine.module.load_state_dict(init_(new(), LOCK).state_dict())
+    with pytest.raises(sameseed.MismatchError, match="its optimizer would restore other values"):
+        check(engine, LOCK)
 
-engine = engine_for(new(), settings(0, "bf16"))
-for given in (engine, engine.module):
-    with pytest.raises(sameseed.InputError, match=r"call init_ before deepspeed\.initialize"):
-        init_(given, LOCK)
-engine = engine_for(init_(new().bfloat16(), LOCK), settings(0, "bf16"))
+# What has a master copy is what the optimizer was given, whatever requires a gradient now.
+model = new()
+optimizer = torch.optim.SGD(model[1].parameters(), lr=0.0)
+engine = deepspeed.initialize(model=model, optimizer=optimizer, config=settings(3, "bf16"))[0]
+model[1].weight.requires_grad = False
+init_(engine, MANIFEST).module[1].weight.requires_grad = True
 step(engine)
-assert check(engine, LOCK) == MANIFEST.digest(dtype="bf16")
+assert check(engine, MANIFEST) == MANIFEST.digest(dtype="bf16")
+with pytest.raises(sameseed.InputError, match="as ZeRO-3 leaves its tensors in a state dict"):
+    digest(model.state_dict())
 
 with deepspeed.zero.Init(config_dict_or_path=settings(3, "f32"), dtype=torch.float32):
     model = new()

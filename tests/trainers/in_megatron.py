@@ -12,6 +12,7 @@ import torch.distributed as dist
 from megatron.core import dist_checkpointing, parallel_state
 from megatron.core.models.gpt import GPTModel
 from megatron.core.models.gpt.gpt_layer_specs import get_gpt_layer_local_spec
+from megatron.core.tensor_parallel import ColumnParallelLinear
 from megatron.core.transformer import TransformerConfig
 from megatron.core.transformer.module import Float16Module
 
@@ -40,7 +41,7 @@ MESHES = {
 }
 
 
-def builder(kind, tensor=1, pipeline=1, virtual=None, expert=1, **more):
+def builder(kind, tensor=1, pipeline=1, virtual=None, expert=1, with_head=False, **more):
     parallel_state.destroy_model_parallel()
     parallel_state.initialize_model_parallel(
         tensor, pipeline, virtual, expert_model_parallel_size=expert
@@ -60,7 +61,7 @@ def builder(kind, tensor=1, pipeline=1, virtual=None, expert=1, **more):
     )
 
     def chunk(stage):
-        return GPTModel(
+        model = GPTModel(
             config,
             get_gpt_layer_local_spec(config.num_moe_experts),
             vocab_size=40,
@@ -70,6 +71,10 @@ def builder(kind, tensor=1, pipeline=1, virtual=None, expert=1, **more):
             share_embeddings_and_output_weights=kind != "experts",
             vp_stage=stage,
         )
+        if with_head:
+            head = ColumnParallelLinear(32, 64, config=config, init_method=config.init_method)
+            model.value_head = torch.nn.Sequential(head)
+        return model
 
     return lambda: [chunk(stage) for stage in range(virtual)] if virtual else chunk(None)
 
@@ -120,9 +125,18 @@ def faults():
     weight = inner.decoder.layers[0].mlp.linear_fc1.weight
     with pytest.raises(sameseed.InputError, match="says that it is a shard"):
         sameseed.torch.fill_(weight, "normal", seed=1)
-    weight.main_param = weight.float()  # As its optimizers do, which need a GPU.
+    weight.main_param = weight.float() + 1  # As its optimizers do, which need a GPU.
+    with pytest.raises(sameseed.MismatchError, match="its optimizer would restore other values"):
+        check(model, whole)
     with pytest.raises(sameseed.InputError, match="call init_ before making the optimizer"):
         init_(model, whole)
+
+    # Megatron's own state dict calls a layer in a plain container replicated.
+    build = builder("dense", 4, with_head=True)
+    model = init_(build(), manifest := trace(build, seed=1))
+    expected = torch.from_numpy(manifest.arrays(only="value_head.*")["value_head.0.weight"])
+    assert expected.shape == (64, 32)
+    assert torch.equal(model.value_head[0].weight, expected.chunk(4)[dist.get_rank()])
 
     build = builder("dense", 2, 2, output_layer_init_method=torch.nn.init.orthogonal_)
     with pytest.raises(sameseed.TraceError, match=r"layers\.3\..*trace the model on one rank"):

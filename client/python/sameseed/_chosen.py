@@ -35,6 +35,7 @@ class Chosen:
     Attributes:
         entries: A tie whose target is not chosen stands in for it.
         stored: The entries again, and the scales of any that have them.
+        targets: For every name, chosen or not, the one that it is tied to, or else itself.
         computed: The shapes of the computed buffers.
         traced: The buffers' values that tracing worked out.
     """
@@ -51,6 +52,7 @@ class Chosen:
         self.is_arranged, self.is_partial = layout is not None, only is not None
         self.weights = open_weights(self.manifest, {**self.choice, "layout": layout})
         self.entries = entries_of(self.weights)
+        self.targets = {name: entry.plan.name for name, entry in self.entries.items()}
         computed = self.weights.computed()
         if self.is_partial:
             names, every = set(self.weights.chosen()), self.entries
@@ -75,8 +77,9 @@ class Chosen:
 
     def fingerprint(self) -> int:
         """Equal on ranks that were asked the same thing."""
-        plans = [(name, e.plan.message() | {"dtype": 0}) for name, e in self.entries.items()]
-        return _core.crc64(repr((plans, list(self.stored), self.computed)).encode())
+        plans = {name: e.plan.message() | {"dtype": 0} for name, e in self.entries.items()}
+        everything = sorted(plans.items()), sorted(self.stored), sorted(self.computed.items())
+        return _core.crc64(repr(everything).encode())
 
     def refuse_strangers(self, names: Iterable[str]) -> None:
         """For names of a model that have no entry. Those that were not chosen are no matter."""

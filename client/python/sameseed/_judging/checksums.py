@@ -64,6 +64,6 @@ def unarranged_digest(
 ) -> str:
     """The manifest's digest, for a model in another layout. `dtypes` has the layout's names."""
     weights = open_weights(chosen.manifest, chosen.choice)
-    tasks = _tasks(weights, chosen, dtypes)
+    tasks = sorted(_tasks(weights, chosen, dtypes), key=lambda task: task.name)
     crcs = shared_checksums(weights, tasks, ranks, server)
     return _core.digest([(t.name, t.dtype, t.shape, c) for t, c in zip(tasks, crcs, strict=True)])

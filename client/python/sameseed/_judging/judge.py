@@ -57,10 +57,13 @@ def _remark(seen: Sequence[Seen], expected: int | None) -> str:
 class _Judge:
     """Its rows are the stored tensors, under each of their names, and then the computed buffers."""
 
-    def __init__(self, report: Report, ranks: Ranks, server: ServerLike | None) -> None:
+    def __init__(
+        self, report: Report, ranks: Ranks, server: ServerLike | None, trusts_lock: bool
+    ) -> None:
         self._chosen, self._ranks, self._server = report.chosen, ranks, server
-        self._stored = list(report.chosen.stored.values())
-        self._names = [*report.chosen.stored, *report.chosen.computed]
+        names, stored = sorted(report.chosen.stored), report.chosen.stored
+        self._stored = [stored[n] if trusts_lock else stored[n]._replace(crc64=None) for n in names]
+        self._names = [*names, *sorted(report.chosen.computed)]
         rows = {name: row for row, name in enumerate(self._names)}
         unrecorded = [
             index
@@ -75,6 +78,11 @@ class _Judge:
             claim = Claim(rows[each.name], each.task.plan.dtype, each.task.box, each.share, doubted)
             self._held[claim.row].append((each, claim))
             self._claims.append(claim)
+
+    def basis(self) -> int:
+        """Equal on ranks that would get the expected checksums in the same way."""
+        locked = [(each.crc64, each.plan.dtype) for each in self._stored if each.crc64 is not None]
+        return _core.crc64(repr((self._server is None, locked)).encode())
 
     def _expected(self, totals: Sequence[Total]) -> dict[int, int | None]:
         """By row, from the server or the lock. Otherwise each rank has checked its own shards."""
@@ -144,23 +152,26 @@ def _unheld(
 
 def judge(look: Callable[[], Report], ranks: Ranks, server: ServerLike | None) -> str:
     """The model's digest, on every rank. `look` is this rank's own work, and may raise."""
-    ours: list[tuple[Chosen, _Judge]] = []
+    ours: list[tuple[Report, _Judge]] = []
 
-    def work() -> tuple[int, int, list[tuple[str, str]]]:
+    def work() -> tuple[int, int, int, list[tuple[str, str]]]:
         report = look()
-        ours.append((report.chosen, _Judge(report, ranks, server)))
-        return ranks.rank, report.chosen.fingerprint(), report.faults[:MOST_SHOWN]
+        ours.append((report, own := _Judge(report, ranks, server, trusts_lock=True)))
+        return ranks.rank, report.chosen.fingerprint(), own.basis(), report.faults[:MOST_SHOWN]
 
     openings = ranks.gather(work)
     finders: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for rank, fingerprint, theirs in openings:
+    for rank, fingerprint, _, theirs in openings:
         # Ranks that were each given their own seed would otherwise each find their own part right.
         if fingerprint != openings[0][1]:
             first = openings[0][0]
             raise MismatchError(f"rank {rank} has another manifest or seed than rank {first}")
         for fault in theirs:
             finders[fault].append(rank)
-    chosen, own = ours[0]
+    report, own = ours[0]
+    if len({basis for _, _, basis, _ in openings}) > 1:
+        own = _Judge(report, ranks, None, trusts_lock=False)
+    chosen = report.chosen
     stored = own.verdict([f"{n}: {why} on {name_ranks(rs)}" for (n, why), rs in finders.items()])
     if not chosen.is_arranged:
         return _core.digest(stored)

@@ -44,8 +44,9 @@ class Ranks:
         except Exception as error:  # The others are waiting, and must hear of it.
             if self.size == 1:
                 raise
-            kind = type(error) if isinstance(error, SameseedError) else InputError
-            outcomes = [(kind, f"rank {self.rank}: {error}")]
+            is_ours = isinstance(error, SameseedError)
+            kind, text = (type(error), str(error)) if is_ours else (InputError, repr(error))
+            outcomes = [(kind, f"rank {self.rank}: {text}")]
         if self.size > 1:
             ours = b"" if outcomes[0][1] is None else pickle.dumps(outcomes[0])
             outcomes = [pickle.loads(theirs) for theirs in self._exchange(ours) if theirs]

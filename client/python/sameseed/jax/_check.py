@@ -1,5 +1,6 @@
 """check: every process hashes its own devices' shards, and they exchange only checksums."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -109,6 +110,10 @@ def check(
             for source, (path, leaf) in zip(sources, leaves, strict=True)
             for box, values in _shards(path, leaf)
         ]
+        if chosen.computed:
+            warnings.warn(
+                f"the computed buffers {[*chosen.computed]} are not checked", stacklevel=1
+            )
         return Report(chosen, seen, list(chosen.computed))
 
     index, count = jax.process_index(), jax.process_count()

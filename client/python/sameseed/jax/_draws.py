@@ -13,7 +13,7 @@ from sameseed._core import IndexMap
 from sameseed._tracing import elementwise
 from sameseed._tracing.formula import Constant, Draw, Formula, Piece, Unknown
 from sameseed._tracing.pieces import on_targets, piece, through
-from sameseed.jax._moves import Shape, broadcast
+from sameseed.jax._moves import broadcast
 from sameseed.jax._values import Keys, Recorded, Value, number_of, recorded, unknown
 
 # How JAX draws these has changed between releases, so it is the calls that are recorded.
@@ -30,6 +30,13 @@ def drawing_function(jaxpr: Any) -> str | None:
         getattr(getattr(jaxpr, "jaxpr", jaxpr).debug_info, "func_src_info", None) or ""
     )
     return match[1] if match else None
+
+
+def in_order(jaxpr: Any, operands: Sequence[Value]) -> list[Value]:
+    """A call's key, lower bound and upper bound. JAX passes keywords in alphabetical order."""
+    names = getattr(jaxpr, "jaxpr", jaxpr).debug_info.arg_names or [""] * len(operands)
+    is_upper = [bool(re.search("maxval|upper", name or "")) for name in names]
+    return [operands[index] for index in sorted(range(len(operands)), key=is_upper.__getitem__)]
 
 
 def as_scaled_normal(eqn: Any, makers: Mapping[Any, Any]) -> tuple[Any, Any] | None:
@@ -56,22 +63,24 @@ def as_scaled_normal(eqn: Any, makers: Mapping[Any, Any]) -> tuple[Any, Any] | N
 
 
 class Draws:
-    """Equal keys give equal draws, if the distribution and the shape are the same."""
+    """Equal keys give equal draws, if the distribution, shape and dtype are the same."""
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
 
-    def record(self, function: str, operands: Sequence[Value], shape: Shape) -> Recorded:
+    def record(self, function: str, operands: Sequence[Value], result: Any) -> Recorded:
         """Under vmap there are several keys, along the result's leading axes."""
-        keys, *bounds = operands
+        (keys, *bounds), shape = operands, result.shape
         if not isinstance(keys, Keys) or shape[: keys.array.ndim] != keys.array.shape:
             return unknown(shape, f"the key of its {function} is not one that tracing can follow")
         ends = [{p.formula for p in recorded(bound).pieces} for bound in bounds]
         numbers = [
             f.value for end in ends for f in end if isinstance(f, Constant) and len(end) == 1
         ]
-        if len(numbers) != (2 if function in ("uniform", "truncated_normal") else 0):
-            return unknown(shape, f"the bounds of its {function} are not two fixed numbers")
+        if len(numbers) != (
+            2 if function in ("uniform", "truncated_normal") else 0
+        ) or numbers != sorted(numbers):
+            return unknown(shape, f"the bounds of its {function} are not two fixed, rising numbers")
         own = shape[keys.array.ndim :]
         each = own[-2:] if function == "orthogonal" else own
         family, parameters = {
@@ -85,7 +94,7 @@ class Draws:
         words = np.asarray(jax.random.key_data(keys.array))
         for key in words.reshape(-1, words.shape[-1]):
             for index in range(math.prod(own) // size if size else 0):
-                identity = key.tobytes(), function, own, index
+                identity = key.tobytes(), function, own, result.dtype, index
                 number = self._numbers.setdefault(identity, len(self._numbers))
                 where = IndexMap(0, len(pieces) * size, [(size, 1, 1)])
                 pieces.append(piece(where, Draw(number, family, parameters, number)))

@@ -8,7 +8,7 @@ import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from sameseed._tracing.formula import Unknown
-from sameseed.jax._draws import STEPS, Draws, as_scaled_normal, drawing_function, stepped
+from sameseed.jax._draws import STEPS, Draws, as_scaled_normal, drawing_function, in_order, stepped
 from sameseed.jax._moves import MOVES, joined, window
 from sameseed.jax._values import Keys, Recorded, Value, compact, is_key, unknown, value_of
 
@@ -102,7 +102,7 @@ class Interpreter:
             inputs = [*map(read, eqn.invars)]
             if normal := as_scaled_normal(eqn, makers):
                 key, std = map(read, normal)
-                inputs = [std, self._draws.record("normal", [key], eqn.invars[1].aval.shape)]
+                inputs = [std, self._draws.record("normal", [key], eqn.invars[1].aval)]
             values.update(zip(eqn.outvars, self._apply(eqn, inputs), strict=True))
         return [*map(read, jaxpr.outvars)]
 
@@ -113,7 +113,9 @@ class Interpreter:
         if name in _CALLS:
             inner = next(value for key, value in eqn.params.items() if key.endswith("jaxpr"))
             if function := drawing_function(inner):
-                return [self._draws.record(function, operands, shapes[0])]
+                return [
+                    self._draws.record(function, in_order(inner, operands), eqn.outvars[0].aval)
+                ]
             return self.run(inner, operands)
         if name == "scan":
             return self._scan(eqn, operands)
@@ -121,9 +123,6 @@ class Interpreter:
             return self.run(eqn.params["branches"][int(operands[0])], operands[1:])
         if (real := _real(eqn, operands)) is not None:
             return real
-        selects = name == "select_n" and isinstance(operands[0], np.ndarray)
-        if selects and len(choices := np.unique(compact(operands[0]))) == 1:
-            return [operands[1 + int(choices[0])]]
         if name in STEPS:
             return [stepped(eqn, operands, _evaluate)]
         moved = MOVES[name](operands, shapes, eqn.params) if name in MOVES else []

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sameseed._tracing.pieces import overlaid, row_major, through, view_map
+from sameseed._tracing.formula import Constant
+from sameseed._tracing.pieces import on_targets, overlaid, row_major, through, view_map
 from sameseed.jax._values import Recorded, Value, recorded
 
 Shape = tuple[int, ...]
@@ -109,6 +110,24 @@ def _scatter(values: Sequence[Value], shapes: list[Shape], params: Any) -> list[
     return [_updated(operand, update, corner.tolist(), sizes)] if fits else []
 
 
+def _pad(values: Sequence[Value], shapes: list[Shape], params: Any) -> list[Recorded]:
+    widths = params["padding_config"]
+    if any(low < 0 or high < 0 or between for low, high, between in widths):
+        return []
+    padding, corner = broadcast(values[1], shapes[0]), [low for low, _, _ in widths]
+    return [_updated(padding, values[0], corner, recorded(values[0]).shape)]
+
+
+def _select(values: Sequence[Value], shapes: list[Shape], _: Any) -> list[Recorded]:
+    which, *cases = values
+    pieces = []
+    for place in broadcast(recorded(which, as_constants=True), shapes[0]).pieces:
+        if not isinstance(place.formula, Constant):
+            return []
+        pieces += through(recorded(cases[int(place.formula.value)]).pieces, on_targets(place.map))
+    return [Recorded(shapes[0], pieces)]
+
+
 def _reshape(values: Sequence[Value], shapes: list[Shape], params: Any) -> list[Recorded]:
     transposes = params.get("dimensions") is not None and "new_sizes" in params
     return [] if transposes else [Recorded(shapes[0], recorded(values[0]).pieces)]
@@ -121,8 +140,10 @@ MOVES: dict[str, Callable[[Sequence[Value], list[Shape], Any], list[Recorded]]] 
     "concatenate": lambda v, s, p: [joined(v, s[0], p["dimension"])],
     "dynamic_slice": _dynamic_slice,
     "dynamic_update_slice": _dynamic_update,
+    "pad": _pad,
     "reshape": _reshape,
     "scatter": _scatter,
+    "select_n": _select,
     "slice": _slice,
     "split": _split,
     "squeeze": _reshape,

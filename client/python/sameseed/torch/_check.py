@@ -1,5 +1,6 @@
 """check: every rank hashes what it holds, and the ranks exchange only checksums."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -40,6 +41,13 @@ def _faults(model: nn.Module, matches: Sequence[Match]) -> Iterator[tuple[str, s
     # A state dict that has been saved or gathered has a copy under each name of a tie.
     for each, first in [] if isinstance(model, StateDict) else broken_ties(matches):
         yield each.held.name, f"not tied to {first.held.name}"
+    unseen = [m.held.name for m in matches if m.held.unwritable and not any(m.held.copies())]
+    if unseen:
+        warnings.warn(
+            f"the optimizer's master copies, as of {unseen[0]}, cannot be checked; they are right "
+            "if init_ came before it was made",
+            stacklevel=1,
+        )
     for match in matches:
         if not all(is_copy(memory, copy) for memory, copy in match.held.copies()):
             yield match.held.name, "its optimizer would restore other values"

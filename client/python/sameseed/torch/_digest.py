@@ -51,7 +51,7 @@ def _in_rows(rows: Sequence[Row], hashed: list[tuple[str, Claim]]) -> list[Claim
 
 def _rows(chosen: Chosen) -> list[Row]:
     rows = []
-    for name, stored in chosen.stored.items():
+    for name, stored in sorted(chosen.stored.items()):
         source = stored.task(stored.plan.dtype).name
         # Values in a wider dtype than the manifest's have no scales.
         target = None if stored.is_scales else source
@@ -68,6 +68,11 @@ def _alone(model: Weights, only: str | Sequence[str] | None, ranks: Ranks) -> st
         every = [each.name for group in groups for each in group]
         wanted = set(every if only is None else _core.matching(globs_of(only), every))
         for held, *ties in filter(None, ([h for h in g if h.name in wanted] for g in groups)):
+            if isinstance(model, Mapping) and list(held.shape) == [0]:
+                raise InputError(
+                    f"{held.name}: is empty, as ZeRO-3 leaves its tensors in a state dict; pass "
+                    "the model, or a manifest"
+                )
             try:
                 plan = make_plan("zeros", held.shape, 0, held.name, held.tensor.dtype, None, {})
             except InputError:
@@ -86,8 +91,8 @@ def _alone(model: Weights, only: str | Sequence[str] | None, ranks: Ranks) -> st
         for name in tied:
             if names.setdefault(name, (tied[0], shape))[1] != shape:
                 raise MismatchError(f"{name}: the ranks disagree on its shape")
-    if only is not None and not names:
-        raise InputError(f"only: no tensor matches {only!r}")
+    if not names:
+        raise InputError(f"only: no tensor matches {only!r}" if only else "model: has no tensors")
     rows = [Row(name, shape, first, first, shape) for name, (first, shape) in names.items()]
     return summarize(ranks, rows, _in_rows(rows, hashed))
 
@@ -112,13 +117,13 @@ def _share(probe: Probe, shard: Shard) -> int:
 def _arranged(chosen: Chosen, matches: Sequence[Match]) -> tuple[list[Row], list[Claim]]:
     names = defaultdict(list)
     shards: dict[str, list[Shard]] = defaultdict(list)
-    for name, entry in chosen.entries.items():
+    for name, entry in sorted(chosen.entries.items()):
         names[entry.plan.name].append(name)
     for match in matches:
         if match.plan.scaled:
             raise InputError(f"{match.held.name}: a scaled tensor cannot be traced to its sources")
         shards[match.held.name] += match.shards()
-    plans = {entry.plan.name: entry.plan for entry in chosen.entries.values()}
+    plans = {target: chosen.entries[tied[0]].plan for target, tied in names.items()}
     rows: list[Row] = []
     claims = []
     for key, probe in enumerate(probes_of(plans.values())):

@@ -1,5 +1,6 @@
 """init_ and fill_."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TypeVar, Unpack
 
@@ -16,6 +17,7 @@ from sameseed.errors import InputError, TraceError
 from sameseed.torch._adapters import adopt, megatron, refuse_unknown_shard, reshard
 from sameseed.torch._adapters.dtensor import is_dtensor, local_of, local_shards
 from sameseed.torch._buffers import buffer_values, require_values, write_buffers
+from sameseed.torch._group import ranks_of
 from sameseed.torch._matching import Match, computed_in, matches_in
 from sameseed.torch._materialize import materialize
 from sameseed.torch._memory import Shard, fill, shares_of
@@ -75,6 +77,11 @@ def init_(
     weights, root = chosen.weights, as_module(model, list(chosen.stored))
     reshard(root)
     matches = matches_in(root, chosen)
+    if chosen.stored and not matches and ranks_of(None).size == 1:
+        warnings.warn(
+            f"the model has no {next(iter(chosen.stored))!r}, nor any other tensor to fill",
+            stacklevel=2,
+        )
     for match in matches:
         _require_writable(match)
     require_mendable(root, broken := broken_ties(matches))

@@ -39,11 +39,11 @@ def distinct(held: Sequence[Held]) -> list[list[Held]]:
     return list(groups.values())
 
 
-def _match(chosen: Chosen, known: list[Held], group: list[Held]) -> Match:
-    held = known[0]
+def _match(chosen: Chosen, held: Held, group: list[Held]) -> Match:
     plan, is_scales, *_ = chosen.stored[held.name]
-    if any(chosen.stored[other.name].plan.name != plan.name for other in known[1:]):
-        names = " and ".join(each.name for each in known)
+    targets = {h.name: chosen.targets[h.name] for h in group if h.name in chosen.targets}
+    if len(set(targets.values())) > 1:
+        names = " and ".join(targets)
         raise InputError(f"{names} are tied in the model, but not in the manifest; use same_as")
     chosen.require_shape(held.name, held.shape)
     if is_scales and (held.tensor.dtype != torch.float32 or held.adapter):
@@ -62,7 +62,7 @@ def matches_in(model: nn.Module, chosen: Chosen) -> list[Match]:
     matches, strangers = [], []
     for group in distinct(held_by(model)):
         if known := [each for each in group if each.name in chosen.stored]:
-            matches.append(_match(chosen, known, group))
+            matches.append(_match(chosen, known[0], group))
         else:
             strangers += [each.name for each in group]
     chosen.refuse_strangers(strangers)

@@ -50,7 +50,11 @@ class StateDict(nn.Module):
                 continue
             if not isinstance(value, torch.Tensor):
                 raise InputError(f"{key}: a state dict holds tensors, not {type(value).__name__}")
-            self._buffers[".".join(p for p in str(key).split(".") if p not in _WRAPPED)] = value
+            name = ".".join(part for part in str(key).split(".") if part not in _WRAPPED)
+            if name.endswith("_flat_param"):
+                raise InputError(f"{key}: is one rank's part of several tensors; pass the model")
+            if self._buffers.setdefault(name, value) is not value:
+                raise InputError(f"{name}: the state dict has it both with a wrapper and without")
 
 
 def as_module(model: Model, names: Sequence[str] = ()) -> nn.Module:
@@ -65,7 +69,7 @@ def as_module(model: Model, names: Sequence[str] = ()) -> nn.Module:
     return model
 
 
-def _numbering(module: nn.Module, key: str) -> list[str] | None:
+def numbering(module: nn.Module, key: str) -> list[str] | None:
     """Each rank of Megatron numbers its own layers and experts from 0. These are the model's."""
     items = module._modules[key]
     if not isinstance(items, nn.ModuleList) or not is_a(module, "megatron"):
@@ -78,7 +82,7 @@ def _numbering(module: nn.Module, key: str) -> list[str] | None:
 
 
 def modules_of(
-    module: nn.Module, prefix: str = "", numbering: list[str] | None = None
+    module: nn.Module, prefix: str = "", numbers: list[str] | None = None
 ) -> Iterator[tuple[str, nn.Module]]:
     """Every module, with the prefix of its tensors' names."""
     yield prefix, module
@@ -86,8 +90,8 @@ def modules_of(
     for index, (key, child) in enumerate(module._modules.items()):
         if child is not None and key in (wrapped or [key]):
             hidden = wrapped or key in _WRAPPED or isinstance(module, Chunks)
-            inner = prefix if hidden else f"{prefix}{numbering[index] if numbering else key}."
-            yield from modules_of(child, inner, _numbering(module, key))
+            inner = prefix if hidden else f"{prefix}{numbers[index] if numbers else key}."
+            yield from modules_of(child, inner, numbering(module, key))
 
 
 def own_tensors(module: nn.Module, persistent: bool = True) -> Iterator[tuple[str, torch.Tensor]]:

@@ -15,6 +15,7 @@ from sameseed._manifest import ManifestLike, check_made
 from sameseed._plans import LONG_NAMES
 from sameseed._server import ServerLike
 from sameseed.errors import InputError
+from sameseed.torch._adapters.dtensor import place_of
 from sameseed.torch._memory import Shard, fill, shares_of
 
 
@@ -75,6 +76,9 @@ class ManifestReader(checkpoint.StorageReader):
     def read_data(self, plan: checkpoint.LoadPlan, planner: checkpoint.LoadPlanner) -> Future:
         weights, tasks = self._chosen.weights, []
         crcs: list[int | None] = []
+        targets, written = self._chosen.targets, dict[object, str]()
+        # Another planner may load one tensor after another through the same memory.
+        is_direct = type(planner) is checkpoint.DefaultLoadPlanner
         with torch.no_grad(), generator_for(self._server) as generator:
             for item in plan.items:
                 name = item.storage_index.fqn.removeprefix(self._prefix)
@@ -84,6 +88,11 @@ class ManifestReader(checkpoint.StorageReader):
                     view.copy_(self._computed[name][tuple(slice(*ends) for ends in box)])
                 else:
                     shard = self._shard(name, box, view)
+                    other = written.setdefault(place_of(view), name)
+                    if is_direct and view.numel() and targets.get(other) != targets.get(name):
+                        raise InputError(
+                            f"{other} and {name} are tied in the model, but not in the manifest"
+                        )
                     fill([shard], generator, strict_device=False)
                     tasks.append(shard.task)
                     crcs += shares_of([shard]) if weights.is_recorded(shard.task) else [None]

@@ -52,8 +52,11 @@ def held_by(model: nn.Module) -> list[Held]:
     for adapter in (fsdp1, megatron, deepspeed):
         held = adapter.adapt(modules, held)
     advice = "pass the whole of a model that sameseed follows, or use fill_(shape=, slice=)"
+    places: dict[str, object] = {}
     for each in held:
         refuse_unknown_shard(each.name, each.tensor, each.adapter, advice)
+        if places.setdefault(each.name, each.place) != each.place and each.adapter != "Megatron":
+            raise InputError(f"{each.name}: two of the modules have it; put them in a ModuleDict")
     return held
 
 

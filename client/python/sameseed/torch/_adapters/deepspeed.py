@@ -1,6 +1,7 @@
 """DeepSpeed: ZeRO-3's flat partitions, and the f32 master copies of every stage."""
 
 import inspect
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -31,7 +32,8 @@ def _boxes(parameter: Any) -> Boxes:
 
 
 def _has_master(parameter: Any) -> bool:
-    return getattr(parameter, "_z3_optimizer", None) is not None and parameter.requires_grad
+    optimizer = getattr(parameter, "_z3_optimizer", None)
+    return optimizer is not None and optimizer.get_param_id(parameter) in optimizer.grad_position
 
 
 def _partition_copies(parameter: Any) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
@@ -75,15 +77,24 @@ def _fragment(parameter: Any) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     yield own, mapping.hp_fragment.detach()
 
 
-def _kept_without_zero(modules: Modules) -> set[int]:
-    """These optimizers leave no mark on a parameter, but the engine's hook leads to them."""
-    kept = set()
+def _whole_copy(parameter: Any, master: Any) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    yield parameter.detach().view(-1), master.detach().view(-1)
+
+
+def _kept_without_zero(modules: Modules) -> dict[int, Any]:
+    """By each parameter's id, its master copy, or None if that is out of reach.
+
+    These optimizers leave no mark on a parameter, but the engine's hook leads to them.
+    """
+    kept: dict[int, Any] = {}
     for _, module in modules:
         for hook in module._forward_pre_hooks.values():
             if getattr(hook, "__qualname__", "").startswith("DeepSpeedEngine."):
                 optimizer = inspect.getclosurevars(hook).nonlocals["self"].optimizer
                 if type(optimizer).__name__ in ("FP16_Optimizer", "FP16_UnfusedOptimizer"):
-                    kept |= {id(each) for group in optimizer.fp16_groups for each in group}
+                    masters = itertools.chain(*getattr(optimizer, "fp32_groups", ()))
+                    for parameter in itertools.chain(*optimizer.fp16_groups):
+                        kept[id(parameter)] = next(masters, None)
     return kept
 
 
@@ -95,6 +106,8 @@ def adapt(modules: Modules, held: list[Held]) -> list[Held]:
             return _partitioned(each)
         if vars(each.tensor).get("_hp_mapping") is not None:
             return replace(each, copies=partial(_fragment, each.tensor))
+        if (master := kept.get(id(each.tensor))) is not None:
+            return replace(each, copies=partial(_whole_copy, each.tensor, master))
         if id(each.tensor) in kept:
             return replace(each, unwritable=f"its optimizer already has a master copy; {_EARLIER}")
         return each

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
 from torch import nn
 
 from sameseed._tracing.pieces import row_major
@@ -68,6 +69,13 @@ def adapt(modules: Modules, held: list[Held]) -> list[Held]:
         for each in held
     ]
     flats = {id(h.flat_param): h.flat_param for _, m in modules if (h := _handle_of(m))}
+    flattened = {
+        info.module for f in flats.values() for info in (*f._param_infos, *f._shared_param_infos)
+    }
+    for prefix, module in modules:
+        for key, value in vars(module).items() if module not in flattened else ():
+            if isinstance(value, torch.Tensor) and hasattr(value._base, "_fsdp_flattened"):
+                raise InputError(f"{prefix}{key}: FSDP1 has flattened it; pass the wrapped model")
     if not flats:
         return held
     prefixes: dict[nn.Module, list[str]] = {}

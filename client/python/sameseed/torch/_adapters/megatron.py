@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
+import torch
 import torch.distributed as dist
 from torch import nn
 
 from sameseed._plans import Box
 from sameseed.errors import InputError
 from sameseed.torch._adapters.held import Boxes, Held, Modules
-from sameseed.torch._model import is_a
+from sameseed.torch._model import is_a, numbering
 
 _SIZES = ("tensor_model", "pipeline_model", "expert_model", "expert_tensor")
 
@@ -58,16 +59,37 @@ def without_talking() -> contextlib.AbstractContextManager[object]:
     return mock.patch.object(module.LanguageModule, "_is_in_embd_group", lambda _: False)
 
 
-def _outermost(modules: Modules) -> Iterator[nn.Module]:
-    inner: set[nn.Module] = set()
+def _describers(modules: Modules) -> Iterator[nn.Module]:
+    """Outermost first. Megatron takes whatever is under a plain container to be replicated."""
+    described: set[nn.Module] = set()
     for _, module in modules:
-        if (
-            module not in inner
-            and is_a(module, "megatron")
-            and hasattr(module, "sharded_state_dict")
-        ):
-            inner.update(module.modules())
-            yield module
+        if is_a(module, "megatron") and hasattr(module, "sharded_state_dict"):
+            if module not in described:
+                yield module
+            for key, child in module.named_children():
+                described.update(child if numbering(module, key) else [child])
+
+
+def _is_misdescribed(held: Held, pieces: list[Any]) -> bool:
+    """Whether the tensor's own marks say more than the state dict does."""
+    marks, first = vars(held.tensor), pieces[0]
+    is_split = first.global_shape[first.prepend_axis_num :] != tuple(held.tensor.shape)
+    group = getattr(held.module, "tp_group", None)
+    return bool(
+        (
+            marks.get("tensor_model_parallel")
+            and group is not None
+            and group.size() > 1
+            and not is_split
+        )
+        or (is_split and marks.get("partition_stride", 1) > len(pieces))
+        or (marks.get("allreduce") is False and not first.prepend_axis_num)
+        or "pad_length" in marks
+    )
+
+
+def _master(tensor: Any) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    yield tensor.detach().view(-1), tensor.main_param.detach().view(-1)
 
 
 def _boxes(held: Held, positions: list[_Position]) -> Boxes:
@@ -95,25 +117,27 @@ def _placed(held: Held, entry: Any) -> Held:
         starts = piece.global_offset[skip:]
         positions.append(([(s, s + n) for s, n in zip(starts, sizes, strict=True)], rows))
         rows += sizes[0] if sizes else 1
-    if not positions or rows != (*held.tensor.shape, 1)[0] or hasattr(held.tensor, "pad_length"):
+    if not positions or rows != (*held.tensor.shape, 1)[0] or _is_misdescribed(held, pieces):
         raise InputError(
             f"{held.name}: Megatron shards it in a way that sameseed does not follow; "
             "use fill_(shape=, slice=)"
         )
     shape = pieces[0].global_shape[pieces[0].prepend_axis_num :]
     earlier = "its optimizer already has a master copy; call init_ before making the optimizer"
+    is_whole = getattr(vars(held.tensor).get("main_param"), "shape", None) == held.tensor.shape
     return replace(
         held,
         shape=shape,
         boxes=partial(_boxes, held, positions),
         adapter="Megatron",
+        copies=partial(_master, held.tensor) if is_whole else tuple,
         unwritable=earlier if hasattr(held.tensor, "main_param") else "",
     )
 
 
 def adapt(modules: Modules, held: list[Held]) -> list[Held]:
     entries: dict[int, Any] = {}
-    for module in _outermost(modules):
+    for module in _describers(modules):
         if not dist.is_initialized():
             return [replace(each, adapter=each.adapter or "Megatron") for each in held]
         # The group only decides which replica would be saved.
