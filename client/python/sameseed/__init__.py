@@ -2,7 +2,7 @@
 
 >>> sameseed.tensor("normal(std=0.02)", (4096, 4096), seed=42, name="w", dtype="bf16")
 
-`sameseed.torch` and `sameseed.jax` are imported when first used.
+`sameseed.torch`, `sameseed.jax` and `sameseed.transformers` are imported when first used.
 """
 
 import importlib
@@ -30,6 +30,7 @@ from sameseed.results import Checksum, Difference, ElementChanges, Statistics, V
 if TYPE_CHECKING:
     from sameseed import jax as jax
     from sameseed import torch as torch
+    from sameseed import transformers as transformers
 
 __version__ = _core.version
 
@@ -62,6 +63,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("torch", "jax"):
+    if name in ("torch", "jax", "transformers"):
         return importlib.import_module(f"sameseed.{name}")
     raise AttributeError(f"module 'sameseed' has no attribute {name!r}")

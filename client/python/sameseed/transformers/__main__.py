@@ -1,0 +1,42 @@
+"""Writes a checkpoint: python -m sameseed.transformers config.json -o FOLDER --seed 42"""
+
+import sys
+
+from sameseed.transformers._checkpoint import checkpoint
+from sameseed.transformers._command import parser_for, status_of
+
+
+def main() -> int:
+    parser = parser_for("sameseed.transformers", __doc__)
+    parser.add_argument("-o", "--output", required=True, metavar="FOLDER")
+    parser.add_argument("--seed", required=True)
+    parser.add_argument(
+        "--tokenizer",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="FOLDER",
+        help="add a byte-level tokenizer, or copy the one in a folder",
+    )
+    parser.add_argument("--max-file-size", default="5GB", metavar="SIZE", help="by default, 5GB")
+    arguments = parser.parse_args()
+
+    def work() -> None:
+        digest = checkpoint(
+            arguments.config,
+            arguments.output,
+            seed=arguments.seed,
+            set=dict(arguments.set),
+            dtype=arguments.dtype,
+            class_name=arguments.class_name,
+            tokenizer=arguments.tokenizer,
+            overrides=dict(arguments.override),
+            max_file_size=arguments.max_file_size,
+        )
+        print(digest)
+
+    return status_of("sameseed.transformers", work)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

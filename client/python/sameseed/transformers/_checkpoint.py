@@ -1,0 +1,117 @@
+"""checkpoint: a folder that from_pretrained loads."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import sameseed
+from sameseed._arguments import PathLike
+from sameseed._chosen import Chosen
+from sameseed._tracing.listing import Override
+from sameseed.errors import InputError
+from sameseed.transformers._config import builder, quantization_of, read_config
+from sameseed.transformers._folder import INDEX, LAYOUT, LOCK, staging_for
+from sameseed.transformers._tokenizer import tokenizer_for
+
+
+def _as_saved(model: Any, chosen: Chosen, state: dict[str, Any]) -> Mapping[str, Any]:
+    """The names and arrangement of save_pretrained. A layout must place every weight, though."""
+    import transformers
+
+    patterns = transformers.modeling_utils._get_tied_weight_keys(model)
+    ties: dict[str, list[str]] = {}
+    for name, target in sorted(chosen.targets.items()):
+        ties.setdefault(target, []).append(name)
+    for names in ties.values():
+        copies = [name for name in names if any(re.search(each, name) for each in patterns)]
+        for name in copies[: len(names) - 1]:
+            del state[name]
+    for name in chosen.computed.keys() & (model._keys_to_ignore_on_save or ()):
+        del state[name]
+    if transformers.__version__.startswith("4."):
+        return state
+    from transformers.core_model_loading import revert_weight_conversion
+
+    return revert_weight_conversion(model, state)
+
+
+def _add_buffers(folder: Path, buffers: Mapping[str, Any]) -> None:
+    """Computed buffers are the model's own arithmetic, so they have a file of their own."""
+    from safetensors import safe_open
+    from safetensors.torch import save_file
+
+    if (lone := folder / "model.safetensors").exists():
+        lone.rename(folder / "model-00001-of-00001.safetensors")
+    copies = {name: value.contiguous().clone() for name, value in buffers.items()}
+    save_file(copies, folder / "model-buffers.safetensors", {"format": "pt"})
+    files = sorted(folder.glob("*.safetensors"))
+    names = {name: file.name for file in files for name in [*safe_open(file, "pt").keys()]}
+    index = {"metadata": {"total_size": sum(f.stat().st_size for f in files)}, "weight_map": names}
+    (folder / INDEX).write_text(json.dumps(index, indent=2))
+
+
+def checkpoint(
+    config: Any,
+    folder: PathLike,
+    seed: int,
+    *,
+    set: Mapping[str, Any] | None = None,
+    dtype: Any = None,
+    class_name: str | None = None,
+    tokenizer: bool | PathLike = False,
+    overrides: Mapping[str, Override] | None = None,
+    max_file_size: int | str = "5GB",
+) -> str:
+    """Writes a Transformers checkpoint without holding its model in memory, and returns its digest.
+
+    The weights are those of `init_(model, trace(build), seed=seed)`. Beside them go the config, any
+    generation config, sameseed.lock and sameseed.layout.
+
+    Args:
+        config: A Transformers config, a dictionary of its fields, or the path of a config.json or
+            of its folder.
+        folder: It may exist, but the only weights that are replaced are those of an earlier call.
+        seed: The model's seed.
+        set: Fields to change, such as {"text_config.num_hidden_layers": 2}.
+        dtype: By default, the config's.
+        class_name: By default, the config's first architecture, or else what AutoModelForCausalLM
+            or AutoModel would choose.
+        tokenizer: True adds a tokenizer with one token for each byte. A folder's own is copied.
+        overrides: Initializers to use instead, as in `sameseed.torch.trace`.
+        max_file_size: Of each safetensors file.
+    """
+    import torch
+
+    config = read_config(config, set)
+    if method := quantization_of(config):
+        raise InputError(
+            f"the config asks for {method} quantization, which sameseed does not write; for the "
+            "plain model, set quantization_config to null"
+        )
+    build = builder(config, class_name, dtype)
+    words = tokenizer_for(config, tokenizer) if tokenizer else None
+    with staging_for(Path(folder)) as staging:
+        manifest = sameseed.torch.trace(build, seed=seed, overrides=overrides)
+        with torch.device("meta"):
+            model = build()
+        chosen = Chosen(manifest, None, None, None)
+        layout = sameseed.torch.trace_layout(
+            lambda state: _as_saved(model, chosen, state), manifest
+        )
+        layout.save(staging / LAYOUT)
+        lock = sameseed.lock(manifest, staging / LOCK)
+        written = sameseed.write(manifest, staging, max_file_size=max_file_size, layout=layout)
+        if written.left_out:
+            values = Chosen(manifest, None, layout, None).traced
+            _add_buffers(staging, {name: values[name] for name in written.left_out})
+
+        model.config.architectures = [type(model).__name__]
+        field = "dtype" if hasattr(model.config, "dtype") else "torch_dtype"
+        setattr(model.config, field, str(model.dtype).removeprefix("torch."))
+        generation = model.generation_config if model.can_generate() else None
+        for each in (model.config, generation, words):
+            if each is not None:
+                each.save_pretrained(staging)
+    return re.findall(r'^digest: "?(\w+)', lock.text, re.MULTILINE)[0]
