@@ -52,16 +52,17 @@ def test_a_folder_is_what_save_pretrained_writes_of_the_initialized_model(name):
     }
 
 
-@pytest.mark.skipif(TRANSFORMERS_4, reason="its table of positions is a parameter")
+@pytest.mark.skipif(TRANSFORMERS_4, reason="it has no Gemma 4")
 def test_computed_buffers_are_stored_too():
-    sizes = {"hidden_size": 64, "ffn_dim": 64, "num_hidden_layers": 1, "num_codebooks": 1}
-    config = transformers.MusicgenDecoderConfig(max_position_embeddings=40_000, **sizes)
-    checkpoint(config, "model", seed=1, class_name="MusicgenForCausalLM")
+    config = transformers.Gemma4AudioConfig(
+        hidden_size=64, num_hidden_layers=1, num_attention_heads=4
+    )
+    checkpoint(config, "model", seed=1)
     verdict = sameseed.verify("model", "model/sameseed.lock")
-    (name,) = verdict.unchecked
-    assert verdict
-    expected = transformers.MusicgenForCausalLM(config).get_buffer(name)
-    assert torch.equal(loaded("model").get_buffer(name), expected)
+    assert verdict and verdict.unchecked
+    ours, theirs = loaded("model"), transformers.Gemma4AudioModel(config)
+    for name in verdict.unchecked:
+        assert torch.equal(ours.get_buffer(name), theirs.get_buffer(name))
 
 
 def test_the_command_shrinks_a_real_config_and_generates_offline(capsys):
