@@ -117,8 +117,8 @@ class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
       response_ = wire::ToByteBuffer(
           "", {outcome.response, reinterpret_cast<uint8_t*>(bytes.data())}, bytes.size());
       const MutexLock lock(mutex_);
-      ticket_ ABSL_GUARDED_BY(mutex_) = outcome.ticket;
-      unread_since_ ABSL_GUARDED_BY(mutex_) = Clock::now();
+      ticket_ = outcome.ticket;
+      unread_since_ = Clock::now();
     }
     Finish(record_.Conclude(outcome, shared));
   }
@@ -184,7 +184,7 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
   bool DropIfStalled(Clock::time_point cutoff) override {
     const MutexLock lock(mutex_);
     if (!writing_ || !broken_.ok() || write_started_ >= cutoff) return false;
-    broken_ ABSL_GUARDED_BY(mutex_) = absl::CancelledError("the client stopped reading");
+    broken_ = absl::CancelledError("the client stopped reading");
     context_.TryCancel();
     return true;
   }
@@ -201,13 +201,12 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
     if (writing_ || finished_) return;
     if (broken_.ok() && !waiting_.empty()) {
       Message& message = waiting_.front();
-      written_ ABSL_GUARDED_BY(mutex_) =
-          wire::ToByteBuffer(message.head, std::move(message.data), message.size);
-      writing_ ABSL_GUARDED_BY(mutex_) = true;
-      write_started_ ABSL_GUARDED_BY(mutex_) = Clock::now();
+      written_ = wire::ToByteBuffer(message.head, std::move(message.data), message.size);
+      writing_ = true;
+      write_started_ = Clock::now();
       StartWrite(&written_);
     } else if (outcome_) {
-      finished_ ABSL_GUARDED_BY(mutex_) = true;
+      finished_ = true;
       if (!broken_.ok()) outcome_->status = broken_;
       Finish(record_.Conclude(*outcome_, false));
     }
@@ -220,7 +219,7 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
       if (!ok) broken_.Update(absl::CancelledError());
       waiting_.pop_front();
       written_.Clear();
-      writing_ ABSL_GUARDED_BY(mutex_) = false;
+      writing_ = false;
       Advance();
     }
     ok ? job_->MessageSent() : job_->Cancel();

@@ -40,7 +40,7 @@ class Service final : public RawService {
   // Refuses new calls, and waits for the others to end.
   void Drain(Clock::duration timeout) {
     MutexLock lock(mutex_);
-    draining_ ABSL_GUARDED_BY(mutex_) = true;
+    draining_ = true;
     const absl::Time deadline = absl::Now() + absl::FromChrono(std::chrono::nanoseconds(timeout));
     while (!calls_.empty() && lock.Wait(idle_, deadline)) {
     }
