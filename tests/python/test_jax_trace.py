@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from flax import nnx
 from jax import random
 
 import sameseed
@@ -15,6 +14,7 @@ from likeness import assert_alike
 I = jax.nn.initializers  # noqa: E741
 SHAPE = (48, 80)
 OLD = jax.__version_info__ < (0, 12)
+NO_VMAP = "under its vmap, a call no longer says which function it is of"
 
 
 def flat(tree):
@@ -87,9 +87,12 @@ MAKERS = {
 
 @pytest.mark.parametrize("name", MAKERS)
 def test_initializers(name):
+    if OLD and name == "vmap":
+        pytest.skip(NO_VMAP)
     assert_traces(lambda key: {"w": MAKERS[name](key)})
 
 
+@pytest.mark.skipif(OLD, reason=NO_VMAP)
 def test_plain_draws_read_as_one_would_write_them():
     def init(key):
         layers = jax.vmap(lambda k: I.normal(0.02)(k, SHAPE))(random.split(random.fold_in(key, 1)))
@@ -145,6 +148,7 @@ class Linen(nn.Module):
         return layers()(x, None)[0]
 
 
+@pytest.mark.skipif(OLD, reason=NO_VMAP)
 def test_a_linen_model_with_scan_vmap_and_remat():
     manifest, _ = assert_traces(lambda key: Linen().init(key, jnp.zeros((2, 5), int)))
     assert "batch_stats.BatchNorm_0.var" in manifest.names()
@@ -152,6 +156,8 @@ def test_a_linen_model_with_scan_vmap_and_remat():
 
 @pytest.mark.skipif(OLD, reason="its NNX has another vmap")
 def test_an_nnx_model_with_vmap():
+    from flax import nnx
+
     class Model(nnx.Module):
         def __init__(self, rngs):
             self.embed, self.drop = nnx.Embed(50, 32, rngs=rngs), nnx.Dropout(0.1, rngs=rngs)

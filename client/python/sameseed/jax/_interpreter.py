@@ -79,19 +79,14 @@ class Interpreter:
 
     def run_needed(self, closed: Any, operands: Sequence[Value]) -> list[Value]:
         """Leaves out what no result depends on, such as the forward pass in a Flax init."""
-        jaxpr = closed.jaxpr
-        constants = dict(zip(jaxpr.constvars, map(value_of, closed.consts), strict=True))
-        whole = (
-            jaxpr.replace(constvars=[], invars=[*jaxpr.constvars, *jaxpr.invars])
-            if constants
-            else jaxpr
-        )
-        needed, _ = dce_jaxpr(whole, [True] * len(jaxpr.outvars), instantiate=True)
-        return self.run(needed, [*constants.values(), *operands])
+        needed, _ = dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
+        return self._run(needed, [*map(value_of, closed.consts), *operands])
 
     def run(self, closed: Any, operands: Sequence[Value]) -> list[Value]:
         jaxpr = getattr(closed, "jaxpr", closed)
-        given = [*map(value_of, getattr(closed, "consts", ())), *operands]
+        return self._run(jaxpr, [*map(value_of, getattr(closed, "consts", ())), *operands])
+
+    def _run(self, jaxpr: Any, given: Sequence[Value]) -> list[Value]:
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
 
         def read(var: Any) -> Value:

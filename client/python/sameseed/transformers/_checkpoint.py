@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import sameseed
 from sameseed._arguments import PathLike
 from sameseed._chosen import Chosen
+from sameseed._commands import lock, write
 from sameseed._tracing.listing import Override
 from sameseed.errors import InputError
 from sameseed.transformers._config import builder, quantization_of, read_config
@@ -82,7 +82,7 @@ def checkpoint(
         overrides: Initializers to use instead, as in `sameseed.torch.trace`.
         max_file_size: Of each safetensors file.
     """
-    import torch
+    from sameseed.torch import trace, trace_layout
 
     config = read_config(config, set)
     if method := quantization_of(config):
@@ -92,17 +92,20 @@ def checkpoint(
         )
     build = builder(config, class_name, dtype)
     words = tokenizer_for(config, tokenizer) if tokenizer else None
+    model: Any = None  # The traced one, whose weights have no memory.
+
+    def build_and_keep() -> Any:
+        nonlocal model
+        model = build()
+        return model
+
     with staging_for(Path(folder)) as staging:
-        manifest = sameseed.torch.trace(build, seed=seed, overrides=overrides)
-        with torch.device("meta"):
-            model = build()
+        manifest = trace(build_and_keep, seed=seed, overrides=overrides)
         chosen = Chosen(manifest, None, None, None)
-        layout = sameseed.torch.trace_layout(
-            lambda state: _as_saved(model, chosen, state), manifest
-        )
+        layout = trace_layout(lambda state: _as_saved(model, chosen, state), manifest)
         layout.save(staging / LAYOUT)
-        lock = sameseed.lock(manifest, staging / LOCK)
-        written = sameseed.write(manifest, staging, max_file_size=max_file_size, layout=layout)
+        locked = lock(manifest, staging / LOCK)
+        written = write(manifest, staging, max_file_size=max_file_size, layout=layout)
         if written.left_out:
             values = Chosen(manifest, None, layout, None).traced
             _add_buffers(staging, {name: values[name] for name in written.left_out})
@@ -114,4 +117,4 @@ def checkpoint(
         for each in (model.config, generation, words):
             if each is not None:
                 each.save_pretrained(staging)
-    return re.findall(r'^digest: "?(\w+)', lock.text, re.MULTILINE)[0]
+    return re.findall(r'^digest: "?(\w+)', locked.text, re.MULTILINE)[0]
