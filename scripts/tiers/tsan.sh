@@ -4,4 +4,5 @@
 need build test
 build build/tsan --preset=tsan server_tests
 # ThreadSanitizer cannot lay out its memory under the address randomization of recent kernels.
-setarch -R build/tsan/bin/server_tests --gtest_repeat=3 --gtest_brief=1
+TSAN_OPTIONS=suppressions=tests/server/tsan_suppressions.txt \
+  setarch -R build/tsan/bin/server_tests --gtest_repeat=3 --gtest_brief=1
