@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from sameseed.errors import InputError
-from sameseed.torch._adapters.held import Boxes, Held, Modules, flat_boxes
+from sameseed.torch._adapters.held import Boxes, Held, Modules, flat_boxes, whole_copy
 
 _EARLIER = "call init_ before deepspeed.initialize"
 
@@ -77,10 +77,6 @@ def _fragment(parameter: Any) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     yield own, mapping.hp_fragment.detach()
 
 
-def _whole_copy(parameter: Any, master: Any) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    yield parameter.detach().view(-1), master.detach().view(-1)
-
-
 def _kept_without_zero(modules: Modules) -> dict[int, Any]:
     """By each parameter's id, its master copy, or None if that is out of reach.
 
@@ -107,7 +103,7 @@ def adapt(modules: Modules, held: list[Held]) -> list[Held]:
         if vars(each.tensor).get("_hp_mapping") is not None:
             return replace(each, copies=partial(_fragment, each.tensor))
         if (master := kept.get(id(each.tensor))) is not None:
-            return replace(each, copies=partial(_whole_copy, each.tensor, master))
+            return replace(each, copies=partial(whole_copy, each.tensor, master))
         if id(each.tensor) in kept:
             return replace(each, unwritable=f"its optimizer already has a master copy; {_EARLIER}")
         return each

@@ -67,3 +67,10 @@ def flat_boxes(shape: Sequence[int], begin: int, flat: torch.Tensor) -> Boxes:
     for box in _boxes_in(shape, begin, min(begin + len(flat), math.prod(shape))):
         sizes = [end - first for first, end in box]
         yield box, flat.detach()[start : (start := start + math.prod(sizes))].view(sizes)
+
+
+def whole_copy(
+    tensor: torch.Tensor, master: torch.Tensor
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """The `copies` of a tensor whose master has all of its elements."""
+    yield tensor.detach().view(-1), master.detach().view(-1)

@@ -10,13 +10,12 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
-import torch
 import torch.distributed as dist
 from torch import nn
 
 from sameseed._plans import Box
 from sameseed.errors import InputError
-from sameseed.torch._adapters.held import Boxes, Held, Modules
+from sameseed.torch._adapters.held import Boxes, Held, Modules, whole_copy
 from sameseed.torch._model import is_a, numbering
 
 _SIZES = ("tensor_model", "pipeline_model", "expert_model", "expert_tensor")
@@ -88,10 +87,6 @@ def _is_misdescribed(held: Held, pieces: list[Any]) -> bool:
     )
 
 
-def _master(tensor: Any) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    yield tensor.detach().view(-1), tensor.main_param.detach().view(-1)
-
-
 def _boxes(held: Held, positions: list[_Position]) -> Boxes:
     local = held.tensor.detach()
     for box, row in positions:
@@ -130,7 +125,7 @@ def _placed(held: Held, entry: Any) -> Held:
         shape=shape,
         boxes=partial(_boxes, held, positions),
         adapter="Megatron",
-        copies=partial(_master, held.tensor) if is_whole else tuple,
+        copies=partial(whole_copy, held.tensor, held.tensor.main_param) if is_whole else tuple,
         unwritable=earlier if hasattr(held.tensor, "main_param") else "",
     )
 
