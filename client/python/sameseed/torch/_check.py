@@ -16,7 +16,7 @@ from sameseed.torch._buffers import buffer_values, wrong_buffers
 from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._matching import Match, computed_in, matches_in
 from sameseed.torch._memory import is_copy, samples_agree, shares_of
-from sameseed.torch._model import Model, StateDict, as_module, tensors_of
+from sameseed.torch._model import StateDict, Weights, module_to_read, tensors_of
 from sameseed.torch._ties import broken_ties
 
 
@@ -66,7 +66,7 @@ def _report(model: nn.Module, chosen: Chosen, buffers: Mapping[str, Any]) -> Rep
 
 
 def check(
-    model: Model | Mapping[str, Any],
+    model: Weights,
     manifest: ManifestLike,
     *,
     seed: int | None = None,
@@ -100,8 +100,6 @@ def check(
 
     def look() -> Report:
         chosen = Chosen(manifest, seed, layout, only)
-        names = list(chosen.stored)
-        root = StateDict(model) if isinstance(model, Mapping) else as_module(model, names)
-        return _report(root, chosen, buffers or {})
+        return _report(module_to_read(model, list(chosen.stored)), chosen, buffers or {})
 
     return judge(look, ranks_of(group), server)

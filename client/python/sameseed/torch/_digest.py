@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from torch import nn
 
@@ -23,13 +22,11 @@ from sameseed.torch._adapters import held_by, reshard
 from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._matching import Match, distinct, matches_in
 from sameseed.torch._memory import Shard, shares_of, strided_share
-from sameseed.torch._model import Model, StateDict, as_module
-
-Weights = Model | Mapping[str, Any]
+from sameseed.torch._model import Weights, module_to_read
 
 
 def _root(model: Weights, names: Sequence[str] = ()) -> nn.Module:
-    root = StateDict(model) if isinstance(model, Mapping) else as_module(model, names)
+    root = module_to_read(model, names)
     reshard(root)
     return root
 
@@ -107,10 +104,11 @@ def _share(probe: Probe, shard: Shard) -> int:
     view = view.contiguous() if 0 in view.stride() else view
     memory = IndexMap(start, 0, list(zip(view.shape, steps, view.stride(), strict=True)))
     whole = make_plan("zeros", probe.source.shape, 0, "", view.dtype, None, {})
+    (task,) = whole.tasks(whole.box(""))
     share = 0
     for where in probe.maps:
         for piece in cut(where, memory, probe.holder)[0]:
-            share ^= strided_share(whole.tasks(whole.box(""))[0], piece, view)
+            share ^= strided_share(task, piece, view)
     return share
 
 

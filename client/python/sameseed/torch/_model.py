@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import nn
@@ -10,6 +10,7 @@ from torch import nn
 from sameseed.errors import InputError
 
 Model: TypeAlias = nn.Module | Sequence[nn.Module]
+Weights: TypeAlias = Model | Mapping[str, Any]
 
 # The attributes under which compile, checkpoint and FSDP1 wrappers keep the module that they wrap.
 _WRAPPED = {"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}
@@ -67,6 +68,11 @@ def as_module(model: Model, names: Sequence[str] = ()) -> nn.Module:
     if is_a(inner, "megatron.Float16Module") and not any(n.startswith("module.") for n in names):
         return inner.module
     return model
+
+
+def module_to_read(weights: Weights, names: Sequence[str] = ()) -> nn.Module:
+    """As `as_module`, but a state dict will do."""
+    return StateDict(weights) if isinstance(weights, Mapping) else as_module(weights, names)
 
 
 def numbering(module: nn.Module, key: str) -> list[str] | None:
