@@ -16,6 +16,8 @@ from sameseed.errors import InputError, TraceError
 
 Override: TypeAlias = str | Mapping[str, Any]
 
+UNSTEADY = "it changes from run to run, as with NumPy's or Python's random generators"
+
 _STAGES = ("init", "norm", "then", "parts", "zero_rows", "normalize")
 
 
@@ -48,6 +50,10 @@ class Listing:
                     )
                 return Description({key: fields[key] for key in _STAGES if key in fields})
         return None
+
+    def unsteady(self, again: "Listing") -> dict[str, str]:
+        """The failures that a second run of the same init code shows."""
+        return {n: UNSTEADY for n, lines in self.lines.items() if lines != again.lines.get(n)}
 
     def require_complete(self, overrides: Mapping[str, Override]) -> None:
         if unused := overrides.keys() - self.overrides:

@@ -99,7 +99,6 @@ def trace(
         listing, again = (_listing(init, overrides or {}) for _ in range(2))
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise TraceError(f"the init code reads traced values back: {error}") from error
-    reason = "it changes from run to run, as with NumPy's or Python's random generators"
-    listing.failures |= {n: reason for n, e in listing.lines.items() if e != again.lines.get(n)}
+    listing.failures |= listing.unsteady(again)
     listing.require_complete(overrides or {})
     return listing.manifest("A JAX model", seed)

@@ -12,7 +12,7 @@ from torch import nn
 
 from sameseed._manifest import Manifest
 from sameseed._tracing.formula import UNSET, Draw, Unknown
-from sameseed._tracing.listing import Override
+from sameseed._tracing.listing import UNSTEADY, Override
 from sameseed.errors import InputError, TraceError
 from sameseed.torch._adapters import megatron
 from sameseed.torch._entries import Entries
@@ -123,14 +123,12 @@ def _unsteady(first: Entries, second: Entries) -> dict[str, str]:
     def bits(values: torch.Tensor) -> torch.Tensor:
         return values.resolve_conj().contiguous().flatten().view(torch.uint8)
 
-    reason = "it changes from run to run, as with NumPy's or Python's random generators"
-    again = second.listing.lines
-    failures = {n: reason for n, lines in first.listing.lines.items() if lines != again.get(n)}
+    failures = first.listing.unsteady(second.listing)
     for name, values in first.computed.items():
         if name not in second.computed or not torch.equal(
             bits(values), bits(second.computed[name])
         ):
-            failures[name] = f"part of it is never initialized, or {reason}"
+            failures[name] = f"part of it is never initialized, or {UNSTEADY}"
     return failures
 
 
