@@ -55,11 +55,10 @@ def others(is_faulty: bool) -> list[Counts]:
     counts[sorted(CHOSEN.stored).index(BAD_TENSOR)] = row(shares)
     fingerprint = CHOSEN.fingerprint()
     basis = judging._Judge(judging.Report(CHOSEN, []), Ranks(), None, trusts_lock=True).basis()
-    remarks = ["wrong values" if rank == BAD_RANK else "" for rank in range(RANKS)]
     return [
         *gathered([(rank, fingerprint, basis, []) for rank in range(RANKS)]),
         counts,
-        *gathered([(r, remarks[r], [(BOXES[r], shares[r])]) for r in range(RANKS)]),
+        *gathered([(r, r == BAD_RANK, [(BOXES[r], shares[r])]) for r in range(RANKS)]),
     ]
 
 

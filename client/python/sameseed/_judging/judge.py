@@ -15,8 +15,6 @@ from sameseed._judging.tally import Claim, Total, add_up, inspect
 from sameseed._server import ServerLike
 from sameseed.errors import MismatchError
 
-_WRONG = "wrong values"
-
 
 class Seen(NamedTuple):
     """One box of this rank's memory."""
@@ -48,10 +46,9 @@ def _are_wrong(seen: Sequence[Seen]) -> list[bool]:
     return [each.share != share for each, (_, share) in zip(seen, right, strict=True)]
 
 
-def _remark(seen: Sequence[Seen], expected: int | None) -> str:
-    if all(each.fits_spec for each in seen) or expected is None:
-        return _WRONG if any(_are_wrong(seen)) else ""
-    return _core.edited_spec
+def _doubts(seen: Sequence[Seen], expected: int | None) -> bool:
+    is_edited = expected is not None and not all(each.fits_spec for each in seen)
+    return is_edited or any(_are_wrong(seen))
 
 
 class _Judge:
@@ -101,12 +98,12 @@ class _Judge:
     def _inspect(self, row: int, expected: int | None) -> tuple[int, str]:
         """A tensor's checksum, or else what is wrong with it."""
         seen, claims = [s for s, _ in self._held[row]], [c for _, c in self._held[row]]
-        remark = functools.partial(_remark, seen, expected)
-        crc64, problem, remarks = inspect(self._ranks, self._stored[row].shape, claims, remark)
+        doubts = functools.partial(_doubts, seen, expected)
+        crc64, problem, doubters = inspect(self._ranks, self._stored[row].shape, claims, doubts)
         if not problem and expected == crc64:
-            return crc64, _core.edited_spec if remarks else ""
-        if remarks:
-            return 0, f"{_WRONG} on {name_ranks(sorted(r for rs in remarks.values() for r in rs))}"
+            return crc64, _core.edited_spec if doubters else ""
+        if doubters:
+            return 0, f"wrong values on {name_ranks(doubters)}"
         return crc64, problem or ("" if expected is None else "not the expected checksum")
 
     def verdict(self, faults: list[str]) -> list[tuple[str, str, list[int], int]]:

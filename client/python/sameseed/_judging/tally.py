@@ -105,18 +105,15 @@ def add_up(ranks: Ranks, shapes: Sequence[Sequence[int]], claims: Sequence[Claim
 class Inspection(NamedTuple):
     crc64: int
     problem: str  # A gap, an overlap or replicas that differ. If there is one, there is no CRC.
-    remarks: dict[str, list[int]]  # The ranks that made each.
+    doubters: list[int]  # The ranks that doubt their own shards.
 
 
 def inspect(
-    ranks: Ranks, shape: Sequence[int], claims: Sequence[Claim], remark: Callable[[], str] = str
+    ranks: Ranks, shape: Sequence[int], claims: Sequence[Claim], doubts: Callable[[], bool] = bool
 ) -> Inspection:
-    """Looks at every shard of one tensor. Each rank that holds some may make a remark."""
+    """Looks at every shard of one tensor, and asks each holder if it `doubts` its own."""
     boxes = [(claim.box, claim.share) for claim in claims]
-    reports = ranks.gather(lambda: (ranks.rank, remark(), boxes) if claims else None)
-    remarks: dict[str, list[int]] = {}
-    for rank, text, _ in reports:
-        if text:
-            remarks.setdefault(text, []).append(rank)
+    reports = ranks.gather(lambda: (ranks.rank, doubts(), boxes) if claims else None)
     held = [(f"rank {rank}", box, share) for rank, _, theirs in reports for box, share in theirs]
-    return Inspection(*_core.assemble(shape, held), remarks)
+    doubters = sorted(rank for rank, is_doubted, _ in reports if is_doubted)
+    return Inspection(*_core.assemble(shape, held), doubters)
