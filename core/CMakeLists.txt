@@ -58,6 +58,7 @@ target_link_libraries(sameseed_spec
 
 add_library(sameseed_backend STATIC
   backend/checksum.cc
+  backend/cpu/amax.cc
   backend/cpu/cpu_backend.cc
   backend/cpu/gather.cc
   backend/cpu/scalar_kernels.cc

@@ -36,16 +36,21 @@ absl::Status AppendOutputs(const v1::TensorRequest& message, uint32_t format, Bu
   SAMESEED_ASSIGN_OR_RETURN(Plan plan, FromProto(message.spec(), format, budget));
   bool carries_share = !message.omit_share();
   SAMESEED_ASSIGN_OR_RETURN(const Slice slice, SliceOf(message, plan.shape(), carries_share));
-  const bool scaled = plan.encoding().scaled();
+  SAMESEED_RETURN_IF_ERROR(
+      At(message.has_shard() ? "shard" : "slice", plan.encoding().CheckCut(slice)));
   if (!v1::Part_IsValid(message.part())) return BadInput("part: unknown part ", message.part());
-  if (message.part() == v1::PART_SCALES && !scaled) return BadInput("part: it has no scales");
-  AppendTasks(std::make_shared<Plan>(std::move(plan)), slice, carries_share, tasks);
-  if (scaled && message.part() != v1::PART_ALL) {
-    tasks.erase(tasks.end() - (message.part() == v1::PART_SCALES ? 2 : 1));
-  }
+  absl::Span<const Part> parts = plan.encoding().parts();
+  if (message.part() != v1::PART_ALL)
+    parts = parts.subspan(std::min<size_t>(message.part() - 1, parts.size()), 1);
+  if (parts.empty())
+    return BadInput("part: it has no ",
+                    message.part() == v1::PART_SCALES ? "scales" : "global scale");
+  const auto shared = std::make_shared<Plan>(std::move(plan));
+  for (const Part part : parts) tasks.push_back(TaskOf(shared, slice, part, carries_share));
   if (!message.has_elements()) return absl::OkStatus();
-  if (scaled && message.part() == v1::PART_ALL) {
-    return BadInput("elements: a scaled tensor has two outputs; choose one with part");
+  if (parts.size() > 1) {
+    return BadInput("elements: a scaled tensor has ", parts.size() == 2 ? "two" : "three",
+                    " outputs; choose one with part");
   }
   const Range range = {message.elements().begin(), message.elements().end()};
   SAMESEED_RETURN_IF_ERROR(At("elements", CheckSlice({range}, {tasks.back().range.end})));
@@ -142,6 +147,18 @@ void SetRange(Range range, v1::Range& message) {
   message.set_end(range.end);
 }
 
+// Whether one TensorRequest with PART_ALL gives the first of these tasks and those that go with it.
+bool StartsWithAllParts(absl::Span<const Task> tasks) {
+  const size_t count = tasks[0].encoding().parts().size();
+  if (tasks.size() < count || tasks[0].partial()) return false;
+  for (size_t i = 1; i < count; ++i) {
+    if (!SharesPreparation(tasks[i - 1], tasks[i]) || tasks[i].partial() ||
+        tasks[i].carries_share != tasks[0].carries_share)
+      return false;
+  }
+  return true;
+}
+
 template <typename Message, typename Finish>
 std::string Serialize(absl::Span<const Task> tasks, Finish finish) {
   protobuf::Arena arena;
@@ -156,11 +173,10 @@ std::string Serialize(absl::Span<const Task> tasks, Finish finish) {
     }
     tensor.set_omit_share(!task.carries_share);
     if (task.partial()) SetRange(task.range, *tensor.mutable_elements());
-    if (i + 1 < tasks.size() && SharesPreparation(task, tasks[i + 1]) && !task.partial() &&
-        !tasks[i + 1].partial() && task.carries_share == tasks[i + 1].carries_share) {
-      ++i;
+    if (StartsWithAllParts(tasks.subspan(i))) {
+      i += task.encoding().parts().size() - 1;
     } else if (task.encoding().scaled()) {
-      tensor.set_part(task.part == Part::kValues ? v1::PART_VALUES : v1::PART_SCALES);
+      tensor.set_part(static_cast<v1::Part>(static_cast<int>(task.part) + 1));
     }
   }
   finish(message);

@@ -171,50 +171,43 @@ int64_t Exact(const Number& number) { return static_cast<int64_t>(number.Whole()
 void WriteStages(const TensorSpec& spec, bool integers, v1::TensorSpec& message);
 
 void WriteInitializer(const Initializer& initializer, bool integers, Message& m) {
-  std::visit(Overloaded{
-                 [&](const init::Bits&) { m.mutable_bits(); },
-                 [&](const init::Uniform& u) {
-                   m.mutable_uniform()->set_low(u.low);
-                   m.mutable_uniform()->set_high(u.high);
-                 },
-                 [&](const init::Normal& n) {
-                   m.mutable_normal()->set_mean(n.mean);
-                   m.mutable_normal()->set_std(n.std);
-                 },
-                 [&](const init::TruncatedNormal& t) {
-                   m.mutable_truncated_normal()->set_mean(t.mean);
-                   m.mutable_truncated_normal()->set_std(t.std);
-                   if (t.low) m.mutable_truncated_normal()->set_low(*t.low);
-                   if (t.high) m.mutable_truncated_normal()->set_high(*t.high);
-                 },
-                 [&](const init::Constant& c) {
-                   integers ? m.mutable_constant()->set_integer(Exact(c.value))
-                            : m.mutable_constant()->set_real(c.value.real);
-                 },
-                 [&](const init::Literal& l) {
-                   Message::Literal& list = *m.mutable_literal();
-                   for (const Number& value : *l.values) {
-                     integers ? list.add_integers(Exact(value)) : list.add_reals(value.real);
-                   }
-                 },
-                 [&](const init::Eye&) { m.mutable_eye(); },
-                 [&](const init::Dirac& d) { m.mutable_dirac()->set_groups(d.groups); },
-                 [&](const init::Orthogonal& o) { m.mutable_orthogonal()->set_gain(o.gain); },
-                 [&](const init::Norm& n) {
-                   WriteStages(*n.of, false, *m.mutable_norm()->mutable_of());
-                   m.mutable_norm()->mutable_axes()->Add(n.axes.begin(), n.axes.end());
-                 },
-                 [&](const init::Arranged& a) {
-                   m.mutable_arranged()->set_expression(a.arrangement->expression);
-                   for (const Arrangement::Operand& operand : a.arrangement->operands) {
-                     v1::TensorSpec& source = *m.mutable_arranged()->add_sources();
-                     ToProto(*operand.plan, source);
-                     source.set_name(operand.name);
-                   }
-                 },
-                 [](const auto&) {},  // A plan has resolved the others to these.
-             },
-             initializer);
+  std::visit(
+      Overloaded{
+          [&](const init::Bits&) { m.mutable_bits(); },
+          [&](const init::Uniform& u) {
+            m.mutable_uniform()->set_low(u.low);
+            m.mutable_uniform()->set_high(u.high);
+          },
+          [&](const init::Normal& n) {
+            m.mutable_normal()->set_mean(n.mean);
+            m.mutable_normal()->set_std(n.std);
+          },
+          [&](const init::TruncatedNormal& t) {
+            m.mutable_truncated_normal()->set_mean(t.mean);
+            m.mutable_truncated_normal()->set_std(t.std);
+            if (t.low) m.mutable_truncated_normal()->set_low(*t.low);
+            if (t.high) m.mutable_truncated_normal()->set_high(*t.high);
+          },
+          [&](const init::Constant& c) {
+            integers ? m.mutable_constant()->set_integer(Exact(c.value))
+                     : m.mutable_constant()->set_real(c.value.real);
+          },
+          [&](const init::Literal& l) {
+            Message::Literal& list = *m.mutable_literal();
+            for (const Number& value : *l.values) {
+              integers ? list.add_integers(Exact(value)) : list.add_reals(value.real);
+            }
+          },
+          [&](const init::Eye&) { m.mutable_eye(); },
+          [&](const init::Dirac& d) { m.mutable_dirac()->set_groups(d.groups); },
+          [&](const init::Orthogonal& o) { m.mutable_orthogonal()->set_gain(o.gain); },
+          [&](const init::Norm& n) {
+            WriteStages(*n.of, false, *m.mutable_norm()->mutable_of());
+            m.mutable_norm()->mutable_axes()->Add(n.axes.begin(), n.axes.end());
+          },
+          [](const auto&) {},  // ToProto writes Arranged, and a plan has resolved the others.
+      },
+      initializer);
 }
 
 void WriteStages(const TensorSpec& spec, bool integers, v1::TensorSpec& message) {
@@ -267,9 +260,14 @@ absl::StatusOr<Initializer> ArrangedOf(const Message::Arranged& message, uint32_
     if (const auto found = sources.find(name); found != sources.end()) return found->second;
     return BadInput("no source has the name ", Excerpt(name));
   };
-  SAMESEED_ASSIGN_OR_RETURN(auto arrangement,
+  init::Arranged arranged;
+  SAMESEED_ASSIGN_OR_RETURN(arranged.arrangement,
                             Arrangement::Parse(message.expression(), find, budget));
-  return init::Arranged{std::move(arrangement)};
+  if (!message.amax_of().empty()) {
+    SAMESEED_ASSIGN_OR_RETURN(arranged.amax_of,
+                              At("amax_of", Arrangement::Parse(message.amax_of(), find, budget)));
+  }
+  return arranged;
 }
 
 }  // namespace
@@ -287,6 +285,16 @@ void ToProto(const Plan& plan, v1::TensorSpec& message) {
   const TensorSpec& spec = plan.spec();
   message.set_name(spec.name);
   WriteStages(spec, plan.encoding().exact(), message);
+  if (const Arrangement* arrangement = ArrangementOf(plan)) {
+    Message::Arranged& arranged = *message.mutable_init()->mutable_arranged();
+    arranged.set_expression(arrangement->expression);
+    if (AmaxOf(plan) != nullptr) arranged.set_amax_of(AmaxOf(plan)->expression);
+    for (const Arrangement::Operand* operand : SourcesOf(plan)) {
+      v1::TensorSpec& source = *arranged.add_sources();
+      ToProto(*operand->plan, source);
+      source.set_name(operand->name);
+    }
+  }
   message.set_seed(spec.sequence.seed);
   message.set_stream(spec.sequence.stream);
   message.set_offset(spec.sequence.offset);

@@ -99,7 +99,7 @@ absl::StatusOr<Task> Sliced(const Task& task, const sameseed_range* ranges, size
   for (size_t axis = 0; axis < rank; ++axis)
     slice.push_back({ranges[axis].begin, ranges[axis].end});
   SAMESEED_RETURN_IF_ERROR(At("slice", CheckSlice(slice, task.region.shape)));
-  return TaskOf(task.plan, slice);
+  return TaskOf(task.plan, task.encoding().Unpacked(slice));
 }
 
 absl::Status FillBuffer(const Weights& weights, const Task& task, const sameseed_buffer& buffer,

@@ -85,7 +85,7 @@ typedef struct sameseed_range {
 typedef struct sameseed_tensor {
   const char* name;
   size_t name_size;  /* In bytes, for a name that holds a zero byte. */
-  const char* dtype; /* Such as "f32" or "bf16". */
+  const char* dtype; /* Such as "f32" or "bf16". Pairs of 4-bit values are "u8". */
   uint32_t bits;     /* Of one element. */
   size_t rank;
   const uint64_t* shape;       /* Of the whole tensor. */

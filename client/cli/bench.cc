@@ -23,7 +23,7 @@ struct Case {
   bool checksum_only = false;
 };
 
-constexpr std::array<Case, 10> kCases = {{
+constexpr std::array<Case, 13> kCases = {{
     {"bits", Dtype::kU32},
     {"uniform", Dtype::kF32},
     {"normal", Dtype::kF32},
@@ -31,6 +31,9 @@ constexpr std::array<Case, 10> kCases = {{
     {"normal", Dtype::kF16},
     {"normal", Dtype::kF8E4m3fn},
     {"normal", Dtype::kF8E4m3fn, Scaling::kBlock},
+    {"normal", Dtype::kF8E4m3fn, Scaling::kMx},
+    {"normal", Dtype::kF4E2m1fn, Scaling::kMx},
+    {"normal", Dtype::kF4E2m1fn, Scaling::kNvfp4},
     {"truncated_normal", Dtype::kF32},
     {"truncated_normal", Dtype::kBf16},
     {"normal", Dtype::kBf16, Scaling::kNone, true},
@@ -38,7 +41,7 @@ constexpr std::array<Case, 10> kCases = {{
 
 struct Trial {
   std::string name;
-  size_t element_size;
+  uint32_t bits;
   std::function<absl::Status()> run;
   std::vector<double> rates;  // In G elements a second.
 };
@@ -58,7 +61,7 @@ absl::StatusOr<Trial> TrialOf(const Case& c, Engine& engine, Sink& sink) {
   const DtypeInfo& info = sameseed::Info(c.dtype);
   return Trial{absl::StrCat(c.checksum_only ? "hash of " : "", c.init, " ", info.name,
                             c.scaling == Scaling::kNone ? "" : absl::StrCat(" ", Name(c.scaling))),
-               BytesOf(c.dtype, 1), [&engine, tasks, to = c.checksum_only ? nullptr : &sink] {
+               info.bits, [&engine, tasks, to = c.checksum_only ? nullptr : &sink] {
                  return engine.Generate(tasks, to, nullptr).status();
                }};
 }
@@ -70,8 +73,8 @@ absl::Status Bench(const Flags& flags) {
   SAMESEED_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Create(options));
   const std::shared_ptr<uint8_t> memory = engine->dispatcher().Allocate(4 * kSide * kSide);
   if (memory == nullptr) return absl::ResourceExhaustedError("out of memory");
-  MemorySink sink({memory.get(), memory.get() + kSide * kSide});
-  std::vector<Trial> trials = {{"memset, as f32", 4, [&] {
+  MemorySink sink({memory.get(), memory.get() + kSide * kSide, memory.get() + 2 * kSide * kSide});
+  std::vector<Trial> trials = {{"memset, as f32", 32, [&] {
                                   return engine->team().ForEach(4, [&](size_t quarter) {
                                     std::memset(memory.get() + quarter * kSide * kSide, 1,
                                                 kSide * kSide);
@@ -97,7 +100,7 @@ absl::Status Bench(const Flags& flags) {
     const double median = trial.rates[kRounds / 2];
     rows.push_back({trial.name, absl::StrFormat("%.2f", median),
                     absl::StrFormat("%.2f to %.2f", trial.rates.front(), trial.rates.back()),
-                    absl::StrFormat("%.1f", median * static_cast<double>(trial.element_size))});
+                    absl::StrFormat("%.1f", median * trial.bits / 8)});
     items.push_back(Json()
                         .Text("name", trial.name)
                         .Real("giga_elements_per_second", median)

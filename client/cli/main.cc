@@ -47,7 +47,7 @@ void AddDefaults(CLI::App& command, Flags& f) {
   group.List("--only", "GLOB", f.only, "Only the tensors whose names match; may be repeated");
   group.Text("--seed", "N", f.seed, "From 0 to 2^64 - 1; replaces a manifest's default");
   group.Text("--dtype", "TYPE", f.dtype, "f32 (default), bf16, f16, f64, f8_e4m3fn...; likewise");
-  group.Text("--scaling", "KIND", f.scaling, "For fp8: dynamic, dynamic:row or dynamic:block");
+  group.Text("--scaling", "KIND", f.scaling, "For fp8 and fp4, such as dynamic:block, mx or nvfp4");
 }
 
 void AddLayout(CLI::App& command, Flags& f) {

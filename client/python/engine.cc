@@ -93,10 +93,12 @@ std::vector<Pair> HashCuda(const EngineHandle& engine, const std::vector<Task>& 
 }
 
 bool Agree(const EngineHandle& engine, const Task& task, const nb::bytes& values,
-           const std::vector<float>& scales) {
-  const auto* first = reinterpret_cast<const uint8_t*>(values.c_str());
+           const nb::bytes& stored_scales) {
+  const auto copy = [](const nb::bytes& bytes) {
+    return std::vector<uint8_t>(bytes.c_str(), bytes.c_str() + bytes.size());
+  };
   return Run(task.values().Any(&Source::needs_table) ? Work::kLong : Work::kBrief,
-             [engine, task, scales, bytes = std::vector(first, first + values.size())](Caller&) {
+             [engine, task, scales = copy(stored_scales), bytes = copy(values)](Caller&) {
                return SamplesAgree(task, SamplesOf(task), bytes, scales, *engine);
              });
 }

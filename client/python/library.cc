@@ -85,8 +85,9 @@ WeightsHandle Open(const ManifestHandle& manifest, const Options& given, bool wr
 nb::list Tensors(const WeightsHandle& weights) {
   const std::vector<Model::Tensor>& tensors = weights->model().tensors;
   return ListOf(tensors.size(), [&](size_t i) {
-    return nb::make_tuple(tensors[i].name, Handle<const Plan>{tensors[i].plan}, tensors[i].crc64,
-                          tensors[i].scale_crc64);
+    return nb::make_tuple(
+        tensors[i].name, Handle<const Plan>{tensors[i].plan},
+        nb::make_tuple(tensors[i].crc64, tensors[i].scale_crc64, tensors[i].global_scale_crc64));
   });
 }
 

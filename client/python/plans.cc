@@ -35,20 +35,12 @@ nb::dict Dict(Fields&&... fields) {
 }
 
 nb::dict StagesOf(const TensorSpec& spec);
-nb::dict MessageOf(const Plan& plan);
 
 nb::dict MessageOf(const Initializer& initializer) {
   if (const auto* norm = std::get_if<init::Norm>(&initializer)) {
     return Dict("norm"_a = Dict("of"_a = StagesOf(*norm->of), "axes"_a = norm->axes));
   }
-  if (const auto* arranged = std::get_if<init::Arranged>(&initializer)) {
-    const std::vector<Arrangement::Operand>& operands = arranged->arrangement->operands;
-    const nb::list sources = ListOf(operands.size(), [&](size_t i) {
-      return MessageOf(operands[i].plan->Renamed(operands[i].name));
-    });
-    return Dict("arranged"_a = Dict("expression"_a = arranged->arrangement->expression,
-                                    "sources"_a = sources));
-  }
+  if (std::holds_alternative<init::Arranged>(initializer)) return {};
   return Dict("expression"_a = FormatResolved(initializer));
 }
 
@@ -72,6 +64,15 @@ nb::dict StagesOf(const TensorSpec& spec) {
 nb::dict MessageOf(const Plan& plan) {
   const TensorSpec& spec = plan.spec();
   nb::dict message = StagesOf(spec);
+  if (const Arrangement* arrangement = ArrangementOf(plan)) {
+    const std::vector<const Arrangement::Operand*> operands = SourcesOf(plan);
+    const nb::list sources = ListOf(operands.size(), [&](size_t i) {
+      return MessageOf(operands[i]->plan->Renamed(operands[i]->name));
+    });
+    message["init"] = Dict(
+        "arranged"_a = Dict("expression"_a = arrangement->expression, "sources"_a = sources,
+                            "amax_of"_a = AmaxOf(plan) != nullptr ? AmaxOf(plan)->expression : ""));
+  }
   message["name"] = spec.name;
   message["seed"] = spec.sequence.seed;
   message["stream"] = spec.sequence.stream;
@@ -111,10 +112,12 @@ void BindPlans(nb::module_& m) {
                      return maps;
                    })
       .def("message", [](const PlanHandle& p) { return MessageOf(*p); })
+      .def("renamed", [](const PlanHandle& p,
+                         const std::string& name) { return Share(name, p->Renamed(name)); })
       .def("with_dtype",
            [](const PlanHandle& p, const std::string& name) {
              const Dtype dtype = Check(At(Label(p->name()), ParseDtype(name)));
-             if (dtype == p->encoding().dtype) return p;
+             if (dtype == p->encoding().dtype || dtype == p->encoding().stored_dtype()) return p;
              return Share(p->name(), p->Encoded(p->encoding().WithDtype(dtype)));
            })
       .def("box",
@@ -122,8 +125,14 @@ void BindPlans(nb::module_& m) {
              return BoxOf(
                  Check(At("slice", Check(At("slice", SlicePattern::Parse(slice))).Of(p->shape()))));
            })
+      .def("stored",
+           [](const PlanHandle& p, const Box& box) {
+             const Slice slice = p->encoding().Unpacked(SliceOf(box));
+             Check(At(Label(p->name()), CheckSlice(slice, *p)));
+             return TaskOf(p.shared, slice);
+           })
       .def("tasks", [](const PlanHandle& p, const Box& box) {
-        Check(At(Label(p->name()), CheckSlice(SliceOf(box), p->shape())));
+        Check(At(Label(p->name()), CheckSlice(SliceOf(box), *p)));
         std::vector<Task> tasks;
         AppendTasks(p.shared, SliceOf(box), true, tasks);
         return tasks;
@@ -133,7 +142,7 @@ void BindPlans(nb::module_& m) {
       .def_prop_ro("plan", [](const Task& t) { return PlanHandle{t.plan}; })
       .def_prop_ro("plan_box", [](const Task& t) { return BoxOf(t.slice); })
       .def_ro("carries_share", &Task::carries_share)
-      .def_prop_ro("is_scales", [](const Task& t) { return t.part == Part::kScales; })
+      .def_prop_ro("part", [](const Task& t) { return static_cast<int>(t.part); })
       .def_prop_ro("name", [](const Task& t) { return t.name; })
       .def_prop_ro("dtype", [](const Task& t) { return std::string(Info(t.region.dtype).name); })
       .def_prop_ro("shape", [](const Task& t) { return NumbersOf(t.region.shape); })

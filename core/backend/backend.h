@@ -3,7 +3,6 @@
 #define SAMESEED_CORE_BACKEND_BACKEND_H_
 
 #include <algorithm>
-#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -17,10 +16,11 @@
 
 namespace sameseed {
 
-// The scales of consecutive groups, numbered as GridOf numbers them.
+// What the scales of consecutive groups are worked out from. GridOf numbers the groups.
 struct Scales {
   uint64_t first_group = 0;
-  std::vector<float> values;
+  std::vector<uint32_t> amax;  // As in an AmaxTable.
+  float global = 1;
 };
 
 // The f32 values of a source whose elements have to be worked out together. Thread-safe.
@@ -40,7 +40,9 @@ struct Piece {
   uint64_t bytes() const { return task->BytesOf(range.size()); }
 
   // Of a piece of values.
-  std::vector<Patch> patches() const { return task->values().PatchesIn(task->slice, range); }
+  std::vector<Patch> patches() const {
+    return task->values().PatchesIn(task->slice, task->Unpacked(range));
+  }
 
   const Task* task = nullptr;
   Range range;
@@ -50,17 +52,19 @@ struct Piece {
 };
 
 // The greatest magnitudes found so far in consecutive groups, as the bits of f32 values. A maximum
-// does not depend on order, so any number of threads may raise them.
+// does not depend on order, so any number of threads may raise them. One that has all of a group
+// may simply write its entry.
 struct AmaxTable {
   void Raise(uint64_t group, uint32_t magnitude) const {
-    std::atomic<uint32_t>& slot = bits[group - first_group];
-    uint32_t seen = slot.load(std::memory_order_relaxed);
-    while (seen < magnitude && !slot.compare_exchange_weak(seen, magnitude)) {
+    uint32_t* slot = &bits[group - first_group];
+    uint32_t seen = __atomic_load_n(slot, __ATOMIC_RELAXED);
+    while (seen < magnitude && !__atomic_compare_exchange_n(slot, &seen, magnitude, true,
+                                                            __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
     }
   }
 
   uint64_t first_group = 0;
-  absl::Span<std::atomic<uint32_t>> bits;
+  absl::Span<uint32_t> bits;
 };
 
 // Every method is thread-safe. INVALID_ARGUMENT blames the request, and any other error the device.

@@ -102,7 +102,10 @@ std::optional<Piece> Cursor::Cut(bool with_bytes) {
   if (options_.with_bytes && !with_bytes) range.end = task.range.begin + options_.skipped_elements;
   if (task.encoding().scaled()) {
     const Range covered = window_ ? window_->Covers(task) : Range();
-    if (position_ < covered.begin || position_ >= covered.end) window_.emplace(task, position_);
+    if (position_ < covered.begin || position_ >= covered.end) {
+      window_.emplace(task, position_,
+                      window_ ? std::optional(window_->scales()->global) : std::nullopt);
+    }
     if (!window_->done()) return std::nullopt;
     range.end = std::min(range.end, window_->Covers(task).end);
   }

@@ -13,53 +13,80 @@ namespace {
 // The most that passes through host memory at once.
 constexpr uint64_t kStagedBytes = 16 << 20;
 
+// Scaled tensors are made in rounds, with about this many groups' scales on the device at once.
+constexpr uint64_t kGroupsInARound = 1 << 26;
+
 // A task that the kernels make, and its device memory.
 struct Target {
-  bool scaled() const { return !whole_groups.empty(); }
+  // How many words it needs for scales: one for each group that it touches, and then one for a
+  // global scale.
+  uint64_t slots() const { return group_count + (task->encoding().has_global_scale() ? 1 : 0); }
+  uint32_t* global() const { return slots() > group_count ? groups + group_count : nullptr; }
 
   const Task* task;
   uint8_t* bytes;
-  std::vector<Task> whole_groups;  // The values and the scales of the groups that it touches.
+  uint64_t group_count = 0;
   uint32_t* groups = nullptr;
   uint32_t* failed = nullptr;
 };
 
-// `task` is the target's own, or its whole groups.
-absl::Status AddJobs(const Target& target, const Task& task, gpu::Action action,
+absl::Status AddJobs(const Task& task, gpu::Action action, uint32_t* groups, const Target& target,
                      gpu::Queue& queue) {
   const Piece piece = {&task, task.range};
   gpu::Job job = gpu::JobFor(piece);
   job.action = action;
   job.failed = target.failed;
-  job.groups = target.groups;
+  job.groups = groups;
   if (action == gpu::Action::kFill) job.bytes = target.bytes;
-  return queue.AddMaking(piece, job);
+  return task.range.size() == 0 ? absl::OkStatus() : queue.AddMaking(piece, job);
 }
 
-// Leaves each target's scales in its groups, and writes the targets that are themselves scales.
-absl::Status FindScales(std::vector<Target>& targets, gpu::Queue& queue) {
-  uint64_t count = 0;
-  for (const Target& target : targets) {
-    if (target.scaled()) count += target.whole_groups[1].range.size();
-  }
-  if (count == 0) return absl::OkStatus();
-  SAMESEED_ASSIGN_OR_RETURN(uint32_t * groups, queue.Zeros<uint32_t>(count));
-  for (Target& target : targets) {
-    if (!target.scaled()) continue;
-    target.groups = std::exchange(groups, groups + target.whole_groups[1].range.size());
+absl::Status AddSearches(const Target& target, gpu::Queue& queue) {
+  constexpr gpu::Action kSearch = gpu::Action::kFindAmax;
+  if (target.global() != nullptr)
     SAMESEED_RETURN_IF_ERROR(
-        AddJobs(target, target.whole_groups[0], gpu::Action::kFindAmax, queue));
+        AddJobs(GlobalSearchOf(*target.task), kSearch, target.global(), target, queue));
+  if (target.group_count == 0) return absl::OkStatus();
+  return AddJobs(TaskOf(target.task->plan, target.task->reach()), kSearch, target.groups, target,
+                 queue);
+}
+
+absl::Status AddGlobalScale(const Target& target, gpu::Queue& queue) {
+  if (target.global() == nullptr) return absl::OkStatus();
+  uint8_t* out = target.task->part == Part::kGlobalScale ? target.bytes : nullptr;
+  return queue.AddScales(target.task->encoding(), Part::kGlobalScale, target.global(), 1, nullptr,
+                         out);
+}
+
+absl::Status AddScales(const Target& target, gpu::Queue& queue) {
+  if (target.group_count == 0) return absl::OkStatus();
+  const bool stored = target.task->part == Part::kScales;
+  const Range range = stored ? target.task->range : Range{0, target.group_count};
+  return queue.AddScales(target.task->encoding(), Part::kScales, target.groups + range.begin,
+                         range.size(), target.global(), stored ? target.bytes : nullptr);
+}
+
+absl::Status AddValues(const Target& target, gpu::Queue& queue) {
+  if (target.task->part != Part::kValues) return absl::OkStatus();
+  return AddJobs(*target.task, gpu::Action::kFill, target.groups, target, queue);
+}
+
+// Each stage needs all of the one before, and so has launches of its own.
+absl::Status MakeRound(absl::Span<Target> targets, uint64_t slots, gpu::Queue& queue) {
+  uint32_t* memory = nullptr;
+  if (slots > 0) {
+    SAMESEED_ASSIGN_OR_RETURN(memory, queue.Zeros<uint32_t>(slots));
   }
-  SAMESEED_RETURN_IF_ERROR(queue.Launch());
-  for (const Target& target : targets) {
-    if (!target.scaled()) continue;
-    const bool stored = target.task->part == Part::kScales;
-    const Range range = stored ? target.task->range : target.whole_groups[1].range;
-    SAMESEED_RETURN_IF_ERROR(queue.AddScales(*Info(target.task->encoding().dtype).narrow,
-                                             target.groups + range.begin, range.size(),
-                                             stored ? target.bytes : nullptr));
+  uint32_t* next = memory;
+  for (Target& target : targets) {
+    if (target.slots() > 0) target.groups = std::exchange(next, next + target.slots());
   }
-  return queue.Launch();
+  for (const auto stage : {AddSearches, AddGlobalScale, AddScales, AddValues}) {
+    for (const Target& target : targets) SAMESEED_RETURN_IF_ERROR(stage(target, queue));
+    SAMESEED_RETURN_IF_ERROR(queue.Launch());
+  }
+  if (memory != nullptr) queue.GiveBack(memory);
+  return absl::OkStatus();
 }
 
 absl::Status CopyFromCpu(const Task& task, uint8_t* to, gpu::Queue& queue, Dispatcher& cpu,
@@ -107,19 +134,22 @@ absl::Status FillDeviceMemory(absl::Span<const Task> tasks, absl::Span<void* con
       continue;
     }
     Target& target = targets.emplace_back(Target{&task, static_cast<uint8_t*>(addresses[i])});
-    if (task.encoding().scaled()) AppendTasks(task.plan, task.reach(), false, target.whole_groups);
-    steps |= task.values().Any(&Source::has_steps);
+    if (task.encoding().scaled() && task.part != Part::kGlobalScale)
+      target.group_count = TaskOf(task.plan, task.slice, Part::kScales).range.size();
+    steps |= task.values().Any(&Source::has_steps) ||
+             (target.slots() > target.group_count &&
+              GlobalSearchOf(task).values().Any(&Source::has_steps));
   }
   if (steps) {
     SAMESEED_ASSIGN_OR_RETURN(uint32_t * flag, queue.Zeros<uint32_t>(targets.size()));
     for (Target& target : targets) target.failed = flag++;
   }
-  SAMESEED_RETURN_IF_ERROR(FindScales(targets, queue));
-  for (const Target& target : targets) {
-    if (target.task->part == Part::kScales) continue;
-    SAMESEED_RETURN_IF_ERROR(AddJobs(target, *target.task, gpu::Action::kFill, queue));
+  for (size_t first = 0, end = 0; first < targets.size(); first = end) {
+    uint64_t slots = 0;
+    while (end < targets.size() && slots < kGroupsInARound) slots += targets[end++].slots();
+    SAMESEED_RETURN_IF_ERROR(
+        MakeRound(absl::MakeSpan(targets).subspan(first, end - first), slots, queue));
   }
-  SAMESEED_RETURN_IF_ERROR(queue.Launch());
   for (const size_t i : copied) {
     SAMESEED_RETURN_IF_ERROR(
         CopyFromCpu(tasks[i], static_cast<uint8_t*>(addresses[i]), queue, cpu, team));

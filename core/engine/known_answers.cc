@@ -52,6 +52,7 @@ absl::StatusOr<KnownAnswer> ParseLine(absl::string_view line) {
   SAMESEED_ASSIGN_OR_RETURN(const Plan plan, PlanOf(fields));
   SAMESEED_ASSIGN_OR_RETURN(const SlicePattern pattern, SlicePattern::Parse(fields[6]));
   SAMESEED_ASSIGN_OR_RETURN(const Slice slice, pattern.Of(plan.shape()));
+  SAMESEED_RETURN_IF_ERROR(CheckSlice(slice, plan));
   KnownAnswer answer = {std::string(halves.first), {}, {}};
   AppendTasks(std::make_shared<Plan>(plan), slice, true, answer.tasks);
   const Fields sums = absl::StrSplit(halves.second, ' ', absl::SkipEmpty());

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "core/base/arithmetic.h"
 #include "core/base/float_environment.h"
 #include "core/base/status.h"
+#include "core/spec/arrangement.h"
 
 namespace sameseed {
 namespace {
 
-constexpr uint64_t kWindowGroups = 1 << 20;
+constexpr uint64_t kWindowGroups = 1 << 22;
 constexpr size_t kPiecesForEachThread = 8;
 
 // The index, within a slice, of the first element of a band.
@@ -18,41 +20,83 @@ uint64_t StartOfBand(const format::GroupGrid& grid, uint64_t band) {
          grid.width;
 }
 
-// The elements of a slice that lie in these bands.
+// The stored elements of a slice's values that lie in these bands.
 Range ElementsOf(const Task& task, Range bands) {
   const format::GroupGrid grid = task.grid();
   const uint64_t elements = Elements(task.slice);
   if (elements == 0) return {};
-  return {StartOfBand(grid, bands.begin), std::min(StartOfBand(grid, bands.end), elements)};
+  const uint64_t packing = task.encoding().packing();
+  return {StartOfBand(grid, bands.begin) / packing,
+          std::min(StartOfBand(grid, bands.end), elements) / packing};
 }
 
 }  // namespace
 
-ScaleWindow::ScaleWindow(const Task& task, uint64_t position) {
-  std::vector<Task> whole;
-  AppendTasks(task.plan, task.reach(), false, whole);
+// Finds the amax of all the values that a global scale comes from.
+struct ScaleWindow::GlobalSearch {
+  const Task task;
+  Tables tables = Tables(task);
+  ScaleWindow window = ScaleWindow(task, 0);
+};
+
+ScaleWindow::ScaleWindow(const Task& task, uint64_t position, std::optional<float> global)
+    : search_(TaskOf(task.plan, task.reach())),
+      needs_global_(task.encoding().has_global_scale() && !global) {
   // An empty slice has no grid, but may have scales: that of the tensor, or those of empty rows.
   const format::GroupGrid grid = task.grid();
-  const uint64_t group = task.part == Part::kScales ? position : GroupAt(grid, position).group;
+  const uint64_t group =
+      task.part == Part::kValues ? GroupAt(grid, position * task.packing()).group : position;
   const uint64_t across = grid.groups_across;
   const uint64_t each = std::max<uint64_t>(kWindowGroups / across, 1);
   const uint64_t first = group / across / each * each;
-  const Range bands = {first, std::min(first + each, whole[1].range.size() / across)};
+  const uint64_t all = task.part == Part::kGlobalScale
+                           ? 0
+                           : TaskOf(task.plan, task.slice, Part::kScales).range.size();
+  const Range bands = {first, std::min(first + each, all / across)};
   groups_ = {bands.begin * across, bands.end * across};
-  values_ = ElementsOf(task, bands);
-  search_ = std::move(whole[0]);
+  elements_ = ElementsOf(task, bands);
   search_.range = ElementsOf(search_, bands);
-  amax_ = std::vector<std::atomic<uint32_t>>(groups_.size());
+  *scales_ = {groups_.begin, std::vector<uint32_t>(groups_.size()), global.value_or(1)};
+  if (needs_global_ &&
+      (AmaxOf(*task.plan) != nullptr || search_.partial() || !search_.region.whole())) {
+    global_.reset(new GlobalSearch{GlobalSearchOf(task)});
+  }
 }
+
+ScaleWindow::~ScaleWindow() = default;
 
 uint64_t ScaleWindow::MemoryNeeded(const Task& task) {
   const Slice groups = TaskOf(task.plan, task.slice, Part::kScales).region.slice;
   const uint64_t most = std::max(kWindowGroups, groups.empty() ? 0 : groups.back().size());
-  // Magnitudes and scales, beside the scales of the window before.
-  return std::min(Elements(groups), most) * 3 * sizeof(float);
+  // Pieces of the window before may still be alive.
+  const uint64_t windows = std::min(Elements(groups), 2 * most) * sizeof(uint32_t);
+  return SaturatingAdd(
+      windows, task.encoding().has_global_scale() ? Tables::MemoryNeeded(GlobalSearchOf(task)) : 0);
+}
+
+Range ScaleWindow::Covers(const Task& task) const {
+  return task.part == Part::kValues   ? elements_
+         : task.part == Part::kScales ? groups_
+                                      : Range{0, 1};
 }
 
 absl::Status ScaleWindow::Step(Dispatcher& dispatcher, ThreadTeam& team, Tables& tables) {
+  if (global_ != nullptr && !global_->window.done())
+    return global_->window.Step(dispatcher, team, global_->tables);
+  SAMESEED_RETURN_IF_ERROR(Search(dispatcher, team, tables));
+  done_ = search_.range.size() == 0;
+  if (!done_ || !needs_global_) return absl::OkStatus();
+  const std::vector<uint32_t>& found = (global_ != nullptr ? global_->window : *this).scales_->amax;
+  const uint32_t amax =
+      found.empty() ? 0 : dispatcher.cpu().kernels().extremes(found.data(), found.size()).most;
+  scales_->global = InDefaultFloatEnvironment([&] {
+    return GlobalScaleFor(Info(search_.encoding().scaling).rule, format::BitCast<float>(amax));
+  });
+  global_ = nullptr;
+  return absl::OkStatus();
+}
+
+absl::Status ScaleWindow::Search(Dispatcher& dispatcher, ThreadTeam& team, Tables& tables) {
   std::vector<Piece> pieces;
   Range left = search_.range;
   const uint64_t limit = dispatcher.PieceLimit(search_, false);
@@ -65,24 +109,10 @@ absl::Status ScaleWindow::Step(Dispatcher& dispatcher, ThreadTeam& team, Tables&
     left.begin = piece.range.end;
     pieces.push_back(std::move(piece));
   }
-  const AmaxTable table = {groups_.begin, absl::MakeSpan(amax_)};
-  SAMESEED_RETURN_IF_ERROR(team.ForEach(
-      pieces.size(), [&](size_t index) { return dispatcher.FindAmax(pieces[index], table); }));
+  const AmaxTable table = {groups_.begin, absl::MakeSpan(scales_->amax)};
   search_.range = left;
-  if (left.size() > 0) return absl::OkStatus();
-
-  auto scales = std::make_shared<Scales>();
-  scales->first_group = groups_.begin;
-  scales->values.reserve(amax_.size());
-  InDefaultFloatEnvironment([&] {
-    for (const std::atomic<uint32_t>& amax : amax_) {
-      scales->values.push_back(
-          ScaleFor(*Info(search_.encoding().dtype).narrow, format::BitCast<float>(amax.load())));
-    }
-  });
-  scales_ = std::move(scales);
-  amax_ = std::vector<std::atomic<uint32_t>>();
-  return absl::OkStatus();
+  return team.ForEach(pieces.size(),
+                      [&](size_t index) { return dispatcher.FindAmax(pieces[index], table); });
 }
 
 }  // namespace sameseed

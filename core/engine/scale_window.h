@@ -2,9 +2,8 @@
 #ifndef SAMESEED_CORE_ENGINE_SCALE_WINDOW_H_
 #define SAMESEED_CORE_ENGINE_SCALE_WINDOW_H_
 
-#include <atomic>
 #include <memory>
-#include <vector>
+#include <optional>
 
 #include "core/engine/dispatcher.h"
 #include "core/engine/parallel.h"
@@ -15,29 +14,41 @@ namespace sameseed {
 // A window is a number of whole bands: rows of groups, whose elements are consecutive in a slice.
 class ScaleWindow {
  public:
-  // The window that holds element `position` of the task.
-  ScaleWindow(const Task& task, uint64_t position);
+  // The window that holds element `position` of the task. `global` is its global scale, if an
+  // earlier window has found that.
+  ScaleWindow(const Task& task, uint64_t position, std::optional<float> global = std::nullopt);
+  ScaleWindow(const ScaleWindow&) = delete;
+  ScaleWindow& operator=(const ScaleWindow&) = delete;
+  ~ScaleWindow();
 
   // The most memory that a window of this task takes.
   static uint64_t MemoryNeeded(const Task& task);
 
-  // Which elements of a task it serves: the task that made it, or that task's other part.
-  Range Covers(const Task& task) const { return task.part == Part::kScales ? groups_ : values_; }
+  // Which elements of a task it serves: the task that made it, or another part of that task's
+  // slice.
+  Range Covers(const Task& task) const;
 
-  bool done() const { return scales_ != nullptr; }
+  bool done() const { return done_; }
 
   // Does the next part of the work, so that a caller can stop or take turns in between.
   absl::Status Step(Dispatcher& dispatcher, ThreadTeam& team, Tables& tables);
 
   // Once done.
-  const std::shared_ptr<const Scales>& scales() const { return scales_; }
+  std::shared_ptr<const Scales> scales() const { return scales_; }
 
  private:
+  struct GlobalSearch;
+
+  absl::Status Search(Dispatcher& dispatcher, ThreadTeam& team, Tables& tables);
+
   Range groups_;
-  Range values_;
+  Range elements_;
   Task search_;  // The whole groups, with the range that is still to be searched.
-  std::vector<std::atomic<uint32_t>> amax_;
-  std::shared_ptr<const Scales> scales_;
+  bool needs_global_;
+  // Null if the global scale is known, or follows from this window's own groups.
+  std::unique_ptr<GlobalSearch> global_;
+  const std::shared_ptr<Scales> scales_ = std::make_shared<Scales>();
+  bool done_ = false;
 };
 
 }  // namespace sameseed

@@ -50,9 +50,9 @@ absl::Status Check(const KnownAnswer& answer, Dispatcher& dispatcher, ThreadTeam
 // aligned columns; and out of alignment. The CPU, which has passed its own test, gives the answers.
 std::string RequestsForEveryKernel() {
   std::string lines = "3 4 0 u32 none [70] [] [] bits\n0 0 0 i64 none [3,5] [] [1] constant(-7)\n";
-  for (const char* encoding :
-       {"f32 none", "f64 none", "bf16 none", "f16 none", "f8_e4m3fn none", "f8_e5m2fnuz none",
-        "f8_e5m2 dynamic", "f8_e4m3fnuz dynamic:row", "f8_e4m3fn dynamic:block"}) {
+  for (const char* encoding : {"f32 none", "f64 none", "bf16 none", "f16 none", "f8_e4m3fn none",
+                               "f8_e5m2fnuz none", "f8_e5m2 dynamic", "f8_e4m3fnuz dynamic:row",
+                               "f8_e4m3fn dynamic:block", "f8_e4m3fn compressed:row"}) {
     for (const char* init : {"uniform(-1e-4, 3)", "normal(std=0.02)", "truncated_normal(1, 2)"}) {
       absl::StrAppend(&lines, "3 4 17179868184 ", encoding, " [4,528] [] [] ", init, "\n",  //
                       "3 4 0 ", encoding, " [3,176] [:,16:160] [] ", init, "\n",            //
@@ -60,6 +60,14 @@ std::string RequestsForEveryKernel() {
     }
     absl::StrAppend(&lines, "3 4 0 ", encoding, " [3,7] [] [] normal; log(exp(x) + 1); expm1(x)\n",
                     "3 4 0 ", encoding, " [3,19] [] [1] constant(0.3)\n");
+  }
+  for (const char* encoding : {"f4_e2m1fn nvfp4", "f4_e2m1fn nvfp4:compressed",
+                               "f4_e2m1fn mx:rceil", "f8_e4m3fn mx:compressed"}) {
+    for (const char* init :
+         {"uniform(-1e-4, 3)", "normal(std=0.02)", "truncated_normal(1, 2)", "normal; exp(x)"}) {
+      absl::StrAppend(&lines, "3 4 17179868184 ", encoding, " [4,544] [] [] ", init, "\n",  //
+                      "3 4 1 ", encoding, " [3,64] [:,2:58] [1] ", init, "\n");
+    }
   }
   return lines;
 }

@@ -16,7 +16,7 @@ constexpr size_t kMostAtOnce = 1 << 16;
 void DecodeFloats(const DtypeInfo& info, const uint8_t* bytes, absl::Span<float> values) {
   if (info.dtype == Dtype::kF32) {
     std::memcpy(values.data(), bytes, values.size() * sizeof(float));
-  } else if (info.narrow == nullptr) {
+  } else if (info.narrow == nullptr || info.bits == 4) {
     for (size_t i = 0; i < values.size(); ++i) {
       values[i] = static_cast<float>(DecodeElement(info.dtype, bytes, i));
     }
@@ -68,7 +68,7 @@ std::vector<Statistics> StatisticsSink::Take() {
 absl::Status StatisticsSink::Write(size_t task, uint64_t /*offset*/,
                                    absl::Span<const uint8_t> bytes) {
   return InDefaultFloatEnvironment([&]() -> absl::Status {
-    const DtypeInfo& info = Info(tasks_[task].region.dtype);
+    const DtypeInfo& info = Info(tasks_[task].value_dtype());
     std::vector<float> floats;
     std::vector<int64_t> integers;
     for (size_t at = 0; at < bytes.size(); at += BytesOf(info.dtype, kMostAtOnce)) {
@@ -126,7 +126,7 @@ void StatisticsSink::Add(size_t task, absl::Span<const T> values) {
   if (result.count > 0) moments->Add(*moments_[task]);
   moments_[task] = std::move(moments);
   result.count += values.size();
-  if (result.count < tasks_[task].range.size()) return;
+  if (result.count < tasks_[task].range.size() * tasks_[task].packing()) return;
   result.amax = std::max(std::abs(result.min), std::abs(result.max));
   result.mean = moments_[task]->Mean();
   result.std = std::sqrt(moments_[task]->Variance());

@@ -45,8 +45,8 @@ bool Tables::Supply(Piece& piece) {
     if (use == uses_.end()) continue;
     std::shared_ptr<TableMaker>& table = use->second.table;
     if (table == nullptr) {
-      const uint64_t position =
-          Runs(values_.shape(), piece.task->slice).GlobalOf(piece.range.begin);
+      const uint64_t position = Runs(values_.shape(), piece.task->slice)
+                                    .GlobalOf(piece.task->Unpacked(piece.range).begin);
       for (auto& [source, other] : uses_) {
         if (other.end <= position) other.table = nullptr;
       }

@@ -49,6 +49,9 @@ SAMESEED_PORTABLE float Clamp(float value, float low, float high) {
   return value > high ? high : value;
 }
 
+SAMESEED_PORTABLE uint32_t Least(uint32_t a, uint32_t b) { return a < b ? a : b; }
+SAMESEED_PORTABLE uint32_t Most(uint32_t a, uint32_t b) { return a > b ? a : b; }
+
 // The bits of |value|, which order as the magnitudes do.
 SAMESEED_PORTABLE uint32_t MagnitudeBits(float value) {
   return BitCast<uint32_t>(value) & ~kSignBit;

@@ -6,7 +6,7 @@
 
 namespace sameseed::format {
 
-// A floating-point type of 8 or 16 bits.
+// A floating-point type of 4, 8 or 16 bits.
 struct NarrowFloat {
   uint32_t width = 0;
   uint32_t mantissa_bits = 0;
@@ -21,6 +21,7 @@ inline constexpr NarrowFloat kF8E4m3fn = {8, 3, 7, 448.0F, true};
 inline constexpr NarrowFloat kF8E5m2 = {8, 2, 15, 57344.0F, true};
 inline constexpr NarrowFloat kF8E4m3fnuz = {8, 3, 8, 240.0F, false};
 inline constexpr NarrowFloat kF8E5m2fnuz = {8, 2, 16, 57344.0F, false};
+inline constexpr NarrowFloat kF4E2m1fn = {4, 1, 1, 6.0F, true};
 
 // bits / 2^shift, for shift in [1, 31] and bits below 2^31.
 SAMESEED_PORTABLE uint32_t ShiftRightToEven(uint32_t bits, uint32_t shift) {
@@ -42,6 +43,21 @@ SAMESEED_PORTABLE uint32_t RoundTo(const NarrowFloat& type, float value) {
   }
   if (code == 0 && !type.negative_zero) return 0;
   return code | ((BitCast<uint32_t>(value) >> 31) << (type.width - 1));
+}
+
+// RoundTo for a type of 8 bits or fewer, without branches. Adding a power of two whose last place
+// is the type's spacing at that magnitude makes the adder do the rounding, for subnormals too.
+SAMESEED_PORTABLE uint32_t RoundByAdding(const NarrowFloat& type, float value) {
+  const uint32_t dropped = 23 - type.mantissa_bits;
+  const uint32_t least_normal = (128 - type.bias) << 23;
+  const uint32_t magnitude = Least(MagnitudeBits(value), BitCast<uint32_t>(type.max));
+  const uint32_t power = Most(magnitude & 0x7F800000U, least_normal);
+  const uint32_t addend = power + (dropped << 23);
+  const uint32_t spacings =
+      BitCast<uint32_t>(BitCast<float>(magnitude) + BitCast<float>(addend)) - addend;
+  const uint32_t code = spacings + ((power - least_normal) >> dropped);
+  const uint32_t sign = BitCast<uint32_t>(value) >> (32 - type.width) & 1U << (type.width - 1);
+  return code == 0 && !type.negative_zero ? 0 : code | sign;
 }
 
 // RoundTo(kBf16, value) for values that do not overflow, in fewer operations.

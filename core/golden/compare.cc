@@ -23,7 +23,7 @@ std::string Unquoted(absl::string_view text) {
 
 void AddSpecChanges(const std::string& name, const Entry& expected, const Entry& actual,
                     std::vector<FieldChange>& changes) {
-  if (expected.task->part == Part::kScales || actual.task->part == Part::kScales) return;
+  if (expected.task->part != Part::kValues || actual.task->part != Part::kValues) return;
   const auto target = [](const Entry& entry) {
     return entry.tie ? Label(entry.task->name) : "none";
   };

@@ -130,6 +130,7 @@ Fields LockFields(const Plan& plan, absl::string_view name, std::optional<uint64
 absl::Status CheckLockSize(const Model& model, const Selection& selection) {
   constexpr uint64_t kPreamble = 256;
   constexpr uint64_t kChecksums = 60;
+  constexpr uint64_t kGlobalChecksum = 40;
   uint64_t nodes = 16 + 4 * selection.ties.size() + (8 + kMaxRank) * selection.computed.size();
   uint64_t bytes = kPreamble;
   for (const auto& [name, fields] : UnhashedEntries(selection)) bytes += Line(name, fields).size();
@@ -151,7 +152,8 @@ absl::Status CheckLockSize(const Model& model, const Selection& selection) {
     if (literal == nullptr || literal->values.get() != last_literal)
       fields = LockFields(*task.plan, task.name, model.seed);
     last_literal = literal != nullptr ? literal->values.get() : nullptr;
-    bytes += Line(task.name, "").size() + kChecksums;
+    bytes += Line(task.name, "").size() + kChecksums +
+             (task.encoding().has_global_scale() ? kGlobalChecksum : 0);
     nodes += 2 + 2 * task.encoding().parts().size();
     for (const auto& [key, value] : fields) {
       if (value.empty()) continue;
@@ -184,8 +186,9 @@ std::string FormatLock(const Model& model, const Selection& selection,
   Fields entries;
   for (size_t i = 0; i < selection.tasks.size(); ++i) {
     const Task& task = selection.tasks[i];
-    if (task.part == Part::kScales) {
-      absl::StrAppend(&entries.back().second, ", scale_crc64: \"", FormatCrc(crcs[i]), "\"");
+    if (task.part != Part::kValues) {
+      absl::StrAppend(&entries.back().second, task.part == Part::kScales ? ", " : ", global_",
+                      "scale_crc64: \"", FormatCrc(crcs[i]), "\"");
       continue;
     }
     std::string fields = Joined(LockFields(*task.plan, task.name, model.seed));

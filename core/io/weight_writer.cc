@@ -17,9 +17,9 @@ absl::StatusOr<FileHeader> HeaderFor(const std::string& path, absl::Span<const T
   if (absl::EndsWithIgnoreCase(path, ".safetensors")) return SafetensorsHeader(tasks);
   const bool npy = absl::EndsWithIgnoreCase(path, ".npy");
   if (tasks.size() != 1) {
-    const bool scaled = tasks.size() == 2 && tasks[0].encoding().scaled();
+    const bool scaled = !tasks.empty() && tasks.size() == tasks[0].encoding().parts().size();
     return BadInput(npy ? "npy" : "raw", " output holds one tensor, but ",
-                    scaled ? "scaled fp8 comes with a tensor of scales"
+                    scaled ? "a scaled tensor comes with a tensor of scales"
                            : absl::StrCat("there are ", tasks.size()),
                     "; write a .safetensors file", scaled ? "" : ", or pick one with --only");
   }

@@ -83,9 +83,8 @@ absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> mad
   };
   for (size_t i = 0; i < made.size(); ++i) {
     const Task& task = made[i];
-    const Arrangement* arrangement = ArrangementOf(*task.plan);
-    if (arrangement != nullptr) {
-      for (const Arrangement::Operand& operand : arrangement->operands) need_proof(operand.name);
+    if (ArrangementOf(*task.plan) != nullptr) {
+      for (const Arrangement::Operand* source : SourcesOf(*task.plan)) need_proof(source->name);
     } else if (!crcs.empty() && crcs[i] && IsRecorded(weights, task)) {
       compare(task, *crcs[i]);
     } else {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "absl/container/flat_hash_set.h"
 #include "core/base/float_environment.h"
@@ -18,7 +19,7 @@ constexpr uint64_t kMostPatches = 16;
 // between.
 std::vector<uint64_t> StartsOf(const Task& task) {
   const uint64_t count = task.range.size();
-  const std::vector<Patch> patches = task.values().PatchesIn(task.slice, task.range);
+  const std::vector<Patch> patches = task.values().PatchesIn(task.slice, task.Unpacked(task.range));
   std::vector<uint64_t> starts;
   absl::flat_hash_set<uint32_t> tables;
   for (size_t i = 0; i < patches.size(); i += 1 + patches.size() / kMostPatches) {
@@ -27,7 +28,7 @@ std::vector<uint64_t> StartsOf(const Task& task) {
         !(source.IsCheapAt(patches[i].map.source) && tables.insert(patches[i].source).second)) {
       continue;
     }
-    starts.push_back(patches[i].map.target);
+    starts.push_back(patches[i].map.target / task.packing());
   }
   if (task.values().Any(&Source::needs_table)) return starts;
   const uint64_t row = count / task.slice[0].size();
@@ -47,13 +48,14 @@ uint64_t RunLength(const Values& values) {
   return length;
 }
 
-// The stored scale is a rounded reciprocal, so the scale that was used is only known very nearly.
-bool CouldBeScaled(const format::NarrowFloat& type, float value, float stored_scale,
-                   double stored) {
-  const auto rounded = [&](double slack) -> double {
-    return Widen(type, RoundTo(type, static_cast<float>(double{value} / stored_scale * slack)));
+// A stored scale may be a rounded reciprocal, so the factor that was used is only known very
+// nearly.
+bool CouldBeScaled(Encoding encoding, float value, float factor, uint32_t code) {
+  const auto rounded = [&](float slack) {
+    return RoundTo(*Info(encoding.dtype).narrow,
+                   format::Scaled(Divides(Info(encoding.scaling).rule), value, factor) * slack);
   };
-  return stored == rounded(1 - 0x1p-20) || stored == rounded(1 + 0x1p-20);
+  return code == rounded(1 - 0x1p-20F) || code == rounded(1 + 0x1p-20F);
 }
 
 }  // namespace
@@ -69,8 +71,8 @@ Samples SamplesOf(const Task& task) {
   for (const uint64_t start : small ? std::vector<uint64_t>{0} : StartsOf(task)) {
     const uint64_t end = std::min(start + length, count);
     for (reached = std::max(reached, start); reached < end; reached = samples.values.back().end) {
-      const format::GroupRun group = GroupAt(task.grid(), reached);
-      samples.values.push_back({reached, std::min(end, reached + group.length)});
+      const format::GroupRun group = GroupAt(task.grid(), reached * task.packing());
+      samples.values.push_back({reached, std::min(end, reached + group.length / task.packing())});
       if (scaled) samples.scales.push_back(Runs(scales.shape, scales.slice).GlobalOf(group.group));
     }
   }
@@ -78,7 +80,7 @@ Samples SamplesOf(const Task& task) {
 }
 
 absl::StatusOr<bool> SamplesAgree(const Task& task, const Samples& samples,
-                                  absl::Span<const uint8_t> bytes, absl::Span<const float> scales,
+                                  absl::Span<const uint8_t> bytes, absl::Span<const uint8_t> scales,
                                   Engine& engine) {
   const Encoding encoding = task.encoding();
   std::vector<Task> tasks(samples.values.size(), task);
@@ -88,10 +90,13 @@ absl::StatusOr<bool> SamplesAgree(const Task& task, const Samples& samples,
   }
   uint64_t elements = 0;
   for (size_t i = 0; i < tasks.size(); ++i) {
-    tasks[i].range = samples.values[i];
-    elements += tasks[i].range.size();
+    tasks[i].range = task.Unpacked(samples.values[i]);
+    elements += samples.values[i].size();
   }
-  if (bytes.size() != task.BytesOf(elements) || scales.size() != samples.scales.size()) {
+  const uint64_t scale_size = BytesOf(Info(encoding.scaling).dtype, 1);
+  const uint64_t global_size = encoding.has_global_scale() ? sizeof(float) : 0;
+  if (bytes.size() != task.BytesOf(elements) ||
+      scales.size() != samples.scales.size() * scale_size + global_size) {
     return absl::InternalError("what was read is not the size of the samples");
   }
   std::vector<uint8_t> made(BytesOf(tasks));
@@ -101,12 +106,17 @@ absl::StatusOr<bool> SamplesAgree(const Task& task, const Samples& samples,
   SAMESEED_RETURN_IF_ERROR(engine.Fill(tasks, sink, nullptr));
   if (!encoding.scaled()) return made == bytes;
   return InDefaultFloatEnvironment([&] {
+    const auto global = static_cast<float>(
+        global_size == 0 ? 1 : DecodeElement(Dtype::kF32, scales.last(global_size).data()));
     uint64_t index = 0;
     for (size_t i = 0; i < tasks.size(); ++i) {
+      uint32_t stored = 0;
+      std::memcpy(&stored, &scales[i * scale_size], scale_size);
+      const float factor = FactorOf(Info(encoding.scaling).rule, stored, global);
       for (const uint64_t end = index + tasks[i].range.size(); index < end; ++index) {
         const auto value = static_cast<float>(DecodeElement(Dtype::kF32, made.data(), index));
-        const double stored = DecodeElement(encoding.dtype, bytes.data(), index);
-        if (!CouldBeScaled(*Info(encoding.dtype).narrow, value, scales[i], stored)) return false;
+        const uint32_t code = task.packing() == 1 ? bytes[index] : NibbleAt(bytes.data(), index);
+        if (!CouldBeScaled(encoding, value, factor, code)) return false;
       }
     }
     return true;

@@ -22,10 +22,10 @@ struct Samples {
 // For a task of values. A small one is taken whole. `scales` is empty unless it is scaled.
 Samples SamplesOf(const Task& task);
 
-// Whether the task's spec gives what was read: the bytes of its samples side by side, and their
-// stored scales. No scaling group is regenerated. Thread-safe.
+// Whether the task's spec gives what was read: the bytes of its samples side by side, and those of
+// their scales and then of any global scale. No scaling group is regenerated. Thread-safe.
 absl::StatusOr<bool> SamplesAgree(const Task& task, const Samples& samples,
-                                  absl::Span<const uint8_t> bytes, absl::Span<const float> scales,
+                                  absl::Span<const uint8_t> bytes, absl::Span<const uint8_t> scales,
                                   Engine& engine);
 
 // What to say of a tensor whose samples do not agree.

@@ -84,14 +84,21 @@ void KeepChosen(Side& side, const Side& other, const NameFilter& only) {
   const auto chosen = [&](absl::string_view name) {
     return arranged ? names.contains(name) : only.Matches(name);
   };
-  std::erase_if(side.files.tensors, [&](const auto& entry) {
-    if (chosen(entry.first)) return false;
-    const std::optional<absl::string_view> owner = OwnerOfScales(entry.first);
-    if (!owner || !chosen(*owner)) return true;
-    const auto found = side.files.tensors.find(std::string(*owner));
-    return found == side.files.tensors.end() ||
-           !Info(found->second.slices[0].region.dtype).is_fp8();
-  });
+  const auto dtype_of = [](const StoredTensor& tensor) { return tensor.slices[0].region.dtype; };
+  std::map<std::string, StoredTensor>& stored = side.files.tensors;
+  absl::flat_hash_set<std::string> kept;
+  for (const auto& [name, tensor] : stored) {
+    if (!chosen(name)) continue;
+    kept.insert(name);
+    const bool packed = dtype_of(tensor) == Dtype::kU8;
+    if (!packed && !Info(dtype_of(tensor)).is_fp8()) continue;
+    const std::vector<std::string> scales = NamesOfScales(name, packed);
+    // Pairs of 4-bit values are told from other bytes by having scales of one byte each.
+    const auto first = stored.find(scales[0]);
+    if (!packed || (first != stored.end() && Info(dtype_of(first->second)).bits == 8))
+      kept.insert(scales.begin(), scales.end());
+  }
+  std::erase_if(stored, [&](const auto& entry) { return !kept.contains(entry.first); });
 }
 
 std::vector<absl::string_view> NamesOf(const Side& side) {

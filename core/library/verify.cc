@@ -28,18 +28,19 @@ absl::StatusOr<bool> SpecMakes(const Task& task, const std::string& name, const 
                                Engine& engine) {
   const Samples samples = SamplesOf(task);
   std::vector<uint8_t> bytes;
-  for (const Range range : samples.values) {
-    bytes.resize(bytes.size() + task.BytesOf(range.size()));
-    SAMESEED_RETURN_IF_ERROR(
-        files.entries.at(name).stored->Read(range, &*(bytes.end() - task.BytesOf(range.size()))));
-  }
-  std::vector<float> scales(samples.scales.size());
-  for (size_t i = 0; i < scales.size(); ++i) {
-    const StoredTensor& stored =
-        *files.entries.at(task.encoding().NameOf(Part::kScales, name)).stored;
-    SAMESEED_RETURN_IF_ERROR(stored.Read({samples.scales[i], samples.scales[i] + 1},
-                                         reinterpret_cast<uint8_t*>(&scales[i])));
-  }
+  std::vector<uint8_t> scales;
+  const auto append = [&](Part part, Range range, std::vector<uint8_t>& to) {
+    const Inventory::Entry& entry = files.entries.at(task.encoding().NameOf(part, name));
+    const size_t start = to.size();
+    to.resize(start + BytesOf(entry.dtype, range.size()));
+    return entry.stored->Read(range, to.data() + start);
+  };
+  for (const Range range : samples.values)
+    SAMESEED_RETURN_IF_ERROR(append(Part::kValues, range, bytes));
+  for (const uint64_t index : samples.scales)
+    SAMESEED_RETURN_IF_ERROR(append(Part::kScales, {index, index + 1}, scales));
+  if (task.encoding().has_global_scale())
+    SAMESEED_RETURN_IF_ERROR(append(Part::kGlobalScale, {0, 1}, scales));
   return SamplesAgree(task, samples, bytes, scales, engine);
 }
 

@@ -20,11 +20,15 @@ absl::Status CheckDigest(const Manifest& lock, const Model& model) {
     const Plan& plan = *(tensor++)->plan;
     if (entry.same_as) continue;
     const Encoding encoding = plan.encoding();
-    stored.push_back({plan.name(), encoding.dtype, plan.shape(), *entry.crc64});
-    if (!encoding.scaled()) continue;
-    const Region scales = encoding.RegionOf(Part::kScales, plan.shape(), Whole(plan.shape()), true);
-    stored.push_back({scales_names.emplace_back(encoding.NameOf(Part::kScales, plan.name())),
-                      scales.dtype, scales.shape, *entry.scale_crc64});
+    const std::array crcs = {entry.crc64, entry.scale_crc64, entry.global_scale_crc64};
+    for (const Part part : encoding.parts()) {
+      Region region = encoding.RegionOf(part, plan.shape(), Whole(plan.shape()), true);
+      const std::string& name = part == Part::kValues
+                                    ? plan.name()
+                                    : scales_names.emplace_back(encoding.NameOf(part, plan.name()));
+      stored.push_back({name, region.dtype, std::move(region.shape),
+                        crcs[static_cast<size_t>(part)].value_or(0)});
+    }
   }
   if (Digest(std::move(stored)) == lock.digest) return absl::OkStatus();
   return Mismatch(absl::StrCat(lock.source,

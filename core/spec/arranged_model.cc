@@ -71,7 +71,10 @@ std::vector<std::pair<IndexMap, uint64_t>> ConstantsOf(const Values& values) {
 
 // Whether two plans take the same elements from their one operand, and have the same padding.
 bool AreArrangedAlike(const Plan& a, const Plan& b) {
-  return a.shape() == b.shape() && a.encoding() == b.encoding() &&
+  const auto amax_of = [](const Plan& plan) {
+    return AmaxOf(plan) != nullptr ? AmaxOf(plan)->expression : "";
+  };
+  return a.shape() == b.shape() && a.encoding() == b.encoding() && amax_of(a) == amax_of(b) &&
          ArrangementOf(a)->operands[0].maps == ArrangementOf(b)->operands[0].maps &&
          ConstantsOf(a.values()) == ConstantsOf(b.values());
 }
@@ -97,7 +100,7 @@ class Arranger {
     for (const Model::Tensor& tensor : model_.tensors)
       SAMESEED_RETURN_IF_ERROR(At(layout_.source, CheckCovered(tensor)));
     for (const Model::Tensor& tensor : arranged_.tensors)
-      SAMESEED_RETURN_IF_ERROR(At(layout_.source, CheckScalesName(tensor)));
+      SAMESEED_RETURN_IF_ERROR(At(layout_.source, ClaimScalesNames(tensor)));
     Tie();
     arranged_.format = model_.format;
     arranged_.seed = model_.seed;
@@ -112,6 +115,12 @@ class Arranger {
     return BadInput("the manifest has no tensor ", Excerpt(name), DidYouMean(name, model_.Names()));
   }
 
+  absl::StatusOr<std::shared_ptr<const Arrangement>> Parse(std::string expression) {
+    return Arrangement::Parse(
+        std::move(expression), [this](const std::string& operand) { return Find(operand); },
+        budget_);
+  }
+
   absl::Status Add(const Layout::Entry& entry, uint64_t index, const std::string& name) {
     if (const auto [first, fresh] = lines_.emplace(name, entry.line); !fresh) {
       return BadInput("duplicate name, first given on line ", first->second);
@@ -122,17 +131,19 @@ class Arranger {
         lone && computed_.contains(*lone)) {
       return AddComputed(entry, name, *computed_.at(*lone));
     }
-    SAMESEED_ASSIGN_OR_RETURN(
-        const auto arrangement,
-        Arrangement::Parse(
-            std::move(expression), [this](const std::string& operand) { return Find(operand); },
-            budget_));
+    SAMESEED_ASSIGN_OR_RETURN(const auto arrangement, Parse(expression));
     SAMESEED_ASSIGN_OR_RETURN(const bool chosen, IsChosen(*arrangement));
     if (!chosen) return absl::OkStatus();
     SAMESEED_ASSIGN_OR_RETURN(const Encoding encoding, EncodingOf(*arrangement, entry.encoding));
+    init::Arranged arranged = {arrangement};
+    if (!entry.amax_of.empty()) {
+      SAMESEED_ASSIGN_OR_RETURN(
+          expression, At("amax_of", WithIndices(entry.amax_of, {entry.names.NumbersOf(index)})));
+      SAMESEED_ASSIGN_OR_RETURN(arranged.amax_of, At("amax_of", Parse(std::move(expression))));
+    }
     TensorSpec spec = {.name = name,
                        .shape = entry.shape.value_or(arrangement->values.shape()),
-                       .init = init::Arranged{arrangement},
+                       .init = std::move(arranged),
                        .dtype = encoding.dtype,
                        .scaling = encoding.scaling};
     SAMESEED_ASSIGN_OR_RETURN(Plan plan, Plan::Make(std::move(spec), model_.format, &budget_));
@@ -191,12 +202,14 @@ class Arranger {
                     FormatShape(Coordinates(shape, first)));
   }
 
-  absl::Status CheckScalesName(const Model::Tensor& tensor) const {
+  absl::Status ClaimScalesNames(const Model::Tensor& tensor) {
     const Encoding encoding = tensor.plan->encoding();
-    if (!encoding.scaled() || !lines_.contains(encoding.NameOf(Part::kScales, tensor.name)))
-      return absl::OkStatus();
-    return BadInput("the scales of ", Excerpt(tensor.name),
-                    " would have the name of another tensor");
+    for (const Part part : encoding.parts().subspan(1)) {
+      if (lines_.emplace(encoding.NameOf(part, tensor.name), 0).second) continue;
+      return BadInput("the scales of ", Excerpt(tensor.name),
+                      " would have the name of another tensor");
+    }
+    return absl::OkStatus();
   }
 
   // What is made from a tie's name is tied to what is made in the same way from its target's.

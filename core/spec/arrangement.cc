@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
@@ -270,6 +271,24 @@ std::optional<std::string> LoneName(absl::string_view expression) {
                                                ? TakeQuoted(expression)
                                                : std::string(TakeWord(expression));
   return name.ok() && expression.empty() ? std::optional(*name) : std::nullopt;
+}
+
+const Arrangement* AmaxOf(const Plan& plan) {
+  const auto* arranged = std::get_if<init::Arranged>(&plan.spec().init);
+  return arranged != nullptr && plan.encoding().has_global_scale() ? arranged->amax_of.get()
+                                                                   : nullptr;
+}
+
+std::vector<const Arrangement::Operand*> SourcesOf(const Plan& plan) {
+  std::vector<const Arrangement::Operand*> sources;
+  absl::flat_hash_set<absl::string_view> names;
+  for (const Arrangement* arrangement : {ArrangementOf(plan), AmaxOf(plan)}) {
+    if (arrangement == nullptr) continue;
+    for (const Arrangement::Operand& operand : arrangement->operands) {
+      if (names.insert(operand.name).second) sources.push_back(&operand);
+    }
+  }
+  return sources;
 }
 
 const Arrangement* ArrangementOf(const Plan& plan) {

@@ -46,6 +46,12 @@ std::optional<std::string> LoneName(absl::string_view expression);
 // Null unless the plan is of an arranged tensor.
 const Arrangement* ArrangementOf(const Plan& plan);
 
+// Null unless the plan has a global scale that comes from other values than its own.
+const Arrangement* AmaxOf(const Plan& plan);
+
+// Each tensor that an arranged plan names, in its expression or for its global scale, once.
+std::vector<const Arrangement::Operand*> SourcesOf(const Plan& plan);
+
 }  // namespace sameseed
 
 #endif  // SAMESEED_CORE_SPEC_ARRANGEMENT_H_

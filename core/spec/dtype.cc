@@ -16,7 +16,7 @@
 namespace sameseed {
 namespace {
 
-constexpr std::array<DtypeInfo, 13> kDtypes = {{
+constexpr std::array<DtypeInfo, 14> kDtypes = {{
     {Dtype::kF32, "f32", "float32", "F32", "<f4", 32},
     {Dtype::kBf16, "bf16", "bfloat16", "BF16", "", 16, &format::kBf16},
     {Dtype::kF16, "f16", "float16", "F16", "<f2", 16, &format::kF16},
@@ -32,9 +32,14 @@ constexpr std::array<DtypeInfo, 13> kDtypes = {{
      &format::kF8E4m3fnuz},
     {Dtype::kF8E5m2fnuz, "f8_e5m2fnuz", "float8_e5m2fnuz", "F8_E5M2FNUZ", "", 8,
      &format::kF8E5m2fnuz},
+    {Dtype::kF4E2m1fn, "f4_e2m1fn", "float4_e2m1fn", "", "", 4, &format::kF4E2m1fn},
 }};
 
-constexpr std::array<std::pair<absl::string_view, Dtype>, 6> kNicknames = {{
+constexpr std::array<std::pair<absl::string_view, Dtype>, 10> kNicknames = {{
+    {"f4", Dtype::kF4E2m1fn},
+    {"f4_e2m1", Dtype::kF4E2m1fn},
+    {"f4_e2m1fn_x2", Dtype::kF4E2m1fn},
+    {"float4_e2m1fn_x2", Dtype::kF4E2m1fn},
     {"half", Dtype::kF16},
     {"single", Dtype::kF32},
     {"float", Dtype::kF32},
@@ -43,8 +48,29 @@ constexpr std::array<std::pair<absl::string_view, Dtype>, 6> kNicknames = {{
     {"bool_", Dtype::kBool},
 }};
 
-constexpr std::array<absl::string_view, 4> kScalings = {"none", "dynamic", "dynamic:row",
-                                                        "dynamic:block"};
+using Rule = format::ScaleRule;
+
+constexpr std::array<ScalingInfo, 15> kScalings = {{
+    {Scaling::kNone, "none"},
+    {Scaling::kTensor, "dynamic"},
+    {Scaling::kRow, "dynamic:row", ScalingInfo::kRows},
+    {Scaling::kBlock, "dynamic:block", ScalingInfo::kBlocks, Rule::kDynamic, Dtype::kF32,
+     "_scale_inv"},
+    {Scaling::kUe8m0, "ue8m0", ScalingInfo::kTensor, Rule::kPowerOfTwo},
+    {Scaling::kUe8m0Row, "ue8m0:row", ScalingInfo::kRows, Rule::kPowerOfTwo},
+    {Scaling::kUe8m0Block, "ue8m0:block", ScalingInfo::kBlocks, Rule::kPowerOfTwo, Dtype::kF32,
+     "_scale_inv"},
+    {Scaling::kCompressed, "compressed", ScalingInfo::kTensor, Rule::kCompressed},
+    {Scaling::kCompressedRow, "compressed:row", ScalingInfo::kRows, Rule::kCompressed},
+    {Scaling::kCompressedBlock, "compressed:block", ScalingInfo::kBlocks, Rule::kCompressed},
+    {Scaling::kMx, "mx", ScalingInfo::kOf32, Rule::kMxFloor, Dtype::kU8},
+    {Scaling::kMxRceil, "mx:rceil", ScalingInfo::kOf32, Rule::kMxRceil, Dtype::kU8},
+    {Scaling::kMxCompressed, "mx:compressed", ScalingInfo::kOf32, Rule::kMxCompressed, Dtype::kU8},
+    {Scaling::kNvfp4, "nvfp4", ScalingInfo::kOf16, Rule::kNvfp4, Dtype::kF8E4m3fn, "_scale",
+     "_scale_2"},
+    {Scaling::kNvfp4Compressed, "nvfp4:compressed", ScalingInfo::kOf16, Rule::kNvfp4Compressed,
+     Dtype::kF8E4m3fn, "_scale", "_global_scale"},
+}};
 
 template <typename T>
 T Load(const uint8_t* bytes, uint64_t index) {
@@ -86,12 +112,17 @@ absl::StatusOr<Dtype> ParseDtype(absl::string_view text) {
   const std::string name = Unadorned(text);
   for (const DtypeInfo& info : kDtypes) {
     if (name == info.name || name == info.long_name ||
-        absl::EqualsIgnoreCase(name, info.safetensors)) {
+        (!name.empty() && absl::EqualsIgnoreCase(name, info.safetensors))) {
       return info.dtype;
     }
   }
   for (const auto& [nickname, dtype] : kNicknames) {
     if (name == nickname) return dtype;
+  }
+  if (name == "mxf8" || name == "mxf4" || name == "nvf4") {
+    return BadInput(Excerpt(text), " is a dtype and a scaling together; use the dtype ",
+                    name == "mxf8" ? "f8_e4m3fn" : "f4_e2m1fn", " with the scaling ",
+                    name == "nvf4" ? "nvfp4" : "mx");
   }
   std::vector<absl::string_view> names;
   names.reserve(kDtypes.size());
@@ -120,6 +151,7 @@ absl::StatusOr<absl::string_view> ParseBufferDtype(absl::string_view text) {
 
 double DecodeElement(Dtype dtype, const uint8_t* bytes, uint64_t index) {
   const DtypeInfo& info = Info(dtype);
+  if (info.bits == 4) return Widen(*info.narrow, NibbleAt(bytes, index));
   if (info.narrow != nullptr) {
     return DecodeNarrow(*info.narrow,
                         info.bits == 16 ? Load<uint16_t>(bytes, index) : bytes[index]);
@@ -134,18 +166,28 @@ int64_t DecodeInteger(Dtype dtype, const uint8_t* bytes, uint64_t index) {
   return dtype == Dtype::kU32 ? Load<uint32_t>(bytes, index) : bytes[index];
 }
 
-absl::string_view Name(Scaling scaling) { return kScalings[static_cast<size_t>(scaling)]; }
+absl::Span<const ScalingInfo> AllScalings() { return kScalings; }
+
+const ScalingInfo& Info(Scaling scaling) {
+  // The proto has two numbers after kBlock's, for scalings that are refused.
+  return kScalings[static_cast<size_t>(scaling) - (scaling > Scaling::kBlock ? 2 : 0)];
+}
+
+absl::string_view Name(Scaling scaling) { return Info(scaling).name; }
 
 absl::StatusOr<Scaling> ParseScaling(absl::string_view text) {
   const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}});
-  for (size_t i = 0; i < kScalings.size(); ++i) {
-    if (name == kScalings[i]) return static_cast<Scaling>(i);
+  std::vector<absl::string_view> names;
+  for (const ScalingInfo& info : kScalings) {
+    if (name == info.name) return info.scaling;
+    names.push_back(info.name);
   }
+  if (name == "mx:floor") return Scaling::kMx;
   if (absl::StartsWith(name, "delayed") || absl::StartsWith(name, "static")) {
     return BadInput("Only supports dynamic scaling, since new weights have no history to take a ",
                     "scale from; use dynamic, dynamic:row or dynamic:block, not ", Excerpt(text));
   }
-  return BadInput(UnknownName("scaling", text, {kScalings.begin(), kScalings.end()}));
+  return BadInput(UnknownName("scaling", text, names));
 }
 
 }  // namespace sameseed

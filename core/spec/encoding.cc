@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "absl/strings/strip.h"
@@ -11,27 +12,30 @@
 namespace sameseed {
 namespace {
 
+using Groups = ScalingInfo::Groups;
+
 // How many elements a scaling group spans along an axis.
-uint64_t GroupSpan(Scaling scaling, const Shape& shape, size_t axis) {
+uint64_t GroupSpan(Groups groups, const Shape& shape, size_t axis) {
   const size_t from_end = shape.size() - axis;
-  if (scaling == Scaling::kBlock) return from_end <= 2 ? format::kScalingBlock : 1;
-  if (scaling == Scaling::kRow && from_end > 1) return 1;
+  if (groups == Groups::kBlocks) return from_end <= 2 ? 128 : 1;
+  if (groups != Groups::kTensor && from_end > 1) return 1;
+  if (groups == Groups::kOf32 || groups == Groups::kOf16) return groups == Groups::kOf32 ? 32 : 16;
   return std::max<uint64_t>(shape[axis], 1);
 }
 
-Region ScalesRegion(Scaling scaling, const Shape& shape, const Slice& slice, bool carries_share) {
+Region ScalesRegion(Groups groups, const Shape& shape, const Slice& slice, bool carries_share) {
   Region region = {Dtype::kF32, {}, {}, carries_share, {}};
   for (size_t axis = 0; axis < slice.size(); ++axis) {
-    const uint64_t span = GroupSpan(scaling, shape, axis);
-    const bool row = scaling == Scaling::kRow && axis + 1 == slice.size();
+    const uint64_t span = GroupSpan(groups, shape, axis);
+    const bool row = groups == Groups::kRows && axis + 1 == slice.size();
     uint64_t size = CeilDivide(shape[axis], span);
     Range owned = {CeilDivide(slice[axis].begin, span), CeilDivide(slice[axis].end, span)};
     Range touched = slice[axis].size() == 0 ? owned : Range{slice[axis].begin / span, owned.end};
-    if (size == 0 && (row || scaling == Scaling::kTensor)) {
+    if (size == 0 && (row || groups == Groups::kTensor)) {
       size = 1;  // A group of no elements still has a scale.
       owned = touched = {0, 1};
     }
-    if (scaling == Scaling::kTensor) {
+    if (groups == Groups::kTensor) {
       region.carries_share &= owned.size() > 0;
     } else {
       region.shape.push_back(size);
@@ -40,6 +44,12 @@ Region ScalesRegion(Scaling scaling, const Shape& shape, const Slice& slice, boo
     }
   }
   return region;
+}
+
+bool Suits(Scaling scaling, Dtype dtype) {
+  const Groups groups = Info(scaling).groups;
+  if (dtype == Dtype::kF4E2m1fn) return groups == Groups::kOf32 || groups == Groups::kOf16;
+  return scaling == Scaling::kNone || (Info(dtype).is_fp8() && groups != Groups::kOf16);
 }
 
 }  // namespace
@@ -54,20 +64,48 @@ uint64_t ElementsIn(Dtype dtype, uint64_t bytes) {
   return bytes / bits * 8 + bytes % bits * 8 / bits;
 }
 
+absl::Status Encoding::CheckPair() const {
+  if (Suits(scaling, dtype)) return absl::OkStatus();
+  if (dtype == Dtype::kF4E2m1fn)
+    return BadInput("f4_e2m1fn needs an mx or nvfp4 scaling, not ", Name(scaling));
+  if (has_global_scale())
+    return BadInput(Name(scaling), " needs the dtype f4_e2m1fn, not ", Info(dtype).name);
+  return BadInput("scaling needs an fp8 dtype, such as f8_e4m3fn, not ", Info(dtype).name);
+}
+
 absl::Status Encoding::Check(const Shape& shape) const {
-  if (scaling == Scaling::kNone) return absl::OkStatus();
-  if (!Info(dtype).is_fp8()) {
-    return BadInput("scaling needs an fp8 dtype, such as f8_e4m3fn, not ", Info(dtype).name);
-  }
-  if (scaling != Scaling::kTensor && shape.size() < 2) {
+  SAMESEED_RETURN_IF_ERROR(CheckPair());
+  const Groups groups = Info(scaling).groups;
+  if (groups == Groups::kTensor) return absl::OkStatus();
+  if (shape.size() < 2) {
     return BadInput(Name(scaling), " needs 2 or more dimensions, but the shape is ",
-                    FormatShape(shape), "; use dynamic");
+                    FormatShape(shape), packing() == 1 ? "; use dynamic" : "");
   }
-  // One band of blocks has its scales in memory at a time.
-  if (scaling == Scaling::kBlock && shape.back() > uint64_t{1} << 30) {
-    return BadInput("the last axis is over dynamic:block's limit of 2^30 elements");
+  if (groups == Groups::kRows) return absl::OkStatus();
+  const uint64_t span = GroupSpan(groups, shape, shape.size() - 1);
+  if (groups != Groups::kBlocks && shape.back() % span != 0) {
+    return BadInput(Name(scaling), " needs a last axis that is a multiple of ", span,
+                    ", but the shape is ", FormatShape(shape));
+  }
+  // One band of groups has its scales in memory at a time.
+  if (shape.back() > span << 23) {
+    return BadInput("the last axis is over ", Name(scaling), "'s limit of 2^",
+                    std::countr_zero(span) + 23, " elements");
   }
   return absl::OkStatus();
+}
+
+absl::Status Encoding::CheckCut(const Slice& slice) const {
+  if (packing() == 1 || (slice.back().begin % 2 == 0 && slice.back().end % 2 == 0))
+    return absl::OkStatus();
+  return BadInput("[", FormatSlice(slice), "] splits a byte: ", Info(dtype).name,
+                  " is stored in pairs, so its last axis can be cut only at even indices");
+}
+
+Slice Encoding::Unpacked(Slice stored) const {
+  if (packing() > 1)
+    stored.back() = {stored.back().begin * packing(), stored.back().end * packing()};
+  return stored;
 }
 
 bool Encoding::Overflows(float value) const {
@@ -76,32 +114,49 @@ bool Encoding::Overflows(float value) const {
 }
 
 Encoding Encoding::WithDtype(Dtype other) const {
-  return {other, Info(other).is_fp8() ? scaling : Scaling::kNone};
+  return {other, Suits(scaling, other) ? scaling : Scaling::kNone};
 }
 
 absl::Span<const Part> Encoding::parts() const {
-  static constexpr std::array<Part, 2> kParts = {Part::kValues, Part::kScales};
-  return {kParts.data(), scaled() ? 2U : 1U};
+  static constexpr std::array<Part, 3> kParts = {Part::kValues, Part::kScales, Part::kGlobalScale};
+  return {kParts.data(), !scaled() ? 1U : has_global_scale() ? 3U : 2U};
 }
 
 std::string Encoding::NameOf(Part part, absl::string_view name) const {
   if (part == Part::kValues) return std::string(name);
-  return absl::StrCat(name, scaling == Scaling::kBlock ? "_scale_inv" : "_scale");
+  if (packing() > 1) absl::ConsumeSuffix(&name, "_packed");
+  return absl::StrCat(name,
+                      part == Part::kScales ? Info(scaling).ending : Info(scaling).global_ending);
 }
 
 Region Encoding::RegionOf(Part part, const Shape& shape, const Slice& slice,
                           bool carries_share) const {
-  if (part == Part::kScales) return ScalesRegion(scaling, shape, slice, carries_share);
-  return {dtype, shape, slice, carries_share, slice};
+  if (part == Part::kValues) {
+    Region region = {stored_dtype(), shape, slice, carries_share, slice};
+    if (packing() == 1) return region;
+    region.shape.back() /= packing();
+    region.owned.back() =
+        region.slice.back() = {slice.back().begin / packing(), slice.back().end / packing()};
+    return region;
+  }
+  const ScalingInfo& info = Info(scaling);
+  Region region = ScalesRegion(part == Part::kScales ? info.groups : Groups::kTensor, shape, slice,
+                               carries_share);
+  if (part == Part::kScales) region.dtype = info.dtype;
+  if (region.shape.empty() && Divides(info.rule)) {  // compressed-tensors stores no scalars.
+    region.shape = {1};
+    region.owned = region.slice = Whole(region.shape);
+  }
+  return region;
 }
 
 Slice Encoding::WholeGroups(const Shape& shape, const Slice& slice) const {
   if (!scaled()) return slice;
-  if (scaling == Scaling::kTensor) return Whole(shape);
+  if (Info(scaling).groups == Groups::kTensor) return Whole(shape);
   Slice groups = slice;
   for (size_t axis = 0; axis < slice.size(); ++axis) {
     if (slice[axis].size() == 0) continue;
-    const uint64_t span = GroupSpan(scaling, shape, axis);
+    const uint64_t span = GroupSpan(Info(scaling).groups, shape, axis);
     groups[axis] = {slice[axis].begin / span * span,
                     std::min(CeilDivide(slice[axis].end, span) * span, shape[axis])};
   }
@@ -110,12 +165,12 @@ Slice Encoding::WholeGroups(const Shape& shape, const Slice& slice) const {
 
 format::GroupGrid Encoding::GridOf(const Shape& shape, const Slice& slice) const {
   format::GroupGrid grid;
-  if (!scaled() || scaling == Scaling::kTensor || Elements(slice) == 0) return grid;
+  if (Info(scaling).groups == Groups::kTensor || Elements(slice) == 0) return grid;
   const size_t last = slice.size() - 1;
   grid.height = slice[last - 1].size();
   grid.width = slice[last].size();
-  grid.group_height = GroupSpan(scaling, shape, last - 1);
-  grid.group_width = GroupSpan(scaling, shape, last);
+  grid.group_height = GroupSpan(Info(scaling).groups, shape, last - 1);
+  grid.group_width = GroupSpan(Info(scaling).groups, shape, last);
   grid.row_phase = slice[last - 1].begin % grid.group_height;
   grid.column_phase = slice[last].begin % grid.group_width;
   grid.groups_down = CeilDivide(grid.row_phase + grid.height, grid.group_height);
@@ -123,9 +178,15 @@ format::GroupGrid Encoding::GridOf(const Shape& shape, const Slice& slice) const
   return grid;
 }
 
-std::optional<absl::string_view> OwnerOfScales(absl::string_view name) {
-  if (absl::ConsumeSuffix(&name, "_scale_inv") || absl::ConsumeSuffix(&name, "_scale")) return name;
-  return std::nullopt;
+std::vector<std::string> NamesOfScales(absl::string_view name, bool packed) {
+  std::vector<std::string> names;
+  for (const ScalingInfo& info : AllScalings()) {
+    const Encoding encoding = {packed ? Dtype::kF4E2m1fn : Dtype::kF8E4m3fn, info.scaling};
+    if (!Suits(encoding.scaling, encoding.dtype)) continue;
+    for (const Part part : encoding.parts().subspan(1))
+      names.push_back(encoding.NameOf(part, name));
+  }
+  return names;
 }
 
 }  // namespace sameseed

@@ -4,8 +4,8 @@
 #define SAMESEED_CORE_SPEC_ENCODING_H_
 
 #include <cstdint>
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
@@ -38,16 +38,29 @@ struct Region {
 };
 
 // The tensors that an encoding stores. This is sameseed.v1.Part.
-enum class Part : uint8_t { kValues, kScales };
+enum class Part : uint8_t { kValues, kScales, kGlobalScale };
 
 // Shapes and slices here are those of the values, whichever part is asked about.
 struct Encoding {
   bool operator==(const Encoding&) const = default;
 
+  // Whether the dtype and the scaling go together.
+  absl::Status CheckPair() const;
+
   // Whether it can store a tensor of this shape. The other methods expect that it can.
   absl::Status Check(const Shape& shape) const;
 
+  // Refuses a slice that would split a byte.
+  absl::Status CheckCut(const Slice& slice) const;
+
   bool scaled() const { return scaling != Scaling::kNone; }
+  bool has_global_scale() const { return !Info(scaling).global_ending.empty(); }
+
+  // 4-bit values are stored in pairs along the last axis, as u8. This is how many values a stored
+  // element holds, the dtype of those elements, and the values that a slice of them holds.
+  uint64_t packing() const { return dtype == Dtype::kF4E2m1fn ? 2 : 1; }
+  Dtype stored_dtype() const { return packing() == 1 ? dtype : Dtype::kU8; }
+  Slice Unpacked(Slice stored) const;
 
   // Whether it stores exact integers or words, rather than f32 values.
   bool exact() const { return Info(dtype).is_integer(); }
@@ -74,8 +87,8 @@ struct Encoding {
   Scaling scaling = Scaling::kNone;
 };
 
-// The name of the tensor whose scales would have this name. Empty if there could be none.
-std::optional<absl::string_view> OwnerOfScales(absl::string_view name);
+// Every name that some scaling would give to the scales, or the global scale, of a tensor.
+std::vector<std::string> NamesOfScales(absl::string_view name, bool packed);
 
 }  // namespace sameseed
 

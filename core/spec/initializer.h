@@ -107,6 +107,8 @@ struct Norm {
 // The elements of other tensors, moved about. It takes no further stage, and no sequence.
 struct Arranged {
   std::shared_ptr<const Arrangement> arrangement;
+  // If not null, a global scale comes from these values instead of the tensor's own.
+  std::shared_ptr<const Arrangement> amax_of;
 };
 
 }  // namespace init

@@ -28,10 +28,12 @@ absl::Status ReadEntry(const Node& node, Layout::Entry& entry) {
     if (key == "shape") return ReadShape(value, entry.shape.emplace());
     SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, TextOf(value));
     if (key == "from") entry.expression = std::string(text);
+    if (key == "amax_of") entry.amax_of = std::string(text);
     return entry.encoding.Set(key, text).value_or(absl::OkStatus());
   };
   if (node.kind != Node::kMap) return read("from", node);
-  SAMESEED_RETURN_IF_ERROR(ForEachField(node, {"from", "shape", "dtype", "scaling"}, read));
+  SAMESEED_RETURN_IF_ERROR(
+      ForEachField(node, {"from", "shape", "dtype", "scaling", "amax_of"}, read));
   return entry.expression.empty() ? BadInput("from: is missing") : absl::OkStatus();
 }
 

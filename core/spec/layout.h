@@ -24,6 +24,7 @@ struct Layout {
     NamePattern names;
     std::string expression;
     std::optional<Shape> shape;  // What that must give.
+    std::string amax_of;         // An expression too, or empty.
     Settings encoding;           // In place of its operands'.
     int line = 0;
   };

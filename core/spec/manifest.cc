@@ -19,11 +19,11 @@ using document::Node;
 
 constexpr size_t kPreambleBytes = 4096;
 
-// The last two belong to locks.
-constexpr std::array<absl::string_view, 17> kEntryKeys = {
-    "shape",     "init",        "dtype",    "seed",  "scaling",    "offset",
-    "stream",    "stream_name", "then",     "parts", "zero_rows",  "norm",
-    "normalize", "same_as",     "computed", "crc64", "scale_crc64"};
+// The last three belong to locks.
+constexpr std::array<absl::string_view, 18> kEntryKeys = {
+    "shape",     "init",        "dtype",    "seed",  "scaling",     "offset",
+    "stream",    "stream_name", "then",     "parts", "zero_rows",   "norm",
+    "normalize", "same_as",     "computed", "crc64", "scale_crc64", "global_scale_crc64"};
 
 size_t SizeLimit(absl::string_view bytes) {
   const absl::string_view start = bytes.substr(0, kPreambleBytes);
@@ -145,7 +145,7 @@ class Reader {
       entry.field_lines.emplace_back(key, line);
       return ReadField(key, value, entry);
     };
-    const size_t keys = kEntryKeys.size() - (manifest_.is_lock ? 0 : 2);
+    const size_t keys = kEntryKeys.size() - (manifest_.is_lock ? 0 : 3);
     if (absl::Status status = ForEachField(node, {kEntryKeys.data(), keys}, read, &line);
         !status.ok()) {
       entry.line = line;
@@ -174,6 +174,7 @@ class Reader {
     if (key == "same_as") return ReadScalar(value, name, entry.same_as);
     if (key == "crc64") return ReadScalar(value, ParseCrc, entry.crc64);
     if (key == "scale_crc64") return ReadScalar(value, ParseCrc, entry.scale_crc64);
+    if (key == "global_scale_crc64") return ReadScalar(value, ParseCrc, entry.global_scale_crc64);
     SAMESEED_RETURN_IF_ERROR(specs_.Read(key, value, entry.spec));
     if (const Node* of = FindField(value, "of"); of != nullptr && of->kind != Node::kMap) {
       SAMESEED_ASSIGN_OR_RETURN(NamePattern pattern, At("of", ParseName(of->text)));

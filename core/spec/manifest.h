@@ -42,6 +42,7 @@ struct ManifestEntry {
   // In a lock.
   std::optional<uint64_t> crc64;
   std::optional<uint64_t> scale_crc64;
+  std::optional<uint64_t> global_scale_crc64;
 
   int line = 0;
   std::vector<std::pair<absl::string_view, int>> field_lines;

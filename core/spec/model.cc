@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
@@ -31,7 +32,7 @@ class Expander {
     }
     for (size_t i = 0; i < model_.tensors.size(); ++i) {
       SAMESEED_RETURN_IF_ERROR(manifest_.Locate(*origins_[i].entry, FollowTie(i)));
-      SAMESEED_RETURN_IF_ERROR(manifest_.Locate(*origins_[i].entry, CheckScalesName(i)));
+      SAMESEED_RETURN_IF_ERROR(manifest_.Locate(*origins_[i].entry, ClaimScalesNames(i)));
     }
     std::erase_if(model_.tensors,
                   [](const Model::Tensor& computed) { return computed.plan == nullptr; });
@@ -63,6 +64,10 @@ class Expander {
     if (manifest_.is_lock && entry.scale_crc64.has_value() != plan.encoding().scaled()) {
       return BadInput("scale_crc64: a lock has one for each scaled tensor, and for no other");
     }
+    if (manifest_.is_lock &&
+        entry.global_scale_crc64.has_value() != plan.encoding().has_global_scale()) {
+      return BadInput("global_scale_crc64: a lock has one for each nvfp4 tensor, and for no other");
+    }
     return plan;
   }
 
@@ -82,6 +87,7 @@ class Expander {
       if (as_locked) {
         tensor.crc64 = entry.crc64;
         tensor.scale_crc64 = entry.scale_crc64;
+        tensor.global_scale_crc64 = entry.global_scale_crc64;
       }
       if (!entry.computed_dtype.empty()) {
         model_.computed.push_back(
@@ -151,17 +157,22 @@ class Expander {
       model_.tensors[link].plan = model_.tensors[at].plan;
       model_.tensors[link].crc64 = model_.tensors[at].crc64;
       model_.tensors[link].scale_crc64 = model_.tensors[at].scale_crc64;
+      model_.tensors[link].global_scale_crc64 = model_.tensors[at].global_scale_crc64;
     }
     return absl::OkStatus();
   }
 
-  absl::Status CheckScalesName(size_t index) const {
+  absl::Status ClaimScalesNames(size_t index) {
     const Model::Tensor& tensor = model_.tensors[index];
-    if (tensor.plan == nullptr || !tensor.plan->encoding().scaled()) return absl::OkStatus();
-    const std::string name = tensor.plan->encoding().NameOf(Part::kScales, tensor.name);
-    if (!positions_.contains(name)) return absl::OkStatus();
-    return BadInput("scaling: its scales would be stored as ", Excerpt(name),
-                    ", which clashes with a tensor of that name");
+    if (tensor.plan == nullptr) return absl::OkStatus();
+    const Encoding encoding = tensor.plan->encoding();
+    for (const Part part : encoding.parts().subspan(1)) {
+      const std::string name = encoding.NameOf(part, tensor.name);
+      if (!positions_.contains(name) && scales_names_.insert(name).second) continue;
+      return BadInput("scaling: its scales would be stored as ", Excerpt(name),
+                      ", which clashes with a tensor of that name");
+    }
+    return absl::OkStatus();
   }
 
   // A setting that reaches nothing is a mistake, and silence would hide it.
@@ -179,11 +190,15 @@ class Expander {
       return BadInput("a lock fixes every tensor's dtype and scaling; to change them, start from ",
                       "the manifest");
     }
-    const bool wanted = defaults_.scaling.value_or(Scaling::kNone) != Scaling::kNone &&
-                        (overrides_.scaling || !overrides_.dtype);
-    if (wanted && !Info(defaults_.dtype.value_or(Dtype::kF32)).is_fp8() &&
-        !any([](Encoding encoding) { return Info(encoding.dtype).is_fp8(); })) {
-      return BadInput("scaling: needs an fp8 dtype, such as f8_e4m3fn, and no tensor has one");
+    const Encoding wanted = {defaults_.dtype.value_or(Dtype::kF32),
+                             defaults_.scaling.value_or(Scaling::kNone)};
+    const auto suits = [&](Encoding encoding) { return wanted.WithDtype(encoding.dtype).scaled(); };
+    if (wanted.scaled() && (overrides_.scaling || !overrides_.dtype) && !suits(wanted) &&
+        !any(suits)) {
+      return BadInput(
+          "scaling: needs ",
+          wanted.has_global_scale() ? "the dtype f4_e2m1fn" : "an fp8 dtype, such as f8_e4m3fn",
+          ", and no tensor has ", wanted.has_global_scale() ? "it" : "one");
     }
     return absl::OkStatus();
   }
@@ -194,6 +209,7 @@ class Expander {
   Model model_;
   std::vector<Origin> origins_;
   absl::flat_hash_map<absl::string_view, size_t> positions_;
+  absl::flat_hash_set<std::string> scales_names_;
   Budget budget_;
 };
 

@@ -18,7 +18,9 @@ struct Model {
   struct Tensor {
     // What a lock recorded for the whole of one of its stored tensors.
     std::optional<uint64_t> Recorded(Part part) const {
-      return part == Part::kValues ? crc64 : scale_crc64;
+      return part == Part::kValues   ? crc64
+             : part == Part::kScales ? scale_crc64
+                                     : global_scale_crc64;
     }
 
     std::string name;
@@ -27,6 +29,7 @@ struct Model {
     // What a lock recorded, unless the caller has since changed the seed.
     std::optional<uint64_t> crc64;
     std::optional<uint64_t> scale_crc64;
+    std::optional<uint64_t> global_scale_crc64;
   };
 
   // A tensor that the model's own code works out. It is in a lock, but in no digest or file of

@@ -91,6 +91,14 @@ absl::Status CheckEncoding(const Values& values, Encoding encoding) {
   return absl::OkStatus();
 }
 
+absl::Status CheckAmaxOf(const TensorSpec& spec) {
+  const auto* arranged = std::get_if<init::Arranged>(&spec.init);
+  if (arranged == nullptr || arranged->amax_of == nullptr) return absl::OkStatus();
+  if (Encoding{spec.dtype, spec.scaling}.has_global_scale())
+    return CheckEncoding(arranged->amax_of->values, {});
+  return BadInput("is only for the nvfp4 scalings, which have a global scale");
+}
+
 }  // namespace
 
 absl::StatusOr<Plan> Plan::Make(TensorSpec spec, uint32_t format, Budget* budget) {
@@ -102,17 +110,31 @@ absl::StatusOr<Plan> Plan::Make(TensorSpec spec, uint32_t format, Budget* budget
     const uint64_t before = budget->spent();
     SAMESEED_ASSIGN_OR_RETURN(Values values, ValuesOf(spec, *budget));
     SAMESEED_RETURN_IF_ERROR(CheckEncoding(values, {spec.dtype, spec.scaling}));
+    SAMESEED_RETURN_IF_ERROR(At("amax_of", CheckAmaxOf(spec)));
     return Plan(format, budget->spent() - before, std::move(spec), std::move(values));
   });
 }
 
 uint64_t Plan::pieces() const {
   const Arrangement* arrangement = ArrangementOf(*this);
-  return arrangement != nullptr ? arrangement->pieces : pieces_;
+  if (arrangement == nullptr) return pieces_;
+  return arrangement->pieces + (AmaxOf(*this) != nullptr ? AmaxOf(*this)->pieces : 0);
 }
 
 Plan Plan::OfInput(const Source& source) const {
   return {format_, 0, {spec_.name, source.input->shape()}, *source.input};
+}
+
+Plan Plan::OfGlobalScale() const {
+  const Arrangement* others = AmaxOf(*this);
+  const Values& values = others != nullptr ? others->values : values_;
+  return {format_,
+          0,
+          {.name = spec_.name,
+           .shape = values.shape(),
+           .dtype = Dtype::kF8E4m3fn,
+           .scaling = Scaling::kTensor},
+          values};
 }
 
 Plan Plan::Renamed(std::string name, std::optional<uint64_t> stream) const {

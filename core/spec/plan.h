@@ -42,6 +42,9 @@ class Plan {
   // For generating the input of one of its sources, in f32. The spec has only a name and a shape.
   Plan OfInput(const Source& source) const;
 
+  // The values whose amax gives its global scale, as one scaling group.
+  Plan OfGlobalScale() const;
+
   // The same plan under another name, with the same values or else those of `stream`.
   Plan Renamed(std::string name, std::optional<uint64_t> stream = std::nullopt) const;
 

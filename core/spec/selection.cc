@@ -16,6 +16,8 @@ absl::Status AppendChosen(const Model::Tensor& tensor, const Choice& choice,
     SAMESEED_ASSIGN_OR_RETURN(slice,
                               At(Label(tensor.name), At("slice", choice.slice->Of(plan->shape()))));
   }
+  SAMESEED_RETURN_IF_ERROR(At(
+      Label(tensor.name), At(choice.shard ? "shard" : "slice", plan->encoding().CheckCut(slice))));
   AppendTasks(plan, slice, !choice.shard || choice.shard->CarriesShare(plan->shape()), tasks);
   return absl::OkStatus();
 }

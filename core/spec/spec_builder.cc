@@ -30,7 +30,7 @@ absl::Status AssignEach(absl::Span<const absl::string_view> texts, Parse parse,
 Dtype DefaultDtype(const TensorSpec& spec, const Settings& defaults) {
   if (std::holds_alternative<init::Bits>(spec.init)) return Dtype::kU32;
   const Dtype dtype = defaults.dtype.value_or(Dtype::kF32);
-  return Info(dtype).is_fp8() && spec.shape.size() < 2 ? Dtype::kBf16 : dtype;
+  return Info(dtype).takes_scaling() && spec.shape.size() < 2 ? Dtype::kBf16 : dtype;
 }
 
 }  // namespace

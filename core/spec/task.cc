@@ -37,10 +37,21 @@ uint64_t PreparationWork(const Task& task) {
   if (task.encoding().scaled()) {
     work = SaturatingMultiply(Elements(task.reach()), WorkPerElement(task.values()));
   }
+  if (task.encoding().has_global_scale()) {
+    const Plan all = task.plan->OfGlobalScale();
+    work = SaturatingAdd(work,
+                         SaturatingMultiply(Elements(all.shape()), WorkPerElement(all.values())));
+    work = SaturatingAdd(work, TableWork(all.values()));
+  }
   return SaturatingAdd(work, TableWork(task.values()));
 }
 
 }  // namespace
+
+absl::Status CheckSlice(const Slice& slice, const Plan& plan) {
+  SAMESEED_RETURN_IF_ERROR(CheckSlice(slice, plan.shape()));
+  return plan.encoding().CheckCut(slice);
+}
 
 Task TaskOf(std::shared_ptr<const Plan> plan, const Slice& slice, Part part, bool carries_share) {
   const Encoding encoding = plan->encoding();
@@ -57,6 +68,11 @@ void AppendTasks(const std::shared_ptr<const Plan>& plan, const Slice& slice, bo
   }
 }
 
+Task GlobalSearchOf(const Task& task) {
+  const auto plan = std::make_shared<Plan>(task.plan->OfGlobalScale());
+  return TaskOf(plan, Whole(plan->shape()));
+}
+
 absl::StatusOr<std::vector<Task>> TasksFor(TensorSpec spec) {
   const std::string label = Label(spec.name);
   SAMESEED_ASSIGN_OR_RETURN(const Plan plan, At(label, Plan::Make(std::move(spec))));
@@ -66,8 +82,7 @@ absl::StatusOr<std::vector<Task>> TasksFor(TensorSpec spec) {
 }
 
 bool SharesPreparation(const Task& previous, const Task& task) {
-  return previous.plan == task.plan && previous.part == Part::kValues &&
-         task.part == Part::kScales && previous.slice == task.slice;
+  return previous.plan == task.plan && previous.part < task.part && previous.slice == task.slice;
 }
 
 uint64_t WorkOf(absl::Span<const Task> tasks, uint64_t passes) {
@@ -75,8 +90,8 @@ uint64_t WorkOf(absl::Span<const Task> tasks, uint64_t passes) {
   for (size_t i = 0; i < tasks.size(); ++i) {
     const Task& task = tasks[i];
     if (task.range.size() == 0) continue;
-    work =
-        SaturatingAdd(work, SaturatingMultiply(task.range.size(), WorkPerElement(task.values())));
+    work = SaturatingAdd(
+        work, SaturatingMultiply(task.Unpacked(task.range).size(), WorkPerElement(task.values())));
     const bool prepared =
         i > 0 && SharesPreparation(tasks[i - 1], task) && tasks[i - 1].range.size() > 0;
     if (!prepared) work = SaturatingAdd(work, PreparationWork(task));

@@ -20,6 +20,14 @@ struct Task {
 
   bool partial() const { return range.size() != Elements(region.slice); }
 
+  // How many values each of its elements holds, their dtype, and the values, counted within the
+  // slice, that some of them hold.
+  uint64_t packing() const { return part == Part::kValues ? encoding().packing() : 1; }
+  Dtype value_dtype() const { return part == Part::kValues ? encoding().dtype : region.dtype; }
+  Range Unpacked(Range elements) const {
+    return {elements.begin * packing(), elements.end * packing()};
+  }
+
   const Values& values() const { return plan->values(); }
   Encoding encoding() const { return plan->encoding(); }
   format::GroupGrid grid() const { return encoding().GridOf(plan->shape(), slice); }
@@ -28,7 +36,7 @@ struct Task {
   Slice reach() const { return encoding().WholeGroups(plan->shape(), slice); }
 
   // Roughly how many plain elements take as long as one of its own, for cutting it into even turns.
-  uint64_t element_cost() const { return values().Any(&Source::has_steps) ? 64 : 1; }
+  uint64_t element_cost() const { return (values().Any(&Source::has_steps) ? 64 : 1) * packing(); }
 
   // Whether work comes before its first element, which each piece of a divided task would repeat.
   bool needs_preparing() const { return encoding().scaled() || values().Any(&Source::needs_table); }
@@ -44,6 +52,9 @@ struct Task {
   Range range;  // Which of the region's elements, in row-major order. Usually all.
 };
 
+// Whether a slice lies within a plan's shape, and splits none of its bytes.
+absl::Status CheckSlice(const Slice& slice, const Plan& plan);
+
 // The task for one part of a valid slice of a plan.
 Task TaskOf(std::shared_ptr<const Plan> plan, const Slice& slice, Part part = Part::kValues,
             bool carries_share = true);
@@ -51,6 +62,9 @@ Task TaskOf(std::shared_ptr<const Plan> plan, const Slice& slice, Part part = Pa
 // Appends a task for each part that the plan's encoding stores.
 void AppendTasks(const std::shared_ptr<const Plan>& plan, const Slice& slice, bool carries_share,
                  std::vector<Task>& tasks);
+
+// The task whose one scaling group has the amax that gives this task's global scale.
+Task GlobalSearchOf(const Task& task);
 
 // Plans `spec` and returns the tasks for all of it.
 absl::StatusOr<std::vector<Task>> TasksFor(TensorSpec spec);

@@ -26,9 +26,13 @@ uint64_t SizeBound(const Initializer& initializer) {
       },
       [](const init::Norm& norm) -> uint64_t { return kAxesBytes + SizeBound(*norm.of); },
       [](const init::Arranged& arranged) -> uint64_t {
-        uint64_t bytes = arranged.arrangement->expression.size();
-        for (const Arrangement::Operand& operand : arranged.arrangement->operands)
-          bytes += operand.name.size() + SizeBound(operand.plan->spec());
+        uint64_t bytes = 0;
+        for (const auto& each : {arranged.arrangement, arranged.amax_of}) {
+          if (each == nullptr) continue;
+          bytes += each->expression.size();
+          for (const Arrangement::Operand& operand : each->operands)
+            bytes += operand.name.size() + SizeBound(operand.plan->spec());
+        }
         return bytes;
       },
       [](const auto& /*a_few_numbers*/) -> uint64_t { return 0; },

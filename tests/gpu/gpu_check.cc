@@ -47,10 +47,10 @@ absl::Status EncodesLikeTheCpu(Engine& engine) {
   for (const DtypeInfo& info : AllDtypes()) {
     for (const char* init : {"normal(std=0.02)", "normal(std=1e-38)", "uniform(-6e4, 6e4)",
                              "uniform(-1e-4, 1e-4)", "truncated_normal(0, 90)"}) {
-      for (const Scaling scaling :
-           {Scaling::kNone, Scaling::kTensor, Scaling::kRow, Scaling::kBlock}) {
-        if (info.is_integer() || (scaling != Scaling::kNone && !info.is_fp8())) continue;
-        TensorSpec spec = Spec(init, {8192, 8192}, info.dtype);
+      for (const ScalingInfo& each : AllScalings()) {
+        const Scaling scaling = each.scaling;
+        if (info.is_integer() || !Encoding{info.dtype, scaling}.CheckPair().ok()) continue;
+        TensorSpec spec = Spec(init, {scaling == Scaling::kNone ? 8192U : 1024U, 8192}, info.dtype);
         spec.scaling = scaling;
         for (const Task& task : Tasks(spec)) tasks.push_back(task);
       }

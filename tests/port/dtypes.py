@@ -26,6 +26,9 @@ class Narrow:
         magnitudes = np.ldexp(significand, power)
         return magnitudes[magnitudes <= self.greatest]
 
+    def nearest(self, magnitude):
+        return np.float32(self._magnitudes()[self.encode(np.array([magnitude]))[0]])
+
     def encode(self, values):
         held = self._magnitudes()
         midpoints = (held[:-1] + held[1:]) / 2
@@ -36,7 +39,7 @@ class Narrow:
         codes = np.where(below % 2 == 0, below, above)
         negative = np.signbit(values) & (self.signed_zero | (codes != 0))
         sign_bit = self.exponent_bits + self.mantissa_bits
-        return (codes | (negative.astype(np.int64) << sign_bit)).astype(f"<u{(sign_bit + 1) // 8}")
+        return (codes | (negative.astype(np.int64) << sign_bit)).astype(f"<u{sign_bit // 8 + 1}")
 
 
 NARROW = {
@@ -46,6 +49,7 @@ NARROW = {
     "f8_e5m2": Narrow(5, 2, 15, 57344),
     "f8_e4m3fnuz": Narrow(4, 3, 8, 240, signed_zero=False),
     "f8_e5m2fnuz": Narrow(5, 2, 16, 57344, signed_zero=False),
+    "f4_e2m1fn": Narrow(2, 1, 1, 6),
 }
 
 

@@ -1,4 +1,4 @@
-"""Scaled fp8: the groups, their scales, and which of them a slice touches and owns."""
+"""Scaled dtypes: the groups, their scales, and which of them a slice touches and owns."""
 
 import itertools
 
@@ -17,18 +17,22 @@ def _ceil_div(a, b):
 class Groups:
     """A grid of groups with as many axes as the tensor.
 
-    The one scale of `dynamic` has shape [1, 1, ...] here, which has the same bytes as [].
+    The one scale of a whole tensor has shape [1, 1, ...] here, which has the same bytes as [].
     """
 
     def __init__(self, scaling, shape):
         rank = len(shape)
         # None is a whole axis, which makes one group even if its size is 0.
-        self._steps = {
-            "dynamic": [None] * rank,
-            "dynamic:row": [1] * (rank - 1) + [None],
-            "dynamic:block": [1] * (rank - 2) + [BLOCK, BLOCK],
-        }[scaling]
-        self._always_touched = scaling == "dynamic"
+        family, _, variant = scaling.partition(":")
+        if family in ("mx", "nvfp4"):
+            self._steps = [1] * (rank - 1) + [32 if family == "mx" else 16]
+        else:
+            self._steps = {
+                "": [None] * rank,
+                "row": [1] * (rank - 1) + [None],
+                "block": [1] * (rank - 2) + [BLOCK, BLOCK],
+            }[variant]
+        self._always_touched = not variant and family not in ("mx", "nvfp4")
         self._sizes = shape
         self.shape = tuple(
             1 if step is None else _ceil_div(size, step)
@@ -61,7 +65,11 @@ class Groups:
         )
 
 
-def scale(groups, shape, box, greatest, values_at):
+def amax_of(values):
+    return f32(np.abs(values).max(initial=0))
+
+
+def scale(groups, shape, box, rule, values_at):
     """Return the box's scaled values, and the stored scales of the groups that it touches."""
     wanted = boxes.indices(shape, box)
     scaled = np.empty(wanted.size, f32)
@@ -69,9 +77,9 @@ def scale(groups, shape, box, greatest, values_at):
     for group in itertools.product(*groups.touched(box)):
         members = boxes.indices(shape, groups.members(group))
         values = values_at(members)
-        amax = float(np.abs(values).max(initial=0))
-        factor = f32(greatest / max(amax, 1e-12))
         inside = np.isin(members, wanted)
-        scaled[np.searchsorted(wanted, members[inside])] = values[inside] * factor
-        stored.append(f32(1) / factor)
+        with np.errstate(all="ignore"):
+            own, result = rule(amax_of(values), values[inside])
+        scaled[np.searchsorted(wanted, members[inside])] = result
+        stored.append(own)
     return scaled, np.array(stored, f32)

@@ -12,6 +12,7 @@ import numpy as np
 import boxes
 import checksums
 import dtypes
+import scale_rules
 import scaling
 from values import values
 
@@ -51,16 +52,35 @@ class Part:
         return checksums.share(self.elements[places], owned, math.prod(self.shape))
 
 
+def _values_part(dtype, elements, shape, box):
+    codes = dtypes.encode(dtype, elements)
+    if dtype == "f4_e2m1fn":
+        codes = codes[0::2] | codes[1::2] << 4
+        shape = (*shape[:-1], shape[-1] // 2)
+        box = (*box[:-1], range(box[-1].start // 2, box[-1].stop // 2))
+    return Part(codes, shape, box, box)
+
+
+def _scales_part(dtype, scales, groups, box):
+    return Part(dtypes.encode(dtype, scales), groups.shape, groups.touched(box), groups.owned(box))
+
+
 def generate(request):
-    """Return the part of the values, and then that of the scales if there are any."""
+    """Return the part of the values, and then those of any scales and any global scale."""
     dtype, shape, box = request.dtype, request.shape, request.box
+    values_at = functools.partial(values, request)
     if request.scaling == "none":
-        plain = values(request, boxes.indices(shape, box))
-        return [Part(dtypes.encode(dtype, plain), shape, box, box)]
+        return [_values_part(dtype, values_at(boxes.indices(shape, box)), shape, box)]
+    whole, last = None, []
+    if request.scaling.startswith("nvfp4"):
+        amax = scaling.amax_of(values_at(boxes.indices(shape, boxes.whole(shape))))
+        whole = scale_rules.global_scale(request.scaling, amax)
+        last = [_scales_part("f32", np.array([whole]), scaling.Groups("dynamic", shape), box)]
     groups = scaling.Groups(request.scaling, shape)
-    greatest = dtypes.NARROW[dtype].greatest
-    scaled, scales = scaling.scale(groups, shape, box, greatest, functools.partial(values, request))
+    scales_dtype, rule = scale_rules.rule(request.scaling, dtypes.NARROW[dtype].greatest, whole)
+    scaled, scales = scaling.scale(groups, shape, box, rule, values_at)
     return [
-        Part(dtypes.encode(dtype, scaled), shape, box, box),
-        Part(dtypes.encode("f32", scales), groups.shape, groups.touched(box), groups.owned(box)),
+        _values_part(dtype, scaled, shape, box),
+        _scales_part(scales_dtype, scales, groups, box),
+        *last,
     ]

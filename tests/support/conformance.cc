@@ -16,7 +16,7 @@ namespace {
 absl::Status Wrong(absl::string_view what, const Task& task) {
   const TensorSpec& spec = task.plan->spec();
   return absl::InternalError(absl::StrCat(
-      "wrong ", what, task.part == Part::kScales ? " of the scales" : "", " for ",
+      "wrong ", what, task.part != Part::kValues ? " of the scales" : "", " for ",
       FormatResolved(spec.init), " ", Info(spec.dtype).name, " ", Name(spec.scaling), " ",
       FormatShape(spec.shape), "[", FormatSlice(task.slice), "] at offset ", spec.sequence.offset));
 }
@@ -26,7 +26,7 @@ std::vector<Task> AnyTasks(uint64_t seed, int count) {
   std::vector<Task> tasks;
   for (int i = 0; i < count; ++i) {
     const std::shared_ptr<const Plan> plan = dice.AnyPlan();
-    AppendTasks(plan, dice.AnySlice(plan->shape()), dice.Below(10) > 0, tasks);
+    AppendTasks(plan, dice.AnySlice(*plan), dice.Below(10) > 0, tasks);
   }
   return tasks;
 }
@@ -82,7 +82,7 @@ absl::Status CheckRandomLayouts(Generator& generator, uint64_t seed, int count) 
   for (int i = 0; i < count; ++i) {
     const RandomLayout layout = i % 2 == 0 ? AnyLayout(dice) : AnyTransposition(dice);
     const Shape& shape = layout.literal->shape();
-    const Slice slice = i % 4 == 1 ? Whole(shape) : dice.AnySlice(shape);
+    const Slice slice = i % 4 == 1 ? Whole(shape) : dice.AnySlice(*layout.literal);
     AppendTasks(layout.arranged, slice, true, tasks);
     AppendTasks(layout.literal, slice, true, equals);
   }
@@ -128,7 +128,8 @@ absl::Status CheckRandomPartitions(Generator& generator, uint64_t seed, int coun
     std::vector<Task> tasks;
     AppendTasks(plan, Whole(plan->shape()), true, tasks);
     const size_t outputs = tasks.size();
-    for (const Slice& part : dice.AnyPartition(plan->shape())) AppendTasks(plan, part, true, tasks);
+    for (const Slice& part : dice.AnyPartition(plan->shape()))
+      AppendTasks(plan, Dice::OnBytes(*plan, part), true, tasks);
     SAMESEED_ASSIGN_OR_RETURN(const auto checksums, generator.Generate(tasks, nullptr, nullptr));
     for (size_t output = 0; output < outputs; ++output) {
       uint64_t sum = 0;

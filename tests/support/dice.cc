@@ -15,6 +15,20 @@ std::shared_ptr<const Plan> Dice::AnyPlan(uint64_t most) {
   }
 }
 
+Scaling Dice::AnyScaling(Dtype dtype) {
+  while (true) {
+    const Encoding encoding = {
+        dtype, AllScalings()[Below(Below(3) == 0 ? 4 : AllScalings().size())].scaling};
+    if (encoding.CheckPair().ok()) return encoding.scaling;
+  }
+}
+
+Slice Dice::OnBytes(const Plan& plan, Slice slice) {
+  if (plan.encoding().packing() == 2)
+    slice.back() = {slice.back().begin / 2 * 2, slice.back().end / 2 * 2};
+  return slice;
+}
+
 Slice Dice::AnySlice(const Shape& shape) {
   Slice slice = Whole(shape);
   for (Range& range : slice) {
@@ -57,7 +71,10 @@ TensorSpec Dice::AnySpec() {
   spec.sequence.offset =
       OneOf<uint64_t>({0, 0, 1, 2, 3, (uint64_t{1} << 34) - 99, (uint64_t{1} << 34) - 1000,
                        UINT64_MAX - 50, UINT64_MAX - 95});
-  if (Info(spec.dtype).is_fp8()) spec.scaling = static_cast<Scaling>(Below(4));
+  if (Info(spec.dtype).is_fp8() && Below(4) == 0) spec.dtype = Dtype::kF4E2m1fn;
+  if (Info(spec.dtype).takes_scaling()) spec.scaling = AnyScaling(spec.dtype);
+  if (Info(spec.scaling).groups >= ScalingInfo::kOf32 && !shape.empty())
+    spec.shape.back() = shape.back() = (shape.back() + 31) / 32 * 32;
   if (Below(5) == 0) spec.zero_rows = SharedList<uint64_t>({Below(4), Below(4)});
   if (Below(8) == 0) spec.steps = AnySteps();
   std::vector<TensorPart> parts(Below(4) == 0 && Elements(shape) <= 20000 ? 1 + Below(3) : 0);

@@ -25,7 +25,12 @@ class Dice {
   // With at most about this many elements.
   std::shared_ptr<const Plan> AnyPlan(uint64_t most = UINT64_MAX);
 
+  Scaling AnyScaling(Dtype dtype);
   Slice AnySlice(const Shape& shape);
+  Slice AnySlice(const Plan& plan) { return OnBytes(plan, AnySlice(plan.shape())); }
+
+  // With any cut that would split one of the plan's bytes moved back.
+  static Slice OnBytes(const Plan& plan, Slice slice);
 
   // Cuts at random, again and again, so that the parts need not form a grid.
   std::vector<Slice> AnyPartition(const Shape& shape);

@@ -145,8 +145,11 @@ RandomLayout InAnyEncoding(Dice& dice, const Maker& maker, const Tensor& tensor)
   TensorSpec spec = {"", tensor.shape,
                      init::Arranged{Must(Arrangement::Parse(tensor.text, find, budget))}};
   spec.dtype = dice.OneOf({Dtype::kF32, Dtype::kBf16, Dtype::kF64, Dtype::kF8E4m3fn});
-  if (Info(spec.dtype).is_fp8())
-    spec.scaling = static_cast<Scaling>(dice.Below(tensor.shape.size() > 1 ? 4 : 2));
+  if (Encoding{Dtype::kF4E2m1fn, Scaling::kNvfp4}.Check(spec.shape).ok() && dice.Below(2) == 0)
+    spec.dtype = Dtype::kF4E2m1fn;
+  do {
+    if (Info(spec.dtype).takes_scaling()) spec.scaling = dice.AnyScaling(spec.dtype);
+  } while (!Encoding{spec.dtype, spec.scaling}.Check(spec.shape).ok());
   const auto arranged = std::make_shared<Plan>(Must(Plan::Make(spec)));
   auto numbers = std::make_shared<std::vector<Number>>();
   for (const float value : tensor.values) numbers->push_back(Number::Real(value));

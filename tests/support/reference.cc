@@ -109,7 +109,8 @@ uint64_t NormIndex(Shape shape, Shape at, const Axes& axes) {
 
 class Tensor {
  public:
-  explicit Tensor(const TensorSpec& spec) : spec_(spec), info_(Info(spec.dtype)) {
+  explicit Tensor(const TensorSpec& spec)
+      : spec_(spec), info_(Info(spec.dtype)), scaling_(Info(spec.scaling)) {
     stages_.emplace_back(spec, TensorPart{View::Of(spec.shape), spec.init, spec.steps}, true);
     for (const TensorPart& part : spec.parts) stages_.emplace_back(spec, part, false);
     if (const auto* norm = std::get_if<init::Norm>(&spec.init)) {
@@ -131,36 +132,50 @@ class Tensor {
                                 : static_cast<uint64_t>(stage.Given(Index(at)).Whole().value_or(0));
     }
     float value = Value(at);
-    if (spec_.scaling != Scaling::kNone) value *= Scale(GroupOf(at));
+    if (spec_.scaling != Scaling::kNone)
+      value = format::Scaled(Divides(scaling_.rule), value, Scale(GroupOf(at)).factor);
     if (info_.narrow != nullptr) return RoundTo(*info_.narrow, value);
     return info_.bits == 32 ? BitCast<uint32_t>(value) : BitCast<uint64_t>(double{value});
   }
 
   // `group` is an index of the scales.
-  float Scale(const Shape& group) {
+  format::GroupScale Scale(Shape group) {
+    if (scaling_.groups == ScalingInfo::kTensor) group = {};
     if (const auto known = scales_.find(group); known != scales_.end()) return known->second;
     Slice box = Whole(spec_.shape);
     for (size_t axis = 0; axis < group.size(); ++axis) {
       box[axis] = {group[axis] * Span(axis),
                    std::min((group[axis] + 1) * Span(axis), box[axis].end)};
     }
-    float amax = 0;
-    for (uint64_t i = 0; i < Elements(box); ++i) {
-      amax = std::max(amax, std::abs(Value(CoordinatesOf(box, i))));
-    }
-    return scales_[group] = ScaleFor(*info_.narrow, amax);
+    return scales_[group] = ScaleOf(scaling_.rule, *info_.narrow, Amax(box), GlobalScale());
+  }
+
+  float GlobalScale() {
+    if (scaling_.global_ending.empty()) return 1;
+    if (!global_) global_ = GlobalScaleFor(scaling_.rule, Amax(Whole(spec_.shape)));
+    return *global_;
   }
 
  private:
+  float Amax(const Slice& box) const {
+    float amax = 0;
+    for (uint64_t i = 0; i < Elements(box); ++i)
+      amax = std::max(amax, std::abs(Value(CoordinatesOf(box, i))));
+    return amax;
+  }
+
   uint64_t Index(const Shape& at) const { return IndexOf(spec_.shape, at); }
 
   uint64_t Span(size_t axis) const {
-    if (spec_.scaling == Scaling::kBlock) return axis + 2 >= spec_.shape.size() ? 128 : 1;
-    return axis + 1 == spec_.shape.size() ? spec_.shape[axis] : 1;
+    if (scaling_.groups == ScalingInfo::kBlocks) return axis + 2 >= spec_.shape.size() ? 128 : 1;
+    if (axis + 1 < spec_.shape.size()) return 1;
+    return scaling_.groups == ScalingInfo::kOf32   ? 32
+           : scaling_.groups == ScalingInfo::kOf16 ? 16
+                                                   : spec_.shape[axis];
   }
 
   Shape GroupOf(Shape at) const {
-    if (spec_.scaling == Scaling::kTensor) return {};
+    if (scaling_.groups == ScalingInfo::kTensor) return {};
     for (size_t axis = 0; axis < at.size(); ++axis) at[axis] /= Span(axis);
     return at;
   }
@@ -214,9 +229,11 @@ class Tensor {
 
   const TensorSpec& spec_;
   const DtypeInfo& info_;
+  const ScalingInfo& scaling_;
+  std::optional<float> global_;
   std::vector<Stage> stages_;
   std::map<uint64_t, double> divisors_;
-  std::map<Shape, float> scales_;
+  std::map<Shape, format::GroupScale> scales_;
 };
 
 }  // namespace
@@ -239,8 +256,16 @@ Bytes BytesOf(const Task& task) {
   Bytes bytes;
   for (uint64_t i = 0; i < Elements(task.region.slice); ++i) {
     const Shape at = CoordinatesOf(task.region.slice, i);
-    const uint64_t code =
-        task.part == Part::kValues ? tensor.Code(at) : BitCast<uint32_t>(1.0F / tensor.Scale(at));
+    uint64_t code = 0;
+    if (task.part != Part::kValues) {
+      code = task.part == Part::kScales ? tensor.Scale(at).stored
+                                        : BitCast<uint32_t>(tensor.GlobalScale());
+    } else if (task.packing() == 2) {
+      code = tensor.Code(CoordinatesOf(task.slice, 2 * i)) |
+             tensor.Code(CoordinatesOf(task.slice, 2 * i + 1)) << 4;
+    } else {
+      code = tensor.Code(at);
+    }
     for (size_t byte = 0; byte < Info(task.region.dtype).bits / 8; ++byte) {
       bytes.push_back(static_cast<uint8_t>(code >> (8 * byte)));
     }

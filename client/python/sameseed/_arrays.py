@@ -56,7 +56,7 @@ def tensor(
     slice: Slice | None = None,
     server: ServerLike | None = None,
     **options: Unpack[Options],
-) -> tuple[NDArray[Any], NDArray[Any]]: ...
+) -> tuple[NDArray[Any], ...]: ...
 
 
 def tensor(
@@ -70,7 +70,7 @@ def tensor(
     slice: Slice | None = None,
     server: ServerLike | None = None,
     **options: Unpack[Options],
-) -> NDArray[Any] | tuple[NDArray[Any], NDArray[Any]]:
+) -> NDArray[Any] | tuple[NDArray[Any], ...]:
     """Returns a tensor, or a slice of it, as a NumPy array.
 
     Args:
@@ -78,8 +78,10 @@ def tensor(
         shape: That of the whole tensor.
         seed: From 0 to 2**64 - 1.
         name: Tensors of different names are independent.
-        dtype: f32 by default. bf16 and fp8 arrays have the dtypes of ml_dtypes.
-        scaling: For fp8. The result is then a pair: the values, and the scales that undo it.
+        dtype: f32 by default. bf16 and fp8 arrays have the dtypes of ml_dtypes. 4-bit values come in
+            pairs, as uint8.
+        scaling: For fp8 and fp4. The result is then a tuple: the values, the scales that undo
+            it, and for NVFP4 the global scale.
         slice: Such as "0:128,:" or np.s_[:128, :]. It costs only its own size.
         server: Where to generate, if not in this process.
         options: stream, offset, then and zero_rows, as in a manifest.
@@ -87,4 +89,4 @@ def tensor(
     plan = make_plan(init, shape, seed, name, dtype, scaling, options)
     with generator_for(server) as generator:
         arrays = make_arrays(plan.tasks(box_of(plan, slice)), generator)
-    return arrays[0] if len(arrays) == 1 else (arrays[0], arrays[1])
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)

@@ -13,10 +13,10 @@ from sameseed.errors import InputError
 
 
 class Stored(NamedTuple):
-    """A tensor's values, or else their scales."""
+    """A tensor's values, or else their scales or global scale."""
 
     plan: _core.Plan
-    is_scales: bool
+    part: int
     shape: list[int]
     crc64: int | None  # A lock's.
 
@@ -26,7 +26,7 @@ class Stored(NamedTuple):
 
     def task(self, dtype: str) -> _core.Task:
         """For all of it, when the values have this dtype."""
-        return self.plan.with_dtype(dtype).tasks(self.plan.box(""))[self.is_scales]
+        return self.plan.with_dtype(dtype).tasks(self.plan.box(""))[self.part]
 
 
 class Chosen:
@@ -69,11 +69,13 @@ class Chosen:
         self.stored: dict[str, Stored] = {}
         for name, entry in self.entries.items():
             plan = entry.plan
-            self.stored[name] = Stored(plan, False, plan.shape, entry.locked)
-            if plan.scaled:
-                scales = plan.tasks(plan.box(""))[1]
-                suffix = scales.name.removeprefix(plan.name)
-                self.stored[name + suffix] = Stored(plan, True, scales.shape, entry.locked_scales)
+            if not plan.scaled:
+                self.stored[name] = Stored(plan, 0, plan.shape, entry.locked[0])
+                continue
+            for task in plan.renamed(name).tasks(plan.box("")):
+                self.stored[task.name] = Stored(
+                    plan, task.part, task.shape, entry.locked[task.part]
+                )
 
     def fingerprint(self) -> int:
         """Equal on ranks that were asked the same thing."""

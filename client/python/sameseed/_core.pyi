@@ -35,16 +35,19 @@ class Plan:
         """The fields are named as in a manifest, each with its text or texts."""
     def message(self) -> dict[str, Any]:
         """The fields of its sameseed.v1.TensorSpec."""
+    def renamed(self, name: str, /) -> Plan: ...
     def with_dtype(self, dtype: str, /) -> Plan: ...
     def box(self, slice: str, /) -> list[tuple[int, int]]: ...
     def tasks(self, box: _Box, /) -> list[Task]:
-        """The values in a box, and then their scales if there are any."""
+        """The values in a box, and then any scales, and any global scale."""
+    def stored(self, box: _Box, /) -> Task:
+        """The values in a box of the stored tensor, where two 4-bit values are one element."""
 
 class Task:
     plan: Plan
     plan_box: list[tuple[int, int]]  # Of the values, even for scales.
     carries_share: bool
-    is_scales: bool
+    part: int  # 0 for values, 1 for scales, and 2 for a global scale.
     name: str
     dtype: str
     shape: list[int]  # Of the whole stored tensor.
@@ -84,7 +87,7 @@ class Engine:
     def hash_cuda(
         self, tasks: Sequence[Task], addresses: Sequence[int], ordinal: int, stream: int, /
     ) -> list[_Checksum]: ...
-    def samples_agree(self, task: Task, values: bytes, scales: Sequence[float], /) -> bool:
+    def samples_agree(self, task: Task, values: bytes, scales: bytes, /) -> bool:
         """Whether the task's spec gives what is stored at the places that samples_of names."""
 
 class Layout:
@@ -105,8 +108,8 @@ class Weights:
 
     from_lock: bool
     def check_digest(self) -> None: ...
-    def tensors(self) -> list[tuple[str, Plan, int | None, int | None]]:
-        """Each name, its plan (a tie's is its target's), and a lock's CRCs of values and scales."""
+    def tensors(self) -> list[tuple[str, Plan, tuple[int | None, ...]]]:
+        """Each name, its plan (a tie's is its target's), and a lock's CRC of each part."""
     def chosen(self) -> list[str]:
         """The names that were chosen, ties and computed buffers among them."""
     def computed(self) -> list[tuple[str, list[int], str, str]]:

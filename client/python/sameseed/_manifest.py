@@ -20,8 +20,7 @@ class Entry:
     """One name of a model. For a tie, the plan is the target's and bears the target's name."""
 
     plan: _core.Plan
-    locked: int | None  # The CRCs that a lock recorded.
-    locked_scales: int | None
+    locked: Sequence[int | None]  # The CRC that a lock recorded for each part.
 
 
 class Manifest(TextFile):
@@ -76,7 +75,7 @@ def open_weights(
 def entries_of(weights: _core.Weights) -> dict[str, Entry]:
     """Every name of the model. A lock whose digest is not that of its entries is refused."""
     weights.check_digest()
-    return {name: Entry(plan, values, scales) for name, plan, values, scales in weights.tensors()}
+    return {name: Entry(plan, crcs) for name, plan, crcs in weights.tensors()}
 
 
 def check_made(

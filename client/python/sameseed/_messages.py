@@ -33,7 +33,7 @@ def tensor_request(task: _core.Task) -> Any:
         spec=task.plan.message(),
         omit_share=not task.carries_share,
         slice={"axes": [{"begin": begin, "end": end} for begin, end in task.plan_box]},
-        part="PART_SCALES" if task.is_scales else "PART_VALUES",
+        part=task.part + 1,
     )
 
 

@@ -11,6 +11,7 @@
 #include "core/format/distribution.h"
 #include "core/format/philox.h"
 #include "core/format/rounding.h"
+#include "core/format/scaling.h"
 
 namespace sameseed {
 
@@ -24,6 +25,14 @@ inline constexpr size_t kPanelWidth = 32;
 struct WordExtremes {
   uint32_t least;
   uint32_t most;
+};
+
+inline constexpr size_t kScalesAtOnce = 64;
+
+struct GroupScales {
+  uint32_t amax[kScalesAtOnce];
+  uint32_t stored[kScalesAtOnce];
+  float factors[kScalesAtOnce];
 };
 
 // Householder reflections I - tau * v * v^T, to be applied in order.
@@ -56,12 +65,23 @@ struct CpuKernels {
   void (*values)(const format::Distribution& distribution, const uint32_t* words, size_t count,
                  void* out);
 
-  // RoundTo of each value; those for a 16-bit type do not overflow. In whole strides.
+  // RoundTo of each value; those for a 16-bit type do not overflow, and 4-bit codes are paired. In
+  // whole strides.
   void (*round)(const format::NarrowFloat& type, const uint32_t* values, size_t count, void* out);
 
-  void (*multiply)(uint32_t* values, size_t count, float factor);
+  // Scaled of each value, with a factor for each run of `width`. The count is a multiple of that.
+  void (*scale)(bool divides, uint32_t* values, size_t count, const float* factors, size_t width);
+
+  // ScaleOf each of kScalesAtOnce groups.
+  void (*scales_of)(format::ScaleRule rule, const format::NarrowFloat& type, float global,
+                    GroupScales& groups);
 
   WordExtremes (*extremes)(const uint32_t* words, size_t count);
+
+  // The extremes of each run of `width` words, which is 16 or 32. It reads and writes up to the
+  // next multiple of 16 runs.
+  void (*run_extremes)(const uint32_t* words, size_t runs, size_t width, uint32_t* least,
+                       uint32_t* most);
 
   // Reflects each column of a row-major rows x kPanelWidth panel, as ReflectColumns does.
   void (*reflect)(float* panel, size_t rows, const Reflector* reflectors, size_t count);

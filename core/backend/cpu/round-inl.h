@@ -42,7 +42,24 @@ class Rounder {
     }
   }
 
+  static void To4(const format::NarrowFloat type, const uint32_t* values, size_t count,
+                  uint8_t* out) {
+    for (size_t i = 0; i < count; i += 8 * kLanes) {
+      hn::StoreU(
+          hn::ConcatEven(D8(), Nibbles(type, values + i + 4 * kLanes), Nibbles(type, values + i)),
+          D8(), out + i / 2);
+    }
+  }
+
  private:
+  // Codes of four vectors, with each even and odd one paired in the low byte of a 16-bit lane.
+  static HWY_INLINE hn::Vec<D8> Nibbles(const format::NarrowFloat& type, const uint32_t* values) {
+    const auto first = hn::BitCast(D8(), Pair<4, 1>(type, values));
+    const auto second = hn::BitCast(D8(), Pair<4, 1>(type, values + 2 * kLanes));
+    const auto codes = hn::BitCast(D16(), hn::ConcatEven(D8(), second, first));
+    return hn::BitCast(D8(), hn::Or(codes, hn::ShiftRight<4>(codes)));
+  }
+
   static HWY_INLINE hn::Vec<D16> Bf16(const uint32_t* values) {
     const auto bits = hn::LoadU(D(), values);
     const auto odd = hn::TestBit(bits, hn::Set(D(), 0x10000));
@@ -52,7 +69,7 @@ class Rounder {
 
   // Adding a power of two whose last place is the narrow type's makes the f32 adder do the
   // rounding, subnormals included, and leaves the narrow significand in the sum's low bits. The
-  // bits above kWidth are rubbish.
+  // bits above the lowest 16 are rubbish.
   template <int kWidth, int kMantissaBits>
   static HWY_INLINE hn::Vec<D16> Codes(const format::NarrowFloat& type, const uint32_t* values) {
     constexpr int kDropped = 23 - kMantissaBits;
@@ -91,21 +108,11 @@ inline void Round(const format::NarrowFloat& type, const uint32_t* values, size_
       return Rounder::To8<format::kF8E4m3fn.mantissa_bits>(type, values, count, bytes);
     case format::kF8E5m2.mantissa_bits:
       return Rounder::To8<format::kF8E5m2.mantissa_bits>(type, values, count, bytes);
+    case format::kF4E2m1fn.mantissa_bits:
+      return Rounder::To4(type, values, count, bytes);
     default:
       return ScalarKernels().round(type, values, count, out);
   }
-}
-
-inline void Multiply(uint32_t* values, size_t count, float factor) {
-  const Rounder::D d;
-  const hn::ScalableTag<float> floats;
-  size_t i = 0;
-  for (; i + Rounder::kLanes <= count; i += Rounder::kLanes) {
-    const auto product =
-        hn::Mul(hn::BitCast(floats, hn::LoadU(d, values + i)), hn::Set(floats, factor));
-    hn::StoreU(hn::BitCast(d, product), d, values + i);
-  }
-  if (i < count) ScalarKernels().multiply(values + i, count - i, factor);
 }
 
 }  // namespace sameseed::HWY_NAMESPACE

@@ -44,20 +44,43 @@ void Round(const format::NarrowFloat& type, const uint32_t* values, size_t count
   auto* bytes = static_cast<uint8_t*>(out);
   for (size_t i = 0; i < count; ++i) {
     const uint32_t code = RoundTo(type, BitCast<float>(values[i]));
+    if (type.width == 4 && i % 2 == 1) {
+      bytes[-1] |= code << 4;
+      continue;
+    }
     *bytes++ = static_cast<uint8_t>(code);
     if (type.width == 16) *bytes++ = static_cast<uint8_t>(code >> 8);
   }
 }
 
-void Multiply(uint32_t* values, size_t count, float factor) {
+void Scale(bool divides, uint32_t* values, size_t count, const float* factors, size_t width) {
   for (size_t i = 0; i < count; ++i) {
-    values[i] = BitCast<uint32_t>(BitCast<float>(values[i]) * factor);
+    values[i] =
+        BitCast<uint32_t>(format::Scaled(divides, BitCast<float>(values[i]), factors[i / width]));
+  }
+}
+
+void ScalesOf(format::ScaleRule rule, const format::NarrowFloat& type, float global,
+              GroupScales& groups) {
+  for (size_t i = 0; i < kScalesAtOnce; ++i) {
+    const format::GroupScale scale = ScaleOf(rule, type, BitCast<float>(groups.amax[i]), global);
+    groups.stored[i] = scale.stored;
+    groups.factors[i] = scale.factor;
   }
 }
 
 WordExtremes Extremes(const uint32_t* words, size_t count) {
   const auto [least, most] = std::minmax_element(words, words + count);
   return {*least, *most};
+}
+
+void RunExtremes(const uint32_t* words, size_t runs, size_t width, uint32_t* least,
+                 uint32_t* most) {
+  for (size_t i = 0; i < runs; ++i) {
+    const WordExtremes found = Extremes(words + i * width, width);
+    least[i] = found.least;
+    most[i] = found.most;
+  }
 }
 
 void Reflect(float* panel, size_t rows, const Reflector* reflectors, size_t count) {
@@ -83,8 +106,9 @@ void ReflectColumns(float* panel, size_t rows, size_t width, const Reflector* re
 }
 
 const CpuKernels& ScalarKernels() {
-  static constexpr CpuKernels kKernels = {
-      "scalar", Words, ScatteredWords, TransposedWords, Values, Round, Multiply, Extremes, Reflect};
+  static constexpr CpuKernels kKernels = {"scalar", Words,       ScatteredWords, TransposedWords,
+                                          Values,   Round,       Scale,          ScalesOf,
+                                          Extremes, RunExtremes, Reflect};
   return kKernels;
 }
 

@@ -21,6 +21,7 @@
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || (HWY_ARCH_ARM_A64 && !HWY_HAVE_SCALABLE)
 #include "core/backend/cpu/reflect-inl.h"
 #include "core/backend/cpu/round-inl.h"
+#include "core/backend/cpu/scale-inl.h"
 #include "core/backend/cpu/values-inl.h"
 #include "core/backend/cpu/words-inl.h"
 
@@ -32,8 +33,10 @@ constexpr CpuKernels kKernels = {
     TransposedWords,
     Values,
     Round,
-    Multiply,
+    Scale,
+    ScalesOf,
     Extremes,
+    RunExtremes,
     Reflect,
 };
 }  // namespace sameseed::HWY_NAMESPACE

@@ -171,19 +171,5 @@ inline void TransposedWords(const format::Sequence& sequence, uint64_t first_blo
   }
 }
 
-inline WordExtremes Extremes(const uint32_t* words, size_t count) {
-  const Philox::D d;
-  const size_t lanes = hn::Lanes(d);
-  if (count < lanes) return ScalarKernels().extremes(words, count);
-  auto least = hn::LoadU(d, words + count - lanes);  // Reading a word twice does no harm.
-  auto most = least;
-  for (size_t i = 0; i + lanes < count; i += lanes) {
-    const auto loaded = hn::LoadU(d, words + i);
-    least = hn::Min(least, loaded);
-    most = hn::Max(most, loaded);
-  }
-  return {hn::GetLane(hn::MinOfLanes(d, least)), hn::GetLane(hn::MaxOfLanes(d, most))};
-}
-
 }  // namespace sameseed::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -61,8 +61,7 @@ class AlignedKernel {
     if constexpr (kSums) {
       const uint64_t done = uint64_t{EndOfTile(job, thread)} * kBytes;
       const auto shifted = [&](uint64_t elements) {
-        return CrcShift(launch.tables->powers, shared.sums.local,
-                        elements * job.element_size - done);
+        return CrcShift(launch.tables->powers, shared.sums.local, job.BytesOf(elements) - done);
       };
       AtomicXor(*job.sums, shifted(job.local_end - job.rectangle.first_local),
                 job.sum_global ? shifted(job.global_end - job.rectangle.first_global) : 0);
@@ -72,7 +71,10 @@ class AlignedKernel {
  private:
   static constexpr bool kIsFp8 = kPacking == Packing::kFp8 || kPacking == Packing::kScaledFp8;
   static constexpr bool kIs16Bit = kPacking == Packing::kBf16 || kPacking == Packing::kF16;
-  static constexpr uint32_t kElements = kIsFp8 ? 16 : kIs16Bit ? 8 : 4;
+  static constexpr bool kIsFp4 = kPacking == Packing::kScaledFp4;
+  // A unit is made in rounds of this many elements, which lie within one scaling group.
+  static constexpr uint32_t kElements = kIsFp8 || kIsFp4 ? 16 : kIs16Bit ? 8 : 4;
+  static constexpr uint32_t kRounds = kIsFp4 ? 2 : 1;
   static constexpr uint32_t kBytes = kPacking == Packing::kF64 ? 32 : 16;
   static constexpr uint32_t kQuads = kBytes / 8;
 
@@ -88,29 +90,42 @@ class AlignedKernel {
     } else if constexpr (kInput == Input::kMemory) {
       Load16(job.bytes + uint64_t{unit} * kBytes, quads);
     } else {
-      float values[kElements];
-      Draw(launch, job, shared, unit, values);
-      if constexpr (kPacking == Packing::kScaledFp8) {
-        const uint64_t index = job.rectangle.first_local + uint64_t{unit} * kElements;
-        const auto scale =
-            format::BitCast<float>(job.groups[GroupAt(job.grid, index).group - job.first_group]);
-        SAMESEED_UNROLL
-        for (float& value : values) value *= scale;
-      }
       SAMESEED_UNROLL
-      for (uint32_t q = 0; q < kQuads; ++q) quads[q] = Encode(job, values + q * kElements / kQuads);
+      for (uint32_t round = 0; round < kRounds; ++round) {
+        float values[kElements];
+        Draw(launch, job, shared, unit, round, values);
+        if constexpr (kPacking >= Packing::kScaledFp8) Scale(job, unit * kRounds + round, values);
+        SAMESEED_UNROLL
+        for (uint32_t q = 0; q < kQuads / kRounds; ++q)
+          quads[round + q] = Encode(job, values + q * kElements / kQuads);
+      }
+    }
+  }
+
+  // `round` counts from the job's first.
+  static SAMESEED_PORTABLE void Scale(const Job& job, uint32_t round, float (&values)[kElements]) {
+    const uint64_t index = job.rectangle.first_local + uint64_t{round} * kElements;
+    const auto factor =
+        format::BitCast<float>(job.groups[GroupAt(job.grid, index).group - job.first_group]);
+    if (Divides(job.rule)) {
+      SAMESEED_UNROLL
+      for (float& value : values) value = format::Scaled(true, value, factor);
+    } else {
+      SAMESEED_UNROLL
+      for (float& value : values) value = format::Scaled(false, value, factor);
     }
   }
 
   static SAMESEED_PORTABLE void Draw(const Launch& launch, const Job& job, const Shared& shared,
-                                     uint32_t unit, float (&values)[kElements]) {
+                                     uint32_t unit, uint32_t round, float (&values)[kElements]) {
     using format::High;
     using format::Low;
     const AlignedUnits& units = job.aligned;
     format::Distribution distribution = job.distribution;
     distribution.kind = static_cast<format::Distribution::Kind>(kInput);
     const uint32_t row = format::Multiply(2 * unit, units.row_multiplier).high >> units.row_shift;
-    const uint32_t first = Low(units.first_block) + unit * (kElements / 4) + row * units.row_gap;
+    const uint32_t first =
+        Low(units.first_block) + (unit * kRounds + round) * (kElements / 4) + row * units.row_gap;
     SAMESEED_UNROLL
     for (uint32_t b = 0; b < kElements / 4; ++b) {
       format::Block block = {{first + b, High(units.first_block), Low(job.sequence.stream),
@@ -129,15 +144,21 @@ class AlignedKernel {
     if constexpr (kPacking == Packing::kF64) {
       return format::BitCast<uint64_t>(static_cast<double>(values[0]));
     } else {
-      return EncodeHalf(job, values) | uint64_t{EncodeHalf(job, values + kElements / 4)} << 32;
+      return EncodeHalf(job, values) | uint64_t{EncodeHalf(job, values + kElements * kRounds / 4)}
+                                           << 32;
     }
   }
 
   static SAMESEED_PORTABLE uint32_t EncodeHalf(const Job& job, const float* values) {
-    if constexpr (kIsFp8) {
+    if constexpr (kIsFp8 || kIsFp4) {
+      constexpr uint32_t kBits = kIsFp4 ? 4 : 8;
+      constexpr format::NarrowFloat kFp4 = format::kF4E2m1fn;
+      format::NarrowFloat type = kIsFp4 ? kFp4 : job.narrow;
+      type.width = kBits;  // A constant, which saves an instruction.
       uint32_t codes = 0;
       SAMESEED_UNROLL
-      for (uint32_t i = 0; i < 4; ++i) codes |= RoundToFp8(job.narrow, values[i]) << (8 * i);
+      for (uint32_t i = 0; i < 32 / kBits; ++i)
+        codes |= RoundByAdding(type, values[i]) << (kBits * i);
       return codes;
     } else if constexpr (kIs16Bit) {
       return RoundPair<kPacking>(job.narrow, values[0], values[1]);

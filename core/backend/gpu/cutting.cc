@@ -7,6 +7,7 @@
 #include "core/backend/gpu/kernels.h"
 #include "core/base/arithmetic.h"
 #include "core/base/float_environment.h"
+#include "core/spec/arrangement.h"
 
 namespace sameseed::gpu {
 namespace {
@@ -98,12 +99,13 @@ void Fold(Rectangle& r, uint64_t width, uint64_t rows) {
 }
 
 uint64_t AlignedUnitElements(const Job& job) {
+  if (job.paired) return 32;
   return DrawsWords(job) ? UnitElements(job.element_size) : 16 / job.element_size;
 }
 
 // Whether a unit could start this many elements into the job's first row.
 bool IsAlignedAt(const Job& job, uint64_t column) {
-  return (reinterpret_cast<uintptr_t>(job.bytes) + column * job.element_size) % 16 == 0 &&
+  return (reinterpret_cast<uintptr_t>(job.bytes) + job.BytesOf(column)) % 16 == 0 &&
          (!DrawsWords(job) ||
           PositionOf(job.sequence, job.rectangle.first_source + column).lane == 0) &&
          (job.groups == nullptr || (job.rectangle.first_local + column) % 16 == 0);
@@ -165,16 +167,26 @@ void CutGeneral(LaunchShape shape, Job& job) {
   const uint64_t least_rows = (job.sums != nullptr ? kUnitsWhenSumming : kUnitsWhenStoring).begin;
   job.general = {across, std::clamp<uint64_t>(uint64_t{shape.blocks} * shape.threads / across, 1,
                                               CeilDivide(r.rows, least_rows))};
-  const uint64_t step = job.general.row_step * job.element_size;
-  if (job.sums != nullptr) job.local_factor = Shifted(step * r.width);
-  if (job.sum_global) job.global_factor = Shifted(step * r.stride);
+  const uint64_t step = job.general.row_step;
+  if (job.sums != nullptr) job.local_factor = Shifted(job.BytesOf(step * r.width));
+  if (job.sum_global) job.global_factor = Shifted(job.BytesOf(step * r.stride));
 }
 
 Packing PackingOf(const Job& job) {
   if (job.input == Input::kBits || !DrawsWords(job)) return Packing::kRaw;
+  if (job.paired) return Packing::kScaledFp4;
   if (job.element_size == 1) return job.groups != nullptr ? Packing::kScaledFp8 : Packing::kFp8;
   if (job.element_size == 2) return job.narrow.mantissa_bits == 7 ? Packing::kBf16 : Packing::kF16;
   return job.element_size == 4 ? Packing::kF32 : Packing::kF64;
+}
+
+// Whether a byte of 4-bit values could be written by two threads.
+bool SplitsPairs(const Patch& patch) {
+  const auto& axes = patch.map.axes;
+  return patch.map.target % 2 != 0 || axes.empty() || axes.back().size % 2 != 0 ||
+         axes.back().target_stride != 1 ||
+         std::any_of(axes.begin(), axes.end() - 1,
+                     [](const IndexMap::Axis& axis) { return axis.target_stride % 2 != 0; });
 }
 
 template <typename Matches>
@@ -201,6 +213,13 @@ absl::string_view ObstacleTo(const Task& task) {
   if (values.rectangles() > kLeastRectangle + Elements(values.shape()) / kLeastRectangle) {
     return "a tensor that is finely interleaved";
   }
+  if (task.encoding().packing() > 1 && std::ranges::any_of(values.patches(), SplitsPairs)) {
+    return "4-bit values whose bytes are shared between parts";
+  }
+  if (AmaxOf(*task.plan) != nullptr) {
+    if (const absl::string_view obstacle = ObstacleTo(GlobalSearchOf(task)); !obstacle.empty())
+      return obstacle;
+  }
   const auto fragmented = [&](const Slice& slice) {
     return IsFragmented({.shape = values.shape(), .slice = slice});
   };
@@ -214,14 +233,18 @@ Job JobFor(const Piece& piece) {
   Job job;
   job.input = Input::kMemory;
   job.element_size = task.BytesOf(1);
-  if (const format::NarrowFloat* narrow = Info(task.region.dtype).narrow) job.narrow = *narrow;
-  job.grid = task.grid();
   job.local_end = piece.range.end;
   job.global_end = Elements(task.region.shape);
   return job;
 }
 
 void SetSource(const Task& task, const Patch& patch, Job& job) {
+  if (const format::NarrowFloat* narrow = Info(task.encoding().dtype).narrow) job.narrow = *narrow;
+  job.rule = Info(task.encoding().scaling).rule;
+  job.grid = task.grid();
+  job.paired = task.packing() == 2;
+  job.local_end *= task.packing();
+  job.global_end *= task.packing();
   const Source& source = task.values().sources()[patch.source];
   if (!source.computes() && !task.encoding().scaled()) {
     job.input = Input::kPattern;
@@ -254,8 +277,7 @@ size_t CutJob(const IndexMap& slice, const IndexMap& patch, Range range, LaunchS
   job.sum_global = sums && slice.SourceHull().size() != slice.size();
   job.rectangle = NextRectangle(slice, patch, range, sums);
   if (CutAligned(job)) {
-    if (sums)
-      job.local_factor = Shifted(shape.threads * AlignedUnitElements(job) * job.element_size);
+    if (sums) job.local_factor = Shifted(job.BytesOf(shape.threads * AlignedUnitElements(job)));
     return FindKernel([&](const KernelKind& kind) {
       return kind.aligned && kind.input == job.input && kind.packing == PackingOf(job) &&
              kind.sums == sums;

@@ -31,7 +31,7 @@ constexpr uint64_t kKeptScratchBytes = 64 << 20;
 // How many blocks must fit on a multiprocessor: few enough that no register spills.
 template <typename Kernel>
 constexpr int kLeastBlocks =
-    Kernel::kKind.aligned&& Kernel::kKind.packing != Packing::kScaledFp8 ? 3 : 2;
+    Kernel::kKind.aligned&& Kernel::kKind.packing < Packing::kScaledFp8 ? 3 : 2;
 
 template <typename Kernel>
 __global__ void __launch_bounds__(kBlockThreads, kLeastBlocks<Kernel>)

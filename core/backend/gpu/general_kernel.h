@@ -32,7 +32,7 @@ class GeneralKernel {
                                      Thread thread) {
     const uint64_t first = uint64_t{thread.tile} * thread.count + thread.index;
     const uint64_t threads = uint64_t{job.tiles} * thread.count;
-    if (kSize == 1 && job.action == Action::kFinishScales) {
+    if ((kSize == 1 || kSize == 4) && !kSteps && job.action >= Action::kFinishScales) {
       for (uint64_t group = first; group < job.general.across; group += threads) {
         FinishScale(job, group);
       }
@@ -59,11 +59,19 @@ class GeneralKernel {
   static constexpr uint32_t kQuads = kElements * kSize / 8;
 
   static SAMESEED_PORTABLE void FinishScale(const Job& job, uint64_t group) {
-    const float scale = ScaleFor(job.narrow, format::BitCast<float>(job.groups[group]));
-    job.groups[group] = format::BitCast<uint32_t>(scale);
-    if (job.bytes == nullptr) return;
-    const auto reciprocal = format::BitCast<uint32_t>(1.0F / scale);
-    for (uint32_t i = 0; i < 4; ++i) job.bytes[4 * group + i] = reciprocal >> (8 * i) & 255;
+    using format::BitCast;
+    const auto amax = BitCast<float>(job.groups[group]);
+    format::GroupScale scale = {};
+    if (job.action == Action::kFinishGlobal) {
+      scale.factor = GlobalScaleFor(job.rule, amax);
+      scale.stored = BitCast<uint32_t>(scale.factor);
+    } else {
+      scale = ScaleOf(job.rule, job.narrow, amax,
+                      job.global != nullptr ? BitCast<float>(*job.global) : 1);
+    }
+    job.groups[group] = BitCast<uint32_t>(scale.factor);
+    for (uint32_t i = 0; i < kSize && job.bytes != nullptr; ++i)
+      job.bytes[kSize * group + i] = scale.stored >> (8 * i) & 255;
   }
 
   // One unit from every `row_step`th row. Without steps, arrays are only indexed by constants once
@@ -78,7 +86,8 @@ class GeneralKernel {
           first_row_(number / job.general.across),
           column_(number % job.general.across * kElements),
           count_(rectangle_.width - column_ < kElements ? format::Low(rectangle_.width - column_)
-                                                        : kElements) {}
+                                                        : kElements),
+          bytes_(format::Low(BytesOf(count_))) {}
 
     SAMESEED_PORTABLE void Fill() {
       uint64_t local[kQuads] = {};
@@ -95,7 +104,7 @@ class GeneralKernel {
       if (job_.sums == nullptr) return;
       row -= job_.general.row_step;
       const auto settle = [&](const uint64_t(&sums)[kQuads], uint64_t elements) {
-        return Settle(launch_, sums, count_ * kSize, elements * kSize);
+        return Settle(launch_, sums, bytes_, BytesOf(elements));
       };
       AtomicXor(shared_.sums, settle(local, job_.local_end - LocalOf(row)),
                 job_.sum_global ? settle(global, job_.global_end - GlobalOf(row)) : 0);
@@ -129,6 +138,10 @@ class GeneralKernel {
     }
 
    private:
+    SAMESEED_PORTABLE uint64_t BytesOf(uint64_t elements) const {
+      return kSize == 1 ? job_.BytesOf(elements) : elements * kSize;
+    }
+
     SAMESEED_PORTABLE uint64_t LocalOf(uint64_t row) const {
       return rectangle_.first_local + row * rectangle_.width + column_;
     }
@@ -138,11 +151,11 @@ class GeneralKernel {
     }
 
     SAMESEED_PORTABLE uint8_t* AddressOf(uint64_t row) const {
-      return InGlobalMemory(job_.bytes + (row * rectangle_.width + column_) * kSize);
+      return InGlobalMemory(job_.bytes + BytesOf(row * rectangle_.width + column_));
     }
 
     SAMESEED_PORTABLE bool IsWhole(const uint8_t* unit) const {
-      return count_ == kElements && reinterpret_cast<uintptr_t>(unit) % 16 == 0;
+      return bytes_ == 8 * kQuads && reinterpret_cast<uintptr_t>(unit) % 16 == 0;
     }
 
     SAMESEED_PORTABLE uint32_t Magnitude(uint32_t word) const {
@@ -165,8 +178,8 @@ class GeneralKernel {
       if (job_.input == Input::kPattern) {
         SAMESEED_UNROLL
         for (uint32_t q = 0; q < kQuads; ++q) {
-          if (8 * q >= count_ * kSize) break;
-          const uint32_t left = count_ * kSize - 8 * q;
+          if (8 * q >= bytes_) break;
+          const uint32_t left = bytes_ - 8 * q;
           quads[q] = left < 8 ? job_.pattern >> (64 - 8 * left) : job_.pattern;
         }
         return;
@@ -177,10 +190,11 @@ class GeneralKernel {
       Values(words, values);
       if (kSize == 1 && job_.groups != nullptr) {
         ForEachGroup(row, [&](const uint32_t* slot, uint32_t begin, uint32_t end) {
-          const auto scale = format::BitCast<float>(*slot);
+          const auto factor = format::BitCast<float>(*slot);
           SAMESEED_UNROLL
           for (uint32_t i = 0; i < kElements; ++i) {
-            if (i >= begin && i < end) values[i] *= scale;
+            if (i >= begin && i < end)
+              values[i] = format::Scaled(Divides(job_.rule), values[i], factor);
           }
         });
       }
@@ -285,9 +299,14 @@ class GeneralKernel {
           code = narrow.mantissa_bits == 7 ? RoundPair<Packing::kBf16>(narrow, values[i], 0)
                                            : RoundPair<Packing::kF16>(narrow, values[i], 0);
         } else {
-          code = RoundToFp8(narrow, values[i]);
+          code = RoundByAdding(narrow, values[i]);
         }
-        if (i < count_) quads[i * kSize / 8] |= code << (i * kSize % 8 * 8);
+        if (i >= count_) continue;
+        if (kSize == 1 && job_.paired) {
+          quads[0] |= code << (4 * i);
+        } else {
+          quads[i * kSize / 8] |= code << (i * kSize % 8 * 8);
+        }
       }
     }
 
@@ -300,7 +319,7 @@ class GeneralKernel {
       }
       SAMESEED_UNROLL
       for (uint32_t byte = 0; byte < 8 * kQuads; ++byte) {
-        if (byte < count_ * kSize) quads[byte / 8] |= uint64_t{from[byte]} << (byte % 8 * 8);
+        if (byte < bytes_) quads[byte / 8] |= uint64_t{from[byte]} << (byte % 8 * 8);
       }
     }
 
@@ -313,7 +332,7 @@ class GeneralKernel {
       }
       SAMESEED_UNROLL
       for (uint32_t byte = 0; byte < 8 * kQuads; ++byte) {
-        if (byte < count_ * kSize) to[byte] = quads[byte / 8] >> (byte % 8 * 8) & 255;
+        if (byte < bytes_) to[byte] = quads[byte / 8] >> (byte % 8 * 8) & 255;
       }
     }
 
@@ -324,6 +343,7 @@ class GeneralKernel {
     const uint64_t first_row_;
     const uint64_t column_;
     const uint32_t count_;
+    const uint32_t bytes_;
   };
 };
 

@@ -13,7 +13,9 @@ struct Outcome {
 };
 
 // The groups from the start of a piece's first band to the end of its last.
-Range GroupsOf(const format::GroupGrid& grid, Range range) {
+Range GroupsOf(const Piece& piece) {
+  const format::GroupGrid grid = piece.task->grid();
+  const Range range = piece.task->Unpacked(piece.range);
   const uint64_t first = GroupAt(grid, range.begin).group;
   const uint64_t last = GroupAt(grid, range.end - 1).group;
   return {first - first % grid.groups_across,
@@ -86,11 +88,16 @@ absl::Status GpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checks
   return OnOwnStream([&](gpu::Queue& queue) -> absl::Status {
     gpu::Job job = gpu::JobFor(piece);
     if (piece.scales != nullptr) {
-      const Range groups = GroupsOf(job.grid, piece.range);
-      const float* scales = &piece.scales->values[groups.begin - piece.scales->first_group];
+      const Scales& scales = *piece.scales;
+      const Range groups = GroupsOf(piece);
       job.first_group = groups.begin;
       SAMESEED_ASSIGN_OR_RETURN(
-          job.groups, queue.Upload(reinterpret_cast<const uint32_t*>(scales), groups.size()));
+          job.groups, queue.Upload(&scales.amax[groups.begin - scales.first_group], groups.size()));
+      const auto bits = format::BitCast<uint32_t>(scales.global);
+      SAMESEED_ASSIGN_OR_RETURN(const uint32_t* global, queue.Upload(&bits, 1));
+      SAMESEED_RETURN_IF_ERROR(queue.AddScales(piece.task->encoding(), Part::kScales, job.groups,
+                                               groups.size(), global, nullptr));
+      SAMESEED_RETURN_IF_ERROR(queue.Launch());
     }
     if (out != nullptr) {
       SAMESEED_ASSIGN_OR_RETURN(job.bytes, queue.Borrow<uint8_t>(piece.bytes()));
@@ -102,7 +109,7 @@ absl::Status GpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checks
 
 absl::Status GpuBackend::FindAmax(const Piece& piece, const AmaxTable& table) {
   gpu::Job job = gpu::JobFor(piece);
-  const Range groups = GroupsOf(job.grid, piece.range);
+  const Range groups = GroupsOf(piece);
   job.action = gpu::Action::kFindAmax;
   job.first_group = groups.begin;
   std::vector<uint32_t> found(groups.size());
@@ -111,7 +118,10 @@ absl::Status GpuBackend::FindAmax(const Piece& piece, const AmaxTable& table) {
     SAMESEED_RETURN_IF_ERROR(Run(queue, piece, job, nullptr));
     return queue.Download(found.data(), job.groups, found.size() * sizeof(uint32_t));
   }));
-  for (size_t i = 0; i < found.size(); ++i) table.Raise(groups.begin + i, found[i]);
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i] != 0)
+      table.Raise(groups.begin + i, found[i]);  // Others may be another thread's alone.
+  }
   return absl::OkStatus();
 }
 

@@ -42,12 +42,13 @@ struct Sums {
 enum class Input : uint32_t { kBits, kUniform, kNormal, kTruncatedNormal, kPattern, kMemory };
 
 // How the aligned kernels store values. kRaw is for inputs that give bytes, not numbers.
-enum class Packing : uint32_t { kRaw, kF32, kF64, kBf16, kF16, kFp8, kScaledFp8 };
+enum class Packing : uint32_t { kRaw, kF32, kF64, kBf16, kF16, kFp8, kScaledFp8, kScaledFp4 };
 
 enum class Action : uint32_t {
   kFill,          // Stores the elements, sums them, or both.
   kFindAmax,      // Raises `groups` to the greatest magnitude in each.
-  kFinishScales,  // Turns `groups` from those into scales, and stores their reciprocals.
+  kFinishScales,  // Turns `groups` from those into factors, and stores their scales.
+  kFinishGlobal,  // Turns the one amax in `groups` into a global scale, and stores that.
 };
 
 // Equal runs of a tensor's elements at a regular stride, which are consecutive in the slice.
@@ -89,6 +90,11 @@ struct GeneralUnits {
 
 // Its pointers are to device memory.
 struct Job {
+  // The bytes that this many elements take.
+  SAMESEED_PORTABLE uint64_t BytesOf(uint64_t elements) const {
+    return elements * element_size >> (paired ? 1 : 0);
+  }
+
   // A tile is what one block of threads does. They are numbered through the whole launch.
   uint32_t first_tile = 0;
   uint32_t tiles = 0;
@@ -106,11 +112,15 @@ struct Job {
   uint8_t step_lengths[format::kMaxSteps] = {};  // 0 after the last.
   uint32_t* failed = nullptr;                    // Set if a step gives what cannot be stored.
 
-  uint32_t element_size = 4;
+  uint32_t element_size = 4;  // Of the scales, for the actions that finish them.
+  bool paired = false;  // Whether two elements share each byte. Then rows begin and end on bytes.
+  format::ScaleRule rule = format::ScaleRule::kDynamic;
   format::NarrowFloat narrow;
   format::GroupGrid grid;
   uint64_t first_group = 0;
   uint32_t* groups = nullptr;  // The bits of an f32 for each scaling group, if there are any.
+  const uint32_t* global =
+      nullptr;  // Those of the global scale, if there is one to finish them with.
 
   uint8_t* bytes = nullptr;  // Of the rectangle, if anywhere: read by kMemory, else written.
 

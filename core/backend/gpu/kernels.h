@@ -29,8 +29,9 @@ using WithAndWithoutSums = KernelList<AlignedKernel<kInput, kPackings, false>...
                                       AlignedKernel<kInput, kPackings, true>...>;
 
 template <Input kInput>
-using InEveryPacking = WithAndWithoutSums<kInput, Packing::kF32, Packing::kF64, Packing::kBf16,
-                                          Packing::kF16, Packing::kFp8, Packing::kScaledFp8>;
+using InEveryPacking =
+    WithAndWithoutSums<kInput, Packing::kF32, Packing::kF64, Packing::kBf16, Packing::kF16,
+                       Packing::kFp8, Packing::kScaledFp8, Packing::kScaledFp4>;
 
 template <uint32_t... kSizes>
 using WithAndWithoutSteps =

@@ -98,21 +98,6 @@ SAMESEED_PORTABLE uint32_t RoundPair(const format::NarrowFloat& type, float firs
 #endif
 }
 
-// format::RoundTo for an fp8 type, without branches. Adding a power of two whose last place is the
-// type's spacing at that magnitude makes the adder do the rounding, for subnormals too.
-SAMESEED_PORTABLE uint32_t RoundToFp8(const format::NarrowFloat& type, float value) {
-  using format::BitCast;
-  const uint32_t dropped = 23 - type.mantissa_bits;
-  const uint32_t least_normal = (128 - type.bias) << 23;
-  const float magnitude = fminf(fabsf(value), type.max);
-  const uint32_t own_power = BitCast<uint32_t>(magnitude) & ~format::kMantissaMask;
-  const uint32_t power = own_power > least_normal ? own_power : least_normal;
-  const uint32_t addend = power + (dropped << 23);
-  const uint32_t spacings = BitCast<uint32_t>(magnitude + BitCast<float>(addend)) - addend;
-  const uint32_t code = spacings + ((power - least_normal) >> dropped);
-  return code == 0 && !type.negative_zero ? 0 : code | (BitCast<uint32_t>(value) >> 24 & 0x80);
-}
-
 // The threads of a tile fill these tables together.
 SAMESEED_PORTABLE void ShareQuantile(const Launch& launch, QuantileRows& rows, Thread thread) {
   for (uint32_t i = thread.index; i < 256; i += thread.count) {

@@ -35,6 +35,11 @@ absl::StatusOr<void*> Queue::BorrowBytes(size_t size) {
   return borrowed_.emplace_back(address);
 }
 
+void Queue::GiveBack(void* address) {
+  borrowed_.erase(std::find(borrowed_.rbegin(), borrowed_.rend(), address).base() - 1);
+  device_.GiveBack(address, stream_);
+}
+
 absl::StatusOr<void*> Queue::ZeroBytes(size_t size) {
   SAMESEED_ASSIGN_OR_RETURN(void* address, BorrowBytes(size));
   SAMESEED_RETURN_IF_ERROR(StatusOf(device_, device_.Zero(address, size, stream_)));
@@ -103,25 +108,33 @@ absl::Status Queue::AddMap(const Piece& piece, IndexMap map, const Job& job) {
     }
     return absl::OkStatus();
   }
-  const IndexMap slice = IndexMap::OfSlice(piece.task->region.shape, piece.task->region.slice);
+  const Task& task = *piece.task;
+  const IndexMap slice = job.paired ? IndexMap::OfSlice(task.plan->shape(), task.slice)
+                                    : IndexMap::OfSlice(task.region.shape, task.region.slice);
   if (job.input >= Input::kPattern) map = IndexMap::Identity(map.TargetHull());
   for (Range left = map.TargetHull(); left.size() > 0;) {
     Job cut = job;
-    if (job.bytes != nullptr) cut.bytes += piece.task->BytesOf(left.begin - piece.range.begin);
+    if (job.bytes != nullptr)
+      cut.bytes += job.BytesOf(left.begin) - task.BytesOf(piece.range.begin);
     const size_t kernel = CutJob(slice, map, left, device_.full_shape(), cut);
+    if (job.paired && cut.rectangle.width % 2 != 0)
+      return absl::InternalError("a GPU job splits a byte");
     SAMESEED_RETURN_IF_ERROR(Push(kernel, cut));
     left.begin += cut.rectangle.rows * cut.rectangle.width;
   }
   return absl::OkStatus();
 }
 
-absl::Status Queue::AddScales(const format::NarrowFloat& type, uint32_t* groups, uint64_t count,
-                              uint8_t* out) {
+absl::Status Queue::AddScales(Encoding encoding, Part part, uint32_t* groups, uint64_t count,
+                              const uint32_t* global, uint8_t* out) {
+  const ScalingInfo& scaling = Info(encoding.scaling);
   const Job job = {.general = {count, 1},
-                   .action = Action::kFinishScales,
-                   .element_size = 1,
-                   .narrow = type,
+                   .action = part == Part::kScales ? Action::kFinishScales : Action::kFinishGlobal,
+                   .element_size = part == Part::kScales ? Info(scaling.dtype).bits / 8 : 4,
+                   .rule = scaling.rule,
+                   .narrow = *Info(encoding.dtype).narrow,
                    .groups = groups,
+                   .global = global,
                    .bytes = out};
   return Push(GeneralKernelFor(job), job);
 }
@@ -143,8 +156,7 @@ absl::Status Queue::Launch() {
     }
     SAMESEED_ASSIGN_OR_RETURN(launch.jobs, Upload(jobs.data(), jobs.size()));
     SAMESEED_RETURN_IF_ERROR(StatusOf(device_, device_.Run(kernel, launch, tiles, stream_)));
-    device_.GiveBack(borrowed_.back(), stream_);
-    borrowed_.pop_back();
+    GiveBack(borrowed_.back());
   }
   return absl::OkStatus();
 }

@@ -39,16 +39,20 @@ class Queue {
     return Typed<T>(UploadBytes(items, count * sizeof(T)));
   }
 
+  // Ends a loan early, once the stream has done what has been launched.
+  void GiveBack(void* address);
+
   // These add the work of a job from JobFor(piece), on values that it makes or on bytes that it
   // reads. The piece's first byte is at job.bytes, if that is not null. What is added between two
   // calls of Launch may run in any order.
   absl::Status AddMaking(const Piece& piece, const Job& job);
   absl::Status AddReading(const Piece& piece, const Job& job);
 
-  // Adds the turning of `count` amaxes into scales, whose reciprocals go to `out` unless it is
-  // null.
-  absl::Status AddScales(const format::NarrowFloat& type, uint32_t* groups, uint64_t count,
-                         uint8_t* out);
+  // Adds the turning of `count` amaxes into factors, or of one into a global scale. What is to be
+  // stored of them goes to `out`, unless that is null. `global` is null if the encoding has no such
+  // scale.
+  absl::Status AddScales(Encoding encoding, Part part, uint32_t* groups, uint64_t count,
+                         const uint32_t* global, uint8_t* out);
 
   absl::Status Launch();
 

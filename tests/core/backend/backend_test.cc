@@ -24,15 +24,16 @@ TEST(Kernels, RoundLikeTheReferenceAroundEveryBoundary) {
       }
     }
     values.resize((values.size() / kKernelStride + 1) * kKernelStride);
-    reference::Bytes expected(values.size() * BytesOf(info.dtype, 1));
+    reference::Bytes expected(BytesOf(info.dtype, values.size()));
     ScalarKernels().round(*info.narrow, values.data(), values.size(), expected.data());
     for (const CpuKernels* kernels : AvailableKernels()) {
       reference::Bytes actual(expected.size());
       kernels->round(*info.narrow, values.data(), values.size(), actual.data());
       EXPECT_TRUE(actual == expected) << info.name << " " << kernels->target;
     }
-    for (size_t i = 0; i < values.size() && info.is_fp8(); ++i) {
-      ASSERT_EQ(gpu::RoundToFp8(*info.narrow, format::BitCast<float>(values[i])), expected[i])
+    for (size_t i = 0; i < values.size() && info.takes_scaling(); ++i) {
+      ASSERT_EQ(RoundByAdding(*info.narrow, format::BitCast<float>(values[i])),
+                info.bits == 4 ? NibbleAt(expected.data(), i) : expected[i])
           << info.name << " " << values[i];
     }
   }

@@ -54,7 +54,7 @@ def _tasks(weights: _core.Weights, chosen: Chosen, dtypes: Mapping[str, str]) ->
             if other_dtype != dtype:
                 raise MismatchError(f"{other} and {name} hold {operand.name} in different dtypes")
     targets = {name: plan.name for name, plan, *_ in weights.tensors()}
-    plans = [task.plan for task in weights.tasks() if not task.is_scales]
+    plans = [task.plan for task in weights.tasks() if not task.part]
     recast = (p.with_dtype(held.get(targets[p.name], ("", p.dtype))[1]) for p in plans)
     return [task for plan in recast for task in plan.tasks(plan.box(""))]
 

@@ -16,6 +16,7 @@ class Row(NamedTuple):
         target: What it is tied to, or else its own name. Some row of each target must be held.
         source: The digest's tensor, whose checksum is the XOR of those of its keys that count.
         key: Rows with one source and one key must agree.
+        beside: For scales, the source and dtype of the values that need them.
     """
 
     name: str
@@ -25,6 +26,7 @@ class Row(NamedTuple):
     source_shape: Sequence[int]
     key: int = 0
     counts: bool = True
+    beside: tuple[str, str] | None = None
 
 
 def _added_up(
@@ -65,6 +67,10 @@ def summarize(ranks: Ranks, rows: Sequence[Row], claims: Sequence[Claim]) -> str
             if theirs != ours:
                 where = "another part of itself" if other.name == row.name else other.name
                 faults[row.name] = f"it differs from {where}, though both hold {row.source}"
+    held = {(name, dtype) for name, (_, dtype) in sources.items()}
+    for row in rows:
+        if row.beside in held and row.source not in sources:
+            faults.setdefault(row.source, "no rank holds it")
     raise_for("these weights have no one digest:", [f"{n}: {why}" for n, why in faults.items()])
     crcs = dict.fromkeys(sources, 0)
     for row, crc64 in keys.values():

@@ -53,7 +53,7 @@ def _seen(source: Source, box: Box, values: NDArray[Any], chosen: Chosen) -> See
     fits_spec = True
     if flat.size and chosen.stored[source.name].locked(task.dtype) is not None:
         samples = b"".join(flat[begin:end].tobytes() for begin, end in _core.samples_of(task)[0])
-        fits_spec = not samples or engine().samples_agree(task, samples, [])
+        fits_spec = not samples or engine().samples_agree(task, samples, b"")
     return Seen(source.name, task, engine().hash_memory(task, flat.ctypes.data)[1], fits_spec)
 
 

@@ -56,7 +56,7 @@ def source_of(path: str, leaf: Any, chosen: Chosen, names: Names | None) -> Sour
         raise InputError(f"{path}: a leaf needs a shape and a dtype, but is {type(leaf).__name__}")
     plan = chosen.entries[name].plan.with_dtype(dtype_name(leaf.dtype) or "")
     if plan.scaled:
-        raise InputError(f"{plan.name}: scaled fp8 is a pair of arrays; use sameseed.tensor")
+        raise InputError(f"{plan.name}: a scaled tensor is several arrays; use sameseed.tensor")
     ordered = given is not None or len(plan.shape) < 2
     axes = list(range(len(plan.shape)) if given is None else given)
     if sorted(axes) != list(range(len(plan.shape))):

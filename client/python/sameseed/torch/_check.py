@@ -15,7 +15,7 @@ from sameseed.torch._adapters import reshard
 from sameseed.torch._buffers import buffer_values, wrong_buffers
 from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._matching import Match, computed_in, matches_in
-from sameseed.torch._memory import is_copy, samples_agree, shares_of
+from sameseed.torch._memory import Shard, is_copy, samples_agree, shares_of
 from sameseed.torch._model import StateDict, Weights, module_to_read, tensors_of
 from sameseed.torch._ties import broken_ties
 
@@ -23,16 +23,17 @@ from sameseed.torch._ties import broken_ties
 def _seen(matches: Sequence[Match], chosen: Chosen) -> list[Seen]:
     held = [(match, shard) for match in matches for shard in match.shards()]
     shares = shares_of([shard for _, shard in held])
-    scales = {match.plan.name: shard.view for match, shard in held if match.is_scales}
+    scales = {(match.plan.name, match.part): shard.view for match, shard in held if match.part}
+
+    def fits_spec(match: Match, shard: Shard) -> bool:
+        plan = match.plan
+        if match.part or chosen.stored[match.held.name].locked(plan.dtype) is None:
+            return True
+        further = plan.tasks(plan.box(""))[1:] if plan.scaled else []
+        return samples_agree(shard, [scales.get((plan.name, task.part)) for task in further])
+
     return [
-        Seen(
-            match.held.name,
-            shard.task,
-            share,
-            match.is_scales
-            or chosen.stored[match.held.name].locked(match.plan.dtype) is None
-            or samples_agree(shard, scales.get(match.plan.name)),
-        )
+        Seen(match.held.name, shard.task, share, fits_spec(match, shard))
         for (match, shard), share in zip(held, shares, strict=True)
     ]
 

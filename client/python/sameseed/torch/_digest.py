@@ -51,8 +51,9 @@ def _rows(chosen: Chosen) -> list[Row]:
     for name, stored in sorted(chosen.stored.items()):
         source = stored.task(stored.plan.dtype).name
         # Values in a wider dtype than the manifest's have no scales.
-        target = None if stored.is_scales else source
-        rows.append(Row(name, stored.shape, target, source, stored.shape))
+        target = None if stored.part else source
+        values = stored.plan.name, stored._replace(part=0).task(stored.plan.dtype).dtype
+        rows.append(Row(name, stored.shape, target, source, stored.shape, beside=values))
     return rows
 
 
@@ -77,7 +78,7 @@ def _alone(model: Weights, only: str | Sequence[str] | None, ranks: Ranks) -> st
                     f"{held.name}: a digest has no place for {held.tensor.dtype}; give a manifest "
                     "that calls it computed, or leave it out with only="
                 ) from None
-            matches.append(Match(held, ties, plan, False))
+            matches.append(Match(held, ties, plan, 0))
             listing.append(([each.name for each in (held, *ties)], plan.shape))
         hashed.extend(_hashed(matches))
         return listing

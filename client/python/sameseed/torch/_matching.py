@@ -11,7 +11,7 @@ from sameseed._chosen import Chosen
 from sameseed.errors import InputError
 from sameseed.torch._adapters import held_by
 from sameseed.torch._adapters.held import Held
-from sameseed.torch._memory import Shard
+from sameseed.torch._memory import Shard, scales_shard
 from sameseed.torch._model import tensors_of
 
 
@@ -22,13 +22,12 @@ class Match:
     held: Held
     ties: Sequence[Held]  # The same tensor, under any other names.
     plan: _core.Plan
-    is_scales: bool
+    part: int
 
     def shards(self) -> list[Shard]:
-        if self.is_scales:
-            task = self.plan.tasks(self.plan.box(""))[1]
-            return [Shard(task, self.held.tensor.detach())]
-        return [Shard(self.plan.tasks(box)[0], view) for box, view in self.held.boxes()]
+        if self.part:
+            return [scales_shard(self.plan, self.part, self.held.tensor.detach())]
+        return [Shard(self.plan.stored(box), view) for box, view in self.held.boxes()]
 
 
 def distinct(held: Sequence[Held]) -> list[list[Held]]:
@@ -40,18 +39,16 @@ def distinct(held: Sequence[Held]) -> list[list[Held]]:
 
 
 def _match(chosen: Chosen, held: Held, group: list[Held]) -> Match:
-    plan, is_scales, *_ = chosen.stored[held.name]
+    plan, part, *_ = chosen.stored[held.name]
     targets = {h.name: chosen.targets[h.name] for h in group if h.name in chosen.targets}
     if len(set(targets.values())) > 1:
         names = " and ".join(targets)
         raise InputError(f"{names} are tied in the model, but not in the manifest; use same_as")
     chosen.require_shape(held.name, held.shape)
-    if is_scales and (held.tensor.dtype != torch.float32 or held.adapter):
-        raise InputError(f"{held.name}: scales must be a plain f32 tensor")
+    if part:
+        scales_shard(plan, part, None if held.adapter else held.tensor)
     ties = [each for each in group if each is not held]
-    return Match(
-        held, ties, plan if is_scales else plan.with_dtype(str(held.tensor.dtype)), is_scales
-    )
+    return Match(held, ties, plan if part else plan.with_dtype(str(held.tensor.dtype)), part)
 
 
 def matches_in(model: nn.Module, chosen: Chosen) -> list[Match]:

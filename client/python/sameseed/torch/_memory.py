@@ -10,7 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 
 from sameseed import _core
 from sameseed._engine import Generator, engine
-from sameseed._plans import Box, slabs
+from sameseed._plans import LONG_NAMES, Box, slabs
 from sameseed.errors import DeviceError, InputError
 
 # What cannot be reached in place is staged this many elements at a time.
@@ -58,12 +58,21 @@ class Shard:
         return staged
 
     def slabs(self, divisible: bool = True) -> Iterator["Shard"]:
-        if self.task.is_scales or not divisible:
+        if self.task.part or not divisible:
             yield self
             return
         plan, whole = self.task.plan, self.task.box
         for box in slabs(whole, _SLAB):
-            yield Shard(plan.tasks(box)[0], self.view[_index_within(box, whole)])
+            yield Shard(plan.stored(box), self.view[_index_within(box, whole)])
+
+
+def scales_shard(plan: _core.Plan, part: int, view: torch.Tensor | None) -> Shard:
+    """Scales are held whole. `view` is None for a tensor that a framework shards."""
+    task = plan.tasks(plan.box(""))[part]
+    dtypes = [f"torch.{LONG_NAMES[task.dtype]}", *(["torch.float8_e8m0fnu"] * (task.dtype == "u8"))]
+    if view is None or str(view.dtype) not in dtypes or list(view.shape) != task.shape:
+        raise InputError(f"{task.name}: scales must be a plain {task.dtype} tensor")
+    return Shard(task, view)
 
 
 def _index_within(box: Box, whole: Box) -> tuple[slice, ...]:
@@ -185,16 +194,21 @@ def is_copy(memory: torch.Tensor, copy: torch.Tensor) -> bool:
     return all(torch.equal(ours, theirs.to(ours)) for ours, theirs in pairs)
 
 
-def _elements_at(view: torch.Tensor, indices: Sequence[int]) -> torch.Tensor:
+def _bytes_at(view: torch.Tensor, indices: Sequence[int]) -> bytes:
     codes = view.resolve_neg().view(_CODES[view.dtype.itemsize])
-    return torch.take(codes, torch.tensor(indices, dtype=torch.int64, device=view.device)).cpu()
+    places = torch.tensor(indices, dtype=torch.int64, device=view.device)
+    return torch.take(codes, places).cpu().numpy().tobytes()
 
 
-def samples_agree(shard: Shard, scales: torch.Tensor | None) -> bool:
-    """Whether a few of a shard's elements are its spec's. `scales` are the whole tensor's."""
+def samples_agree(shard: Shard, scales: Sequence[torch.Tensor | None]) -> bool:
+    """Whether a few of a shard's elements are its spec's.
+
+    `scales` has the whole tensor's further parts, or None for any that this rank lacks.
+    """
     ranges, groups = _core.samples_of(shard.task)
-    if not ranges or (groups and scales is None):
+    held = [each for each in scales if each is not None]
+    if not ranges or len(held) < len(scales):
         return True
-    values = _elements_at(shard.view, [index for ends in ranges for index in range(*ends)])
-    factors = [] if scales is None else _elements_at(scales, groups).view(torch.float32).tolist()
-    return engine().samples_agree(shard.task, values.numpy().tobytes(), factors)
+    values = _bytes_at(shard.view, [index for ends in ranges for index in range(*ends)])
+    stored = b"".join(map(_bytes_at, held, (groups, [0])))
+    return engine().samples_agree(shard.task, values, stored)

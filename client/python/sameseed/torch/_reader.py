@@ -16,7 +16,7 @@ from sameseed._plans import LONG_NAMES
 from sameseed._server import ServerLike
 from sameseed.errors import InputError
 from sameseed.torch._adapters.dtensor import place_of
-from sameseed.torch._memory import Shard, fill, shares_of
+from sameseed.torch._memory import Shard, fill, scales_shard, shares_of
 
 
 def _metadata(shape: Sequence[int], dtype: torch.dtype) -> checkpoint.TensorStorageMetadata:
@@ -66,12 +66,10 @@ class ManifestReader(checkpoint.StorageReader):
         return checkpoint.Metadata({self._prefix + name: each for name, each in tensors.items()})
 
     def _shard(self, name: str, box: list[tuple[int, int]], view: torch.Tensor) -> Shard:
-        plan, is_scales, shape, _ = self._chosen.stored[name]
-        if not is_scales:
-            return Shard(plan.with_dtype(str(view.dtype)).tasks(box)[0], view)
-        if view.dtype != torch.float32 or list(view.shape) != shape:
-            raise InputError(f"{name}: scales must be a plain f32 tensor")
-        return Shard(plan.tasks(plan.box(""))[1], view)
+        plan, part, *_ = self._chosen.stored[name]
+        if part:
+            return scales_shard(plan, part, view)
+        return Shard(plan.with_dtype(str(view.dtype)).stored(box), view)
 
     def read_data(self, plan: checkpoint.LoadPlan, planner: checkpoint.LoadPlanner) -> Future:
         weights, tasks = self._chosen.weights, []

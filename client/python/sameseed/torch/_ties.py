@@ -21,8 +21,8 @@ def broken_ties(matches: Sequence[Match]) -> list[tuple[Match, Match]]:
 
     Two tensors of one name are replicas, as on two stages of a pipeline.
     """
-    firsts: dict[tuple[str, bool], Match] = {}
-    pairs = [(each, firsts.setdefault((each.plan.name, each.is_scales), each)) for each in matches]
+    firsts: dict[tuple[str, int], Match] = {}
+    pairs = [(each, firsts.setdefault((each.plan.name, each.part), each)) for each in matches]
     return [(each, first) for each, first in pairs if each.held.name != first.held.name]
 
 
