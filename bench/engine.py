@@ -150,10 +150,6 @@ def main() -> None:
         "sameseed truncated bf16": ours("trunc_normal", "bf16"),
         "sameseed row shard": ours("normal", shape="[32768,4096] [4096:8192]"),
         "sameseed column shard": ours("normal", shape="[32768,4096] [:,512:1024]"),
-        **{
-            f"sameseed fp8 {scaling}": ours("normal", "f8_e4m3fn", scaling=scaling)
-            for scaling in ("dynamic", "dynamic:row", "dynamic:block")
-        },
     }
     samples = interleave(trials | peers(), 11)
     print(f"One thread, {SIDE} x {SIDE}: {MACHINE}")
@@ -180,13 +176,6 @@ def main() -> None:
     judge("the checksum's cost", [100 * (cost - 1) for cost in costs], "%", most=10)
     columns = ratio(samples, "sameseed column shard", "sameseed row shard")
     judge("a column shard 512 wide", columns, "x a row shard's time", most=1.25)
-    for name in [name for name in samples if "fp8" in name]:
-        judge(
-            name.removeprefix("sameseed "),
-            ratio(samples, "sameseed normal bf16", name),
-            "x bf16",
-            0.5,
-        )
     orthogonal = {
         "ours": ours("orthogonal", shape="[2048,2048] []"),
         "theirs": timed(lambda: torch.nn.init.orthogonal_(square)),

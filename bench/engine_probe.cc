@@ -17,7 +17,9 @@ absl::StatusOr<double> Time(const char* request, const char* target, int threads
                             Engine::Create({DeviceChoice::kCpu, threads, target}));
   SAMESEED_ASSIGN_OR_RETURN(const std::vector<KnownAnswer> parsed, ParseKnownAnswers(request));
   const std::vector<Task>& tasks = parsed.at(0).tasks;
-  MemorySink sink({out, out + tasks[0].bytes()});
+  std::vector<uint8_t*> addresses = {out};
+  for (const Task& task : tasks) addresses.push_back(addresses.back() + task.bytes());
+  MemorySink sink(addresses);
   const auto start = std::chrono::steady_clock::now();
   SAMESEED_RETURN_IF_ERROR(checksums ? engine->Generate(tasks, &sink, nullptr).status()
                                      : engine->Fill(tasks, sink, nullptr));

@@ -12,7 +12,7 @@ from pathlib import Path
 from measure import ROOT
 
 GPU = ROOT / "core/backend/gpu"
-UNIT_ELEMENTS = {"Bf16": 8, "F16": 8, "Fp8": 16, "ScaledFp8": 16}  # Otherwise 4.
+UNIT_ELEMENTS = {"Bf16": 8, "F16": 8, "Fp8": 16, "ScaledFp8": 16, "ScaledFp4": 32}  # Otherwise 4.
 TARGETS = {("Normal", "F32"): 36, ("Normal", "Bf16"): 36}
 
 
