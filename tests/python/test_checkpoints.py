@@ -117,7 +117,7 @@ def test_only_our_own_weights_are_replaced_and_a_failure_leaves_them():
         ({"hidden_size": "wide"}, [], "config"),
         ({}, ["--set", "num_layer=1"], "has no field 'num_layer'"),
         ({}, ["--set", "vision_config.depth=1"], "has no section 'vision_config'"),
-        ({"quantization_config": {"quant_method": "gptq"}}, [], "asks for gptq quantization"),
+        ({"quantization_config": {"quant_method": "gptq"}}, [], "does not write gptq quantization"),
     ],
 )
 def test_a_config_that_cannot_be_followed_is_refused(fields, words, reason, capsys):

@@ -3,7 +3,8 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from sameseed import _core
 from sameseed.torch._moves import Cat, Full, Moved, Named, Node, leaves, replaced, reshaped
@@ -132,13 +133,24 @@ def _folded(rows: list[Row]) -> Iterator[tuple[list[str], list[str]]]:
         yield from _folded(group)
 
 
-def layout_text(tensors: dict[str, tuple[Node, str | None]]) -> str:
-    """Each tensor has its expression, and a dtype unless that of its operands will do."""
+class Placed(NamedTuple):
+    """One tensor of a layout. Without a dtype or a scaling, it has that of its operands."""
+
+    node: Node
+    dtype: str | None = None
+    scaling: str | None = None
+    amax_of: Node | None = None
+
+
+def layout_text(tensors: Mapping[str, Placed]) -> str:
     alike: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Row]] = defaultdict(list)
-    for name, (node, dtype) in tensors.items():
+    for name, (node, dtype, scaling, amax_of) in tensors.items():
         lines = f'    from: "{_text(node)}"\n    shape: {list(node.shape)}\n'
         key = (_marked(name) if _is_plain(name) else _core.quote(name)[1:-1]).split(_MARK)
-        body = (lines + (f"    dtype: {dtype}\n" if dtype else "")).split(_MARK)
+        lines += f"    dtype: {dtype}\n" if dtype else ""
+        lines += f'    scaling: "{scaling}"\n' if scaling else ""
+        lines += f'    amax_of: "{_text(amax_of)}"\n' if amax_of else ""
+        body = lines.split(_MARK)
         alike[tuple(key[::2]), tuple(body[::2])].append(
             ([*map(int, key[1::2])], [*map(int, body[1::2])])
         )

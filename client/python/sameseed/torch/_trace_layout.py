@@ -15,8 +15,8 @@ from sameseed._tracing.manifest_text import check_name
 from sameseed.errors import InputError, TraceError
 from sameseed.torch._converter import ConverterRecorder
 from sameseed.torch._guard import Guard
-from sameseed.torch._layout_text import layout_text
-from sameseed.torch._moves import Full, Named, Node, leaves
+from sameseed.torch._layout_text import Placed, layout_text
+from sameseed.torch._moves import Full, Named, leaves
 
 
 def _dtypes() -> dict[str, torch.dtype]:
@@ -30,7 +30,7 @@ def _dtypes() -> dict[str, torch.dtype]:
 
 def _entry(
     name: str, tensor: Any, recorder: ConverterRecorder, given: Mapping[str, torch.dtype]
-) -> tuple[Node, str | None]:
+) -> Placed:
     check_name(text("a name that the converter returns", name))
     if not isinstance(tensor, torch.Tensor):
         raise TraceError(f"{name}: the converter gives it a {type(tensor).__name__}, not a tensor")
@@ -44,7 +44,31 @@ def _entry(
     ):
         raise TraceError(f"{name}: the converter never writes part of it; start from torch.zeros")
     own = {given[leaf.name] for leaf in found if isinstance(leaf, Named)}
-    return node, None if own == {tensor.dtype} else _core.buffer_dtype(str(tensor.dtype))
+    return Placed(node, None if own == {tensor.dtype} else _core.buffer_dtype(str(tensor.dtype)))
+
+
+def traced_entries(
+    convert: Callable[[dict[str, torch.Tensor]], Mapping[str, torch.Tensor]],
+    manifest: Manifest,
+    only: str | Sequence[str] | None = None,
+) -> dict[str, Placed]:
+    weights = open_weights(manifest, {"seed": 0, "only": only})
+    types = {name: (plan.shape, plan.dtype) for name, plan, *_ in weights.tensors()}
+    types |= {name: (shape, dtype) for name, shape, dtype, _ in weights.computed()}
+    chosen, dtypes = set(weights.chosen()), _dtypes()
+    given = {name: dtypes[dtype] for name, (_, dtype) in types.items() if name in chosen}
+    recorder = ConverterRecorder()
+    with torch.device("cpu"), torch.no_grad():
+        tensors = {
+            name: recorder.given(name, types[name][0], dtype) for name, dtype in given.items()
+        }
+        with Guard(recorder), recorder:
+            converted = convert(tensors)
+        if not isinstance(converted, Mapping):
+            raise TraceError(
+                f"the converter must return a dictionary, not {type(converted).__name__}"
+            )
+        return {name: _entry(name, tensor, recorder, given) for name, tensor in converted.items()}
 
 
 def trace_layout(
@@ -69,25 +93,7 @@ def trace_layout(
     if not callable(convert):
         raise InputError("trace_layout takes a function from a dictionary of tensors to another")
     manifest = Manifest._given(manifest)
-    weights = open_weights(manifest, {"seed": 0, "only": only})
-    types = {name: (plan.shape, plan.dtype) for name, plan, *_ in weights.tensors()}
-    types |= {name: (shape, dtype) for name, shape, dtype, _ in weights.computed()}
-    chosen, dtypes = set(weights.chosen()), _dtypes()
-    given = {name: dtypes[dtype] for name, (_, dtype) in types.items() if name in chosen}
-    recorder = ConverterRecorder()
-    with torch.device("cpu"), torch.no_grad():
-        tensors = {
-            name: recorder.given(name, types[name][0], dtype) for name, dtype in given.items()
-        }
-        with Guard(recorder), recorder:
-            converted = convert(tensors)
-        if not isinstance(converted, Mapping):
-            raise TraceError(
-                f"the converter must return a dictionary, not {type(converted).__name__}"
-            )
-        entries = {
-            name: _entry(name, tensor, recorder, given) for name, tensor in converted.items()
-        }
+    entries = traced_entries(convert, manifest, only)
     layout = Layout(layout_text(entries), "<trace_layout>")
     open_weights(manifest, {"seed": 0, "only": only, "layout": layout})
     return layout

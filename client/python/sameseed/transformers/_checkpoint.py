@@ -10,31 +10,10 @@ from sameseed._arguments import PathLike
 from sameseed._chosen import Chosen
 from sameseed._commands import lock, write
 from sameseed._tracing.listing import Override
-from sameseed.errors import InputError
-from sameseed.transformers._config import builder, quantization_of, read_config
+from sameseed.transformers._config import builder, read_config
 from sameseed.transformers._folder import INDEX, LAYOUT, LOCK, staging_for
+from sameseed.transformers._saved import saved_layout, traced
 from sameseed.transformers._tokenizer import tokenizer_for
-
-
-def _as_saved(model: Any, chosen: Chosen, state: dict[str, Any]) -> Mapping[str, Any]:
-    """The names and arrangement of save_pretrained. A layout must place every weight, though."""
-    import transformers
-
-    patterns = transformers.modeling_utils._get_tied_weight_keys(model)
-    ties: dict[str, list[str]] = {}
-    for name, target in sorted(chosen.targets.items()):
-        ties.setdefault(target, []).append(name)
-    for names in ties.values():
-        copies = [name for name in names if any(re.search(each, name) for each in patterns)]
-        for name in copies[: len(names) - 1]:
-            del state[name]
-    for name in chosen.computed.keys() & (model._keys_to_ignore_on_save or ()):
-        del state[name]
-    if transformers.__version__.startswith("4."):
-        return state
-    from transformers.core_model_loading import revert_weight_conversion
-
-    return revert_weight_conversion(model, state)
 
 
 def _add_buffers(folder: Path, buffers: Mapping[str, Any]) -> None:
@@ -67,7 +46,9 @@ def checkpoint(
     """Writes a Transformers checkpoint without holding its model in memory, and returns its digest.
 
     The weights are those of `init_(model, trace(build), seed=seed)`. Beside them go the config, any
-    generation config, sameseed.lock and sameseed.layout.
+    generation config, sameseed.lock and sameseed.layout. If the config has a
+    quantization_config, the weights are stored as that says; the lock and the digest are still
+    those of the plain model.
 
     Args:
         config: A Transformers config, a dictionary of its fields, or the path of a config.json or
@@ -82,27 +63,12 @@ def checkpoint(
         overrides: Initializers to use instead, as in `sameseed.torch.trace`.
         max_file_size: Of each safetensors file.
     """
-    from sameseed.torch import trace, trace_layout
-
     config = read_config(config, set)
-    if method := quantization_of(config):
-        raise InputError(
-            f"the config asks for {method} quantization, which sameseed does not write; for the "
-            "plain model, set quantization_config to null"
-        )
     build = builder(config, class_name, dtype)
     words = tokenizer_for(config, tokenizer) if tokenizer else None
-    model: Any = None  # The traced one, whose weights have no memory.
-
-    def build_and_keep() -> Any:
-        nonlocal model
-        model = build()
-        return model
-
     with staging_for(Path(folder)) as staging:
-        manifest = trace(build_and_keep, seed=seed, overrides=overrides)
-        chosen = Chosen(manifest, None, None, None)
-        layout = trace_layout(lambda state: _as_saved(model, chosen, state), manifest)
+        manifest, model = traced(build, seed, overrides)
+        layout = saved_layout(model, manifest)
         layout.save(staging / LAYOUT)
         locked = lock(manifest, staging / LOCK)
         written = write(manifest, staging, max_file_size=max_file_size, layout=layout)

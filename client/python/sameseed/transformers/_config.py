@@ -90,9 +90,15 @@ def read_config(config: Any, changes: Mapping[str, Any] | None = None) -> Any:
     return _loaded(label, fields) if changes else loaded
 
 
-def quantization_of(config: Any) -> str | None:
-    settings = getattr(config, "quantization_config", None)
-    return str(dict(settings).get("quant_method", "an unnamed method")) if settings else None
+def quantization_of(config: Any) -> dict[str, Any]:
+    """Empty for a plain model."""
+    places = config, config.get_text_config(decoder=True)
+    found: Any = next(
+        filter(None, (getattr(each, "quantization_config", None) for each in places)), {}
+    )
+    if not isinstance(found, Mapping):
+        raise InputError(f"quantization_config: must be a mapping, not {found!r}")
+    return dict(found)
 
 
 def builder(config: Any, class_name: str | None, dtype: Any) -> Callable[[], Any]:

@@ -1,0 +1,117 @@
+"""Giving a checkpoint's tensors the encodings that its quantization_config asks for."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from sameseed._plans import make_plan
+from sameseed.errors import InputError
+from sameseed.torch._layout_text import Placed
+from sameseed.torch._moves import Named, joined, leaves
+from sameseed.transformers._schemes import Encoding, Scheme, is_experts, scheme_for
+
+# Inference engines multiply by each of these sets at once, and so want one global scale for it.
+_FUSED = (
+    ("q_proj", "k_proj", "v_proj"),
+    ("gate_proj", "up_proj"),
+    ("w1", "w3"),
+    ("q_a_proj", "kv_a_proj_with_mqa"),
+)
+
+
+def _matrices_by_module(entries: Mapping[str, Placed]) -> dict[str, list[str]]:
+    """For each module of the model, the saved tensors that hold its weights."""
+    found = defaultdict(list)
+    for name, entry in entries.items():
+        sources = {leaf.name for leaf in leaves(entry.node) if isinstance(leaf, Named)}
+        for module, _, key in (source.rpartition(".") for source in sources):
+            if key == "weight" or (is_experts(module) and "bias" not in key):
+                found[module].append(name)
+    return found
+
+
+def _wanted(scheme: Scheme, name: str, module: Any, saved: list[str]) -> dict[str, Encoding]:
+    if (encoding := scheme.encoding_of(name, module)) or not is_experts(name):
+        return dict.fromkeys(saved or [name], encoding) if encoding else {}
+    # On disk, each expert has linear layers of its own.
+    linear = torch.nn.Linear(1, 1, device="meta")
+    found = {each: scheme.encoding_of(each.removesuffix(".weight"), linear) for each in saved}
+    return {each: encoding for each, encoding in found.items() if encoding}
+
+
+def _chosen(
+    scheme: Scheme, model: Any, entries: Mapping[str, Placed]
+) -> tuple[dict[str, Encoding], dict[str, bool]]:
+    """The saved tensors to encode; and the modules to leave, with whether the config says so."""
+    matrices = _matrices_by_module(entries)
+    encodings: dict[str, Encoding] = {}
+    skipped: dict[str, bool] = {}
+
+    def loads(name: str, encoding: Encoding, is_expert: bool) -> bool:
+        node = entries[name].node if name in entries else None
+        if node is None or len(node.shape) != 2 or not name.endswith(".weight"):
+            return False
+        is_own = is_expert or (isinstance(node, Named) and node.name not in tied)
+        return is_own and scheme.loads(name, node.shape, encoding, is_expert)
+
+    ties = getattr(model, "all_tied_weights_keys", {})
+    tied = {*ties, *ties.values()}
+    for name, module in model.named_modules():
+        wanted = _wanted(scheme, name, module, matrices[name])
+        if any(scheme.skips(each.removesuffix(".weight")) for each in wanted):
+            skipped[name] = True
+        elif all(loads(each, encoding, is_experts(name)) for each, encoding in wanted.items()):
+            encodings |= wanted
+        else:
+            skipped[name] = False
+        if name in skipped and is_experts(name):  # Other loaders know them by their saved name.
+            skipped |= {
+                each.partition(".experts.")[0] + ".experts": True
+                for each in wanted
+                if not each.startswith(name)
+            }
+    return encodings, skipped
+
+
+def _fused_with(name: str, encodings: Mapping[str, Encoding]) -> list[str]:
+    parent, _, own = name.removesuffix(".weight").rpartition(".")
+    siblings = next((names for names in _FUSED if own in names), ())
+    names = (f"{parent}.{each}.weight" for each in siblings)
+    return [each for each in names if encodings.get(each) == encodings[name]]
+
+
+def quantize(
+    entries: Mapping[str, Placed], model: Any, settings: dict[str, Any]
+) -> tuple[dict[str, Placed], dict[str, Any]]:
+    """A plain checkpoint's entries in their encodings, and the quantization_config to save."""
+    scheme = scheme_for(settings, model)
+    encodings, skipped = _chosen(scheme, model, entries)
+    if left := [name for name, as_asked in skipped.items() if not as_asked]:
+        more = f" and {len(left) - 1} more" if left[1:] else ""
+        warnings.warn(
+            f"{left[0]}{more}: left plain and added to {scheme.skip_list}, since Transformers "
+            "would not load the quantized weights rightly",
+            stacklevel=4,
+        )
+    if not encodings:
+        raise InputError(
+            "quantization_config: none of this model's weights can be quantized so; for the plain "
+            "model, set quantization_config to null"
+        )
+    result = dict(entries)
+    for name, (dtype, scaling) in encodings.items():
+        node = result.pop(name).node
+        try:
+            make_plan("zeros", node.shape, 0, name, dtype, scaling, {})
+        except InputError as error:
+            raise InputError(
+                f"{error}; change that size, or add it to {scheme.skip_list}"
+            ) from None
+        fused = _fused_with(name, encodings) if scaling.startswith("nvfp4") else []
+        amax_of = joined(0, [entries[each].node for each in fused]) if fused[1:] else None
+        stored = f"{name}_packed" if dtype == "f4_e2m1fn" else name
+        result[stored] = Placed(node, dtype, scaling, amax_of)
+    return result, scheme.settings(list(skipped))
