@@ -5,7 +5,8 @@ from collections.abc import Callable
 from torchao.prototype.mx_formats.mx_tensor import ScaleCalculationMode, to_mx
 from torchao.prototype.mx_formats.nvfp4_tensor import nvfp4_quantize, per_tensor_amax_to_scale
 
-from engine import MEMORY, ours, torch
+import torch
+from engine import MEMORY, ours
 from measure import heading, interleave, judge, ratio, timed
 
 FP8, FP4 = "f8_e4m3fn", "f4_e2m1fn"
@@ -33,13 +34,17 @@ TORCHAO: dict[tuple[str, str], Callable[[torch.Tensor], object]] = {
 }
 
 
+def after_init(quantize: Callable[[torch.Tensor], object]) -> Callable[[], float]:
+    return timed(lambda: quantize(MEMORY.normal_()))
+
+
 def main() -> None:
     torch.set_num_threads(1)
     heading("Encodings")
     for dtype, scaling in ENCODINGS:
         trials = {"bf16": ours("normal", "bf16"), "ours": ours("normal", dtype, scaling=scaling)}
         if quantize := TORCHAO.get((dtype, scaling)):
-            trials["torchao"] = timed(lambda work=quantize: work(MEMORY.normal_()))
+            trials["torchao"] = after_init(quantize)
         samples = interleave(trials, 9)
         judge(f"{dtype} {scaling}", ratio(samples, "bf16", "ours"), "x bf16's speed", 0.5)
         if quantize:
