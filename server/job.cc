@@ -100,7 +100,9 @@ void Job::RunPass() {
     options.skipped_elements = ElementsIn(request_.tasks[0].region.dtype, request_.resume_offset);
   }
   if (method_ == Method::kStats) {
-    if (!statistics_) statistics_.emplace(request_.tasks, request_.bins);
+    if (!statistics_)
+      statistics_.emplace(request_.tasks, request_.bins,
+                          context_.resources.engine.dispatcher().cpu().kernels());
     options.sink = &*statistics_;
   }
   checksums_.resize(request_.tasks.size());

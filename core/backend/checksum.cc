@@ -1,5 +1,8 @@
 #include "core/backend/checksum.h"
 
+#include <bit>
+#include <cstring>
+
 #include "core/backend/raw_crc.h"
 
 namespace sameseed {
@@ -56,10 +59,12 @@ Hasher::Hasher(const Region& region, Runs runs, uint64_t first_element)
       range_{first_element, first_element} {}
 
 void Hasher::Update(const uint8_t* bytes, uint64_t elements) {
-  if (owns_all_) {
+  if (!owns_all_) {
+    UpdateOwned(bytes, elements);
+  } else if (runs_.contiguous() || Bytes(runs_.run_length()) >= 256) {
     UpdateRuns(bytes, elements);
   } else {
-    UpdateOwned(bytes, elements);
+    UpdateShortRuns(bytes, elements);
   }
   range_.end += elements;
 }
@@ -76,6 +81,55 @@ void Hasher::UpdateRuns(const uint8_t* bytes, uint64_t elements) {
     run_crc_ = RawCrc(run_crc_, bytes, size);
     bytes += size;
     elements -= next.size();
+  }
+}
+
+// A raw CRC of up to 8 bytes is their XOR with the CRC before, moved on by their size. So between
+// one such run and the next there is just one multiplication.
+template <size_t kSize>
+uint64_t Hasher::FoldWords(uint64_t crc, const uint8_t* bytes, const RunWalker::Repeats& runs) {
+  if (stride_factor_.empty()) {
+    const format::CrcFactor nibbles =
+        format::MakeCrcFactor(ShiftBytes(format::kCrcOne, Bytes(runs.stride)));
+    stride_factor_.resize(8);
+    for (size_t i = 0; i < size_t{8} * 256; ++i) {
+      stride_factor_[i / 256][i % 256] =
+          nibbles.product[i / 256 * 2][i % 16] ^ nibbles.product[i / 256 * 2 + 1][i / 16 % 16];
+    }
+  }
+  const std::array<uint64_t, 256>* table = stride_factor_.data();
+  for (uint64_t run = 0;; bytes += kSize) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes, kSize);
+    word ^= crc;
+    if (++run == runs.count) return ShiftBytes(word, kSize);
+    const auto pair = [&](int byte) {
+      return table[byte][word >> (8 * byte) & 255] ^ table[byte + 1][word >> (8 * byte + 8) & 255];
+    };
+    crc = (pair(0) ^ pair(2)) ^ (pair(4) ^ pair(6));
+  }
+}
+
+// Reading the bytes twice costs less here than joining each run's CRC to two others.
+void Hasher::UpdateShortRuns(const uint8_t* bytes, uint64_t elements) {
+  local_crc_ = RawCrc(local_crc_, bytes, Bytes(elements));
+  while (elements > 0) {
+    const RunWalker::Repeats runs = walker_.NextRepeats(elements);
+    const uint64_t size = Bytes(runs.length);
+    uint64_t crc = Shift(global_crc_, runs.first - global_end_, true);
+    if (size <= 8 && std::has_single_bit(size) && runs.count >= 128) {
+      constexpr std::array kFolds = {&Hasher::FoldWords<1>, &Hasher::FoldWords<2>,
+                                     &Hasher::FoldWords<4>, &Hasher::FoldWords<8>};
+      crc = (this->*kFolds[std::countr_zero(size)])(crc, bytes, runs);
+    } else {
+      for (uint64_t i = 0; i < runs.count; ++i)
+        crc = RawCrc(i == 0 ? crc : Shift(crc, runs.stride - runs.length, true), bytes + i * size,
+                     size);
+    }
+    global_crc_ = crc;
+    global_end_ = runs.first + (runs.count - 1) * runs.stride + runs.length;
+    bytes += runs.count * size;
+    elements -= runs.count * runs.length;
   }
 }
 

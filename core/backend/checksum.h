@@ -2,6 +2,7 @@
 #ifndef SAMESEED_CORE_BACKEND_CHECKSUM_H_
 #define SAMESEED_CORE_BACKEND_CHECKSUM_H_
 
+#include <array>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -55,6 +56,9 @@ class Hasher {
 
  private:
   void UpdateRuns(const uint8_t* bytes, uint64_t elements);
+  void UpdateShortRuns(const uint8_t* bytes, uint64_t elements);
+  template <size_t kSize>
+  uint64_t FoldWords(uint64_t crc, const uint8_t* bytes, const RunWalker::Repeats& runs);
   void UpdateOwned(const uint8_t* bytes, uint64_t elements);
   uint64_t Bytes(uint64_t elements) const { return BytesOf(region_.dtype, elements); }
   void CloseRun();
@@ -71,6 +75,8 @@ class Hasher {
   uint64_t global_crc_ = 0;
   uint64_t global_end_ = 0;  // How far into the whole tensor `global_crc_` reaches.
   std::vector<std::pair<uint64_t, format::CrcFactor>> factors_;
+  // The products of each byte of a CRC with the factor of the innermost stride. Often empty.
+  std::vector<std::array<uint64_t, 256>> stride_factor_;
 };
 
 }  // namespace sameseed

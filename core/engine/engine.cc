@@ -62,7 +62,7 @@ absl::Status Engine::Fill(absl::Span<const Task> tasks, Sink& sink, const Progre
 absl::StatusOr<std::vector<Statistics>> Engine::Measure(absl::Span<const Task> tasks, uint32_t bins,
                                                         const Progress& progress) {
   SAMESEED_RETURN_IF_ERROR(CheckBins(bins));
-  StatisticsSink sink(tasks, bins);
+  StatisticsSink sink(tasks, bins, dispatcher_.cpu().kernels());
   for (const uint64_t pass : {0, 1}) {
     SAMESEED_RETURN_IF_ERROR(Fill(tasks, sink, [&](uint64_t done, uint64_t total) {
       return progress ? progress(pass * CeilDivide(total, 2) + done / 2, total) : absl::OkStatus();

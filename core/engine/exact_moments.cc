@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <new>
 
 #include "core/format/portable.h"
@@ -105,6 +106,20 @@ void ExactMoments::Add(absl::Span<const int64_t> values) {
   AddTo(sum_, MakeSigned(sum, kUnitBits));
   AddTo(squares_, MakeInteger(squares, 2 * kUnitBits));
   count_ += values.size();
+}
+
+void ExactMoments::Add(absl::Span<const BlockMoments> blocks) {
+  std::map<int, std::pair<__int128, __int128>> by_shift;
+  for (const BlockMoments& block : blocks) {
+    auto& [sum, squares] = by_shift[static_cast<int>(block.shift)];
+    sum += block.sum;
+    squares += block.squares;
+  }
+  for (const auto& [shift, sums] : by_shift) {
+    AddTo(sum_, MakeSigned(sums.first, shift));
+    AddTo(squares_, MakeSigned(sums.second, 2 * shift));
+  }
+  count_ += blocks.size() * kMomentsBlock;
 }
 
 void ExactMoments::Add(const ExactMoments& other) {

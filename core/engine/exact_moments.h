@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "absl/types/span.h"
+#include "core/backend/cpu/kernels.h"
 
 struct bignum_st;
 
@@ -20,6 +21,9 @@ class ExactMoments {
   void Add(absl::Span<const float> values);
   void Add(absl::Span<const int64_t> values);
   void Add(const ExactMoments& other);
+
+  // Each block must be exact.
+  void Add(absl::Span<const BlockMoments> blocks);
 
   // The exact mean, and the exact population variance, each rounded once. Need at least one value.
   double Mean() const;

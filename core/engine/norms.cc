@@ -51,7 +51,8 @@ absl::Status NormTable::Step(CpuBackend& cpu, ThreadTeam& team) {
   std::vector<Piece> pieces;
   Range left = left_;
   while (left.size() > 0 && pieces.size() < kPiecesForEachThread * team.size()) {
-    Piece piece = Piece::First(input_, left, kPieceElements / input_.element_cost());
+    Piece piece = Piece::First(
+        input_, left, CeilDivide(kPieceElements, input_.element_cost() + kWorkOfANorm / row_size_));
     if (!input_tables_.Supply(piece)) {
       if (pieces.empty()) return input_tables_.Step(cpu, team);
       break;

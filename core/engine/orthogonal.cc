@@ -13,10 +13,12 @@ namespace sameseed {
 namespace {
 
 constexpr uint64_t kDrawPiece = 1 << 16;
-constexpr uint64_t kDrawStep = 1 << 22;
+constexpr uint64_t kDrawPiecesForEachThread = 4;
 
-// How many entries a step may pass over before it gives way. Short steps would cost a server turns.
-constexpr uint64_t kStepEntries = 1 << 22;
+// How many entries a step may pass over in vectors, on each thread, before it gives way: a few
+// milliseconds' worth. Taking an entry on its own costs as much as several.
+constexpr uint64_t kStepEntries = 1 << 23;
+constexpr uint64_t kLoneEntryCost = 16;
 
 float GainOf(const Source& source) {
   return InDefaultFloatEnvironment(
@@ -34,12 +36,6 @@ uint64_t ColumnsWanted(absl::Span<const IndexMap> maps, uint64_t row_size, bool 
                                      : std::min(along_row, row_size - 1));
   }
   return last + 1;
-}
-
-double SumOfSquares(const float* values, uint64_t count) {
-  double sum = 0;
-  for (uint64_t i = 0; i < count; ++i) sum += static_cast<double>(values[i]) * values[i];
-  return sum;
 }
 
 }  // namespace
@@ -79,13 +75,11 @@ void OrthogonalMatrix::ForEachEntry(Range indices, uint64_t row_size, Visit visi
 
 absl::Status OrthogonalMatrix::Step(CpuBackend& cpu, ThreadTeam& team) {
   return InDefaultFloatEnvironment([&]() -> absl::Status {
-    if (stage_ == Stage::kDraw) return Draw(cpu, team);
+    if (chores_.empty() && stage_ == Stage::kDraw) return Draw(cpu, team);
     if (chores_.empty() && stage_ == Stage::kFactor) QueueFactor(cpu.kernels(), team);
     if (chores_.empty()) QueueForm(cpu.kernels(), team);
-    for (uint64_t entries = 0; !chores_.empty() && entries < kStepEntries;
-         entries += panel_size()) {
-      chores_.front()();
-      chores_.pop_front();
+    for (uint64_t spent = 0; !chores_.empty() && spent < kStepEntries;) {
+      if (chores_.front()(spent)) chores_.pop_front();
     }
     return absl::OkStatus();
   });
@@ -99,11 +93,17 @@ absl::Status OrthogonalMatrix::Draw(CpuBackend& cpu, ThreadTeam& team) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "orthogonal needs ", FormatBytes(static_cast<double>(memory_needed())), " of memory"));
     }
-    std::fill_n(Panel(panels_ - 1), panel_size(), 0.0F);  // It may have columns to spare.
+    if (columns_ % width_ != 0) {  // The last panel has columns to spare.
+      QueueRows({0, height_}, width_ * kLoneEntryCost / 2, [this](Range rows) {
+        std::fill_n(Panel(panels_ - 1) + rows.begin * width_, rows.size() * width_, 0.0F);
+      });
+      return absl::OkStatus();
+    }
   }
   const uint64_t row_size = transposed_ ? row_size_ : columns_;
   const Task task = TaskOf(normals_, {{0, transposed_ ? columns_ : height_}, {0, row_size}});
-  const Range step = {drawn_, std::min(drawn_ + kDrawStep, height_ * columns_)};
+  const Range step = {drawn_, std::min(drawn_ + kDrawPiece * kDrawPiecesForEachThread * team.size(),
+                                       height_ * columns_)};
   drawn_ = step.end;
   if (drawn_ == height_ * columns_) stage_ = Stage::kFactor;
   return team.ForEach(CeilDivide(step.size(), kDrawPiece), [&](size_t index) {
@@ -120,59 +120,100 @@ absl::Status OrthogonalMatrix::Draw(CpuBackend& cpu, ThreadTeam& team) {
 
 // Vectors start at their panel's first row, with zeros above the diagonal. Those zeros add nothing
 // to a sum and change no entry, except for the sign of a zero, which Read discards.
-Reflector OrthogonalMatrix::MakeReflector(uint64_t column) {
+void OrthogonalMatrix::QueueReflector(uint64_t column) {
   const uint64_t top = panel_ * width_;
   float* v = Vector(column);
-  for (uint64_t row = top; row < height_; ++row) {
-    v[row] = row < column ? 0.0F : Panel(panel_)[row * width_ + column - top];
-  }
-  const double alpha = v[column];
-  const double norm = std::sqrt(SumOfSquares(v + column, height_ - column));
-  const double divisor = norm == 0 ? 1 : alpha < 0 ? alpha - norm : alpha + norm;
-  v[column] = 1;
-  for (uint64_t row = column + 1; row < height_; ++row)
-    v[row] = static_cast<float>(v[row] / divisor);
-  taus_[column] = static_cast<float>(2 / SumOfSquares(v + column, height_ - column));
-  factors_[column] = alpha < 0 ? gain_ : -gain_;
-  return {v + top, taus_[column]};
+  struct Found {
+    double squares = 0;
+    double divisor = 1;
+  };
+  const auto found = std::make_shared<Found>();
+  QueueRows({column, height_}, width_ + 2 * kLoneEntryCost, [=, this](Range rows) {
+    const float* entries = Panel(panel_) + column - top;
+    double squares = found->squares;
+    for (uint64_t row = rows.begin; row < rows.end; ++row) {
+      v[row] = entries[row * width_];
+      squares += static_cast<double>(v[row]) * v[row];
+    }
+    found->squares = squares;
+  });
+  Queue([=, this] {
+    const double alpha = v[column];
+    const double norm = std::sqrt(found->squares);
+    *found = {1, norm == 0 ? 1 : alpha < 0 ? alpha - norm : alpha + norm};
+    factors_[column] = alpha < 0 ? gain_ : -gain_;
+    std::fill(v + top, v + column, 0.0F);
+    v[column] = 1;
+  });
+  QueueRows({column + 1, height_}, kLoneEntryCost, [=](Range rows) {
+    auto [squares, divisor] = *found;
+    for (uint64_t row = rows.begin; row < rows.end; ++row) {
+      v[row] = static_cast<float>(v[row] / divisor);
+      squares += static_cast<double>(v[row]) * v[row];
+    }
+    found->squares = squares;
+  });
+  Queue([=, this] {
+    taus_[column] = static_cast<float>(2 / found->squares);
+    reflectors_.push_back({v + top, taus_[column]});
+  });
 }
 
 void OrthogonalMatrix::Reflect(const CpuKernels& kernels, uint64_t panel,
-                               absl::Span<const Reflector> reflectors) {
+                               absl::Span<const Reflector> reflectors, Range visits,
+                               Reflection& reflection) {
   const uint64_t top = panel_ * width_;
-  float* entries = Panel(panel) + top * width_;
-  if (width_ == kPanelWidth) {
-    kernels.reflect(entries, height_ - top, reflectors.data(), reflectors.size());
-  } else {
-    ReflectColumns(entries, height_ - top, width_, reflectors.data(), reflectors.size());
-  }
-}
-
-// Applies the current panel's reflections to the panels from `first_panel` on.
-void OrthogonalMatrix::QueueReflections(const CpuKernels& kernels, ThreadTeam& team,
-                                        uint64_t first_panel) {
-  const uint64_t count = ColumnsOf(panel_).size();
-  const uint64_t reflectors_at_once = std::clamp<uint64_t>(2 * kStepEntries / height_, 1, count);
-  const uint64_t panels_at_once = team.size() * CeilDivide(4 * kStepEntries, panel_size());
-  for (uint64_t panel = first_panel; panel < panels_; panel += panels_at_once) {
-    for (uint64_t first = 0; first < count; first += reflectors_at_once) {
-      chores_.emplace_back([=, this, &kernels, &team] {
-        const auto reflect = [&](size_t index) {
-          Reflect(kernels, panel + index,
-                  absl::MakeSpan(reflectors_).subspan(first, reflectors_at_once));
-          return absl::OkStatus();
-        };
-        team.ForEach(std::min(panels_at_once, panels_ - panel), reflect).IgnoreError();
-      });
+  const uint64_t rows = height_ - top;
+  while (visits.size() > 0) {
+    const uint64_t pass = visits.begin / rows;
+    const uint64_t row = visits.begin % rows;
+    const uint64_t count = std::min(rows - row, visits.size());
+    for (size_t c = 0; row == 0 && c < width_; ++c) {
+      reflection.weights[c] = pass == 0 ? 0 : -(reflection.sums[c] * reflectors[pass - 1].tau);
+      reflection.sums[c] = 0;
     }
+    kernels.reflect(Panel(panel) + (top + row) * width_, count, width_,
+                    pass > 0 ? reflectors[pass - 1].v + row : nullptr,
+                    pass < reflectors.size() ? reflectors[pass].v + row : nullptr, reflection);
+    visits.begin += count;
   }
 }
 
-void OrthogonalMatrix::QueueRows(Range rows, const std::function<void(Range)>& work) {
-  for (uint64_t first = rows.begin; first < rows.end; first += kStepEntries / width_) {
-    const Range some = {first, std::min(first + kStepEntries / width_, rows.end)};
-    chores_.emplace_back([work, some] { work(some); });
-  }
+// Applies some of the current panel's reflections to some panels.
+void OrthogonalMatrix::QueueReflections(const CpuKernels& kernels, ThreadTeam& team, Range panels,
+                                        Range reflectors) {
+  if (panels.size() == 0) return;
+  const uint64_t cost = std::max<uint64_t>(width_, kLoneEntryCost);
+  const uint64_t all_visits = (reflectors.size() + 1) * (height_ - panel_ * width_);
+  const uint64_t at_once = std::min(
+      panels.size(), team.size() * std::max<uint64_t>(kStepEntries / cost / all_visits, 1));
+  chores_.emplace_back([=, this, &kernels, &team, visited = uint64_t{0},
+                        reflections = std::vector<Reflection>(at_once)](uint64_t& spent) mutable {
+    const Range visits = {visited, std::min(visited + kStepEntries / cost, all_visits)};
+    const uint64_t count = std::min(at_once, panels.size());
+    const auto reflect = [&](size_t index) {
+      Reflect(kernels, panels.begin + index,
+              absl::MakeSpan(reflectors_).subspan(reflectors.begin, reflectors.size()), visits,
+              reflections[index]);
+      return absl::OkStatus();
+    };
+    team.ForEach(count, reflect).IgnoreError();
+    spent += visits.size() * cost * CeilDivide(count, team.size());
+    visited = visits.end % all_visits;
+    if (visited == 0) panels.begin += count;
+    return panels.size() == 0;
+  });
+}
+
+// `cost` is that of a row.
+void OrthogonalMatrix::QueueRows(Range rows, uint64_t cost, std::function<void(Range)> work) {
+  chores_.emplace_back([rows, cost, work = std::move(work)](uint64_t& spent) mutable {
+    const Range some = {rows.begin, std::min(rows.begin + kStepEntries / cost, rows.end)};
+    work(some);
+    spent += some.size() * cost;
+    rows.begin = some.end;
+    return rows.size() == 0;
+  });
 }
 
 // Finds one panel's reflections, applies them to the later panels, and keeps their vectors in the
@@ -181,18 +222,19 @@ void OrthogonalMatrix::QueueFactor(const CpuKernels& kernels, ThreadTeam& team) 
   const Range columns = ColumnsOf(panel_);
   reflectors_.clear();
   for (uint64_t column = columns.begin; column < columns.end; ++column) {
-    chores_.emplace_back([this, column] { reflectors_.push_back(MakeReflector(column)); });
-    chores_.emplace_back([this, &kernels] { Reflect(kernels, panel_, {&reflectors_.back(), 1}); });
+    QueueReflector(column);
+    QueueReflections(kernels, team, {panel_, panel_ + 1},
+                     {column - columns.begin, column - columns.begin + 1});
   }
-  QueueReflections(kernels, team, panel_ + 1);
-  QueueRows({columns.begin, height_}, [this, columns](Range rows) {
+  QueueReflections(kernels, team, {panel_ + 1, panels_}, {0, columns.size()});
+  QueueRows({columns.begin, height_}, width_ * kLoneEntryCost, [this, columns](Range rows) {
     for (uint64_t row = rows.begin; row < rows.end; ++row) {
       for (uint64_t column = columns.begin; column < columns.end; ++column) {
         Panel(panel_)[row * width_ + column - columns.begin] = Vector(column)[row];
       }
     }
   });
-  chores_.emplace_back([this] {
+  Queue([this] {
     if (panel_ + 1 == panels_) {
       stage_ = Stage::kForm;
     } else {
@@ -205,7 +247,7 @@ void OrthogonalMatrix::QueueFactor(const CpuKernels& kernels, ThreadTeam& team) 
 // to the later panels.
 void OrthogonalMatrix::QueueForm(const CpuKernels& kernels, ThreadTeam& team) {
   const Range columns = ColumnsOf(panel_);
-  QueueRows({0, height_}, [this, columns](Range rows) {
+  QueueRows({0, height_}, width_ * kLoneEntryCost, [this, columns](Range rows) {
     float* panel = Panel(panel_);
     for (uint64_t row = std::max(rows.begin, columns.begin); row < rows.end; ++row) {
       for (uint64_t column = columns.begin; column < columns.end; ++column) {
@@ -214,15 +256,15 @@ void OrthogonalMatrix::QueueForm(const CpuKernels& kernels, ThreadTeam& team) {
     }
     std::fill(panel + rows.begin * width_, panel + rows.end * width_, 0.0F);
   });
-  chores_.emplace_back([this, columns] {
+  Queue([this, columns] {
     reflectors_.clear();
     for (uint64_t column = columns.end; column-- > columns.begin;) {
       Panel(panel_)[column * width_ + column - columns.begin] = 1;
       reflectors_.push_back({Vector(column) + columns.begin, taus_[column]});
     }
   });
-  QueueReflections(kernels, team, panel_);
-  chores_.emplace_back([this] {
+  QueueReflections(kernels, team, {panel_, panels_}, {0, columns.size()});
+  Queue([this] {
     if (panel_ == 0) {
       stage_ = Stage::kDone;
     } else {

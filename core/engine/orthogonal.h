@@ -29,6 +29,16 @@ class OrthogonalMatrix final : public TableMaker {
   void Read(Range indices, float* out) const override;
 
  private:
+  // The Householder reflection I - tau * v * v^T.
+  struct Reflector {
+    const float* v;
+    float tau;
+  };
+
+  // Does the next part of some work, adds its cost to the count, and returns whether that was the
+  // last part.
+  using Chore = std::function<bool(uint64_t& spent)>;
+
   enum class Stage : uint8_t { kDraw, kFactor, kForm, kDone };
 
   uint64_t panel_size() const { return height_ * width_; }
@@ -44,10 +54,18 @@ class OrthogonalMatrix final : public TableMaker {
   absl::Status Draw(CpuBackend& cpu, ThreadTeam& team);
   void QueueFactor(const CpuKernels& kernels, ThreadTeam& team);
   void QueueForm(const CpuKernels& kernels, ThreadTeam& team);
-  void QueueReflections(const CpuKernels& kernels, ThreadTeam& team, uint64_t first_panel);
-  void QueueRows(Range rows, const std::function<void(Range)>& work);
-  Reflector MakeReflector(uint64_t column);
-  void Reflect(const CpuKernels& kernels, uint64_t panel, absl::Span<const Reflector> reflectors);
+  void QueueReflector(uint64_t column);
+  void QueueReflections(const CpuKernels& kernels, ThreadTeam& team, Range panels,
+                        Range reflectors);
+  void QueueRows(Range rows, uint64_t cost, std::function<void(Range)> work);
+  void Queue(std::function<void()> work) {
+    QueueRows({0, 1}, 1, [work = std::move(work)](Range /*one*/) { work(); });
+  }
+
+  // Reflecting a panel by n reflectors takes n + 1 passes down its rows. `visits` counts the rows
+  // through all of them.
+  void Reflect(const CpuKernels& kernels, uint64_t panel, absl::Span<const Reflector> reflectors,
+               Range visits, Reflection& reflection);
 
   const std::shared_ptr<const Plan> normals_;
   const float gain_;
@@ -67,7 +85,7 @@ class OrthogonalMatrix final : public TableMaker {
   uint64_t panel_ = 0;
   std::vector<Reflector> reflectors_;  // Of that panel.
   // What is left of the work on that panel, in parts that are short however tall the matrix is.
-  std::deque<std::function<void()>> chores_;
+  std::deque<Chore> chores_;
 };
 
 }  // namespace sameseed

@@ -10,7 +10,7 @@
 namespace sameseed {
 namespace {
 
-constexpr size_t kMostAtOnce = 1 << 16;
+constexpr size_t kMostAtOnce = 1 << 18;
 
 // Every floating-point dtype holds only values that are also f32 values.
 void DecodeFloats(const DtypeInfo& info, const uint8_t* bytes, absl::Span<float> values) {
@@ -55,8 +55,9 @@ absl::Status CheckBins(uint64_t bins) {
   return BadInput("bins: ", bins, " is outside the limits of 1 to ", kMaxBins);
 }
 
-StatisticsSink::StatisticsSink(absl::Span<const Task> tasks, uint32_t bins)
-    : tasks_(tasks), results_(tasks.size()), moments_(tasks.size()) {
+StatisticsSink::StatisticsSink(absl::Span<const Task> tasks, uint32_t bins,
+                               const CpuKernels& kernels)
+    : tasks_(tasks), kernels_(kernels), results_(tasks.size()), moments_(tasks.size()) {
   for (Statistics& result : results_) result.histogram.resize(bins);
 }
 
@@ -69,6 +70,9 @@ absl::Status StatisticsSink::Write(size_t task, uint64_t /*offset*/,
                                    absl::Span<const uint8_t> bytes) {
   return InDefaultFloatEnvironment([&]() -> absl::Status {
     const DtypeInfo& info = Info(tasks_[task].value_dtype());
+    const auto add = [&]<typename T>(absl::Span<const T> values) {
+      second_pass_ ? AddToHistogram(task, values) : AddToMoments(task, values);
+    };
     std::vector<float> floats;
     std::vector<int64_t> integers;
     for (size_t at = 0; at < bytes.size(); at += BytesOf(info.dtype, kMostAtOnce)) {
@@ -78,11 +82,14 @@ absl::Status StatisticsSink::Write(size_t task, uint64_t /*offset*/,
         for (size_t i = 0; i < count; ++i) {
           integers[i] = DecodeInteger(info.dtype, &bytes[at], i);
         }
-        Add<int64_t>(task, integers);
+        add(absl::MakeConstSpan(integers));
+      } else if (info.dtype == Dtype::kF32 &&
+                 reinterpret_cast<uintptr_t>(&bytes[at]) % alignof(float) == 0) {
+        add(absl::MakeConstSpan(reinterpret_cast<const float*>(&bytes[at]), count));
       } else {
         floats.resize(count);
         DecodeFloats(info, &bytes[at], absl::MakeSpan(floats));
-        Add<float>(task, floats);
+        add(absl::MakeConstSpan(floats));
       }
     }
     return absl::OkStatus();
@@ -90,34 +97,60 @@ absl::Status StatisticsSink::Write(size_t task, uint64_t /*offset*/,
 }
 
 template <typename T>
-void StatisticsSink::Add(size_t task, absl::Span<const T> values) {
-  if (second_pass_) {
-    MutexLock lock(mutex_);
-    Statistics& result = results_[task];
-    const auto bins = static_cast<int32_t>(result.histogram.size());
-    const double min = result.min;
-    const double density = result.max > min ? bins / (result.max - min) : 0;
-    lock.Unlock();
-    std::vector<uint32_t> counts(bins);
-    for (const T value : values) {
-      const auto bin = static_cast<int32_t>((static_cast<double>(value) - min) * density);
-      ++counts[std::clamp(bin, 0, bins - 1)];
+void StatisticsSink::AddToHistogram(size_t task, absl::Span<const T> values) {
+  MutexLock lock(mutex_);
+  Statistics& result = results_[task];
+  const auto bins = static_cast<int32_t>(result.histogram.size());
+  const Binning binning = {
+      result.min, result.max > result.min ? bins / (result.max - result.min) : 0, bins - 1};
+  lock.Unlock();
+  // Neighbours are counted apart, so that one need not wait for the count that another has stored.
+  std::vector<std::array<uint32_t, 4>> counts(bins);
+  if constexpr (std::is_same_v<T, float>) {
+    std::array<int32_t, kMomentsBlock> found;
+    for (; values.size() >= kMomentsBlock; values.remove_prefix(kMomentsBlock)) {
+      kernels_.bins(values.data(), binning, found.data());
+#pragma GCC unroll 8
+      for (size_t i = 0; i < kMomentsBlock; ++i) ++counts[found[i]][i % 4];
     }
-    lock.Relock();
-    for (int32_t bin = 0; bin < bins; ++bin) result.histogram[bin] += counts[bin];
-    return;
   }
+  for (const T value : values) ++counts[binning.Of(static_cast<double>(value))][0];
+  lock.Relock();
+  for (int32_t bin = 0; bin < bins; ++bin) {
+    for (const uint32_t count : counts[bin]) result.histogram[bin] += count;
+  }
+}
+
+template <typename T>
+void StatisticsSink::AddToMoments(size_t task, absl::Span<const T> values) {
+  auto moments = std::make_unique<ExactMoments>();
   T least = values[0];
   T most = values[0];
-  for (const T value : values) {
+  absl::Span<const T> left = values;
+  if constexpr (std::is_same_v<T, float>) {
+    std::vector<BlockMoments> blocks;
+    std::vector<float> others;
+    for (; left.size() >= kMomentsBlock; left.remove_prefix(kMomentsBlock)) {
+      const BlockMoments block = kernels_.moments(left.data());
+      least = std::min(least, block.least);
+      most = std::max(most, block.most);
+      if (block.exact) {
+        blocks.push_back(block);
+      } else {
+        others.insert(others.end(), left.begin(), left.begin() + kMomentsBlock);
+      }
+    }
+    moments->Add(absl::MakeConstSpan(blocks));
+    moments->Add(absl::MakeConstSpan(others));
+  }
+  for (const T value : left) {
     least = std::min(least, value);
     most = std::max(most, value);
   }
+  moments->Add(left);
   // Adding zero makes -0 and +0 one value, so that it does not matter which came first.
   const double min = static_cast<double>(least) + 0.0;
   const double max = static_cast<double>(most) + 0.0;
-  auto moments = std::make_unique<ExactMoments>();
-  moments->Add(values);
 
   const MutexLock lock(mutex_);
   Statistics& result = results_[task];

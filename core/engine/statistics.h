@@ -18,7 +18,7 @@ absl::Status CheckBins(uint64_t bins);
 // the bins between those extremes. The tasks must outlive it.
 class StatisticsSink final : public Sink {
  public:
-  StatisticsSink(absl::Span<const Task> tasks, uint32_t bins);
+  StatisticsSink(absl::Span<const Task> tasks, uint32_t bins, const CpuKernels& kernels);
 
   absl::Status Write(size_t task, uint64_t offset, absl::Span<const uint8_t> bytes) override;
 
@@ -27,9 +27,12 @@ class StatisticsSink final : public Sink {
 
  private:
   template <typename T>
-  void Add(size_t task, absl::Span<const T> values);
+  void AddToMoments(size_t task, absl::Span<const T> values);
+  template <typename T>
+  void AddToHistogram(size_t task, absl::Span<const T> values);
 
   const absl::Span<const Task> tasks_;
+  const CpuKernels& kernels_;
   bool second_pass_ = false;
   absl::Mutex mutex_;
   std::vector<Statistics> results_ ABSL_GUARDED_BY(mutex_);

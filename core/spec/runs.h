@@ -57,6 +57,30 @@ class RunWalker {
     return run;
   }
 
+  // Runs of equal length at a regular stride.
+  struct Repeats {
+    uint64_t first;
+    uint64_t length;
+    uint64_t count = 1;
+    uint64_t stride = 0;
+  };
+
+  // As Next, but it takes as many whole runs together as it can.
+  Repeats NextRepeats(uint64_t most) {
+    const uint64_t length = runs_->run_length();
+    if (within_ != 0 || most < length || counters_.empty()) {
+      const Range run = Next(most);
+      return {run.begin, run.size()};
+    }
+    const Runs::Axis& axis = runs_->axes()[0];
+    const Repeats repeats = {run_start_, length, std::min(most / length, axis.count - counters_[0]),
+                             axis.stride};
+    counters_[0] += repeats.count - 1;
+    run_start_ += (repeats.count - 1) * axis.stride;
+    NextRun();
+    return repeats;
+  }
+
  private:
   void NextRun() {
     within_ = 0;

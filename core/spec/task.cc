@@ -1,21 +1,48 @@
 #include "core/spec/task.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
+#include "core/spec/runs.h"
 
 namespace sameseed {
 namespace {
 
+// Costs are in the time of a plain normal element on a CPU. bench/work.py compares them with what
+// is measured.
+
+// In sixteenths.
+uint64_t CostOf(format::Op op) {
+  using format::Op;
+  if (op == Op::kExp || op == Op::kExpm1 || op == Op::kLog) return 24;
+  return op == Op::kDivide || op == Op::kSqrt ? 6 : 2;
+}
+
 uint64_t WorkPerElement(const Values& values) {
   uint64_t most = 1;
   for (const Source& source : values.sources()) {
-    uint64_t work = source.Is<Source::NormalizedRows>() ? 4 + WorkPerElement(*source.input) : 1;
-    for (const format::Program& step : source.steps) work += 4 * step.size();
-    most = std::max(most, work);
+    uint64_t sixteenths = 0;
+    for (const format::Program& step : source.steps) {
+      sixteenths += 2;
+      for (const format::Instruction& instruction : step) sixteenths += CostOf(instruction.op);
+    }
+    const uint64_t own =
+        source.Is<Source::NormalizedRows>() ? 2 + WorkPerElement(*source.input) : 1;
+    most = std::max(most, own + CeilDivide(sixteenths, 16));
   }
   return most;
+}
+
+// Each run of a slice needs a Philox block of its own, and a place in the whole tensor's checksum.
+uint64_t WorkPerElement(const Task& task, const Slice& slice) {
+  constexpr uint64_t kWorkOfARun = 12;
+  const Shape& shape = task.plan->shape();
+  uint64_t work = WorkPerElement(task.values());
+  if (slice.empty() || slice.back().size() > kWorkOfARun || Elements(slice) == 0) return work;
+  const Runs runs(shape, slice);
+  return runs.contiguous() ? work : work + kWorkOfARun / std::max<uint64_t>(runs.run_length(), 2);
 }
 
 uint64_t TableWork(const Values& values) {
@@ -24,8 +51,10 @@ uint64_t TableWork(const Values& values) {
     if (!source.needs_table()) continue;
     const Shape& matrix = source.input->shape();
     // QR takes about 2mn^2 multiply-adds, and eight of those take as long as one element.
-    const uint64_t each = source.Is<init::Orthogonal>() ? 8 + std::min(matrix[0], matrix[1]) / 4
-                                                        : 4 + WorkPerElement(*source.input);
+    const uint64_t each =
+        source.Is<init::Orthogonal>()
+            ? 8 + std::min(matrix[0], matrix[1]) / 4
+            : 2 + kWorkOfANorm / std::max<uint64_t>(matrix[1], 1) + WorkPerElement(*source.input);
     work = SaturatingAdd(SaturatingAdd(work, TableWork(*source.input)),
                          SaturatingMultiply(Elements(matrix), each));
   }
@@ -35,7 +64,7 @@ uint64_t TableWork(const Values& values) {
 uint64_t PreparationWork(const Task& task) {
   uint64_t work = 0;
   if (task.encoding().scaled()) {
-    work = SaturatingMultiply(Elements(task.reach()), WorkPerElement(task.values()));
+    work = SaturatingMultiply(Elements(task.reach()), WorkPerElement(task, task.reach()));
   }
   if (task.encoding().has_global_scale()) {
     const Plan all = task.plan->OfGlobalScale();
@@ -43,10 +72,17 @@ uint64_t PreparationWork(const Task& task) {
                          SaturatingMultiply(Elements(all.shape()), WorkPerElement(all.values())));
     work = SaturatingAdd(work, TableWork(all.values()));
   }
+  constexpr uint64_t kWorkOfAPatch = 256;
+  work =
+      SaturatingAdd(work, kWorkOfAPatch * (std::max<uint64_t>(task.values().patch_count(), 1) - 1));
   return SaturatingAdd(work, TableWork(task.values()));
 }
 
 }  // namespace
+
+uint64_t Task::element_cost() const {
+  return part == Part::kValues ? std::bit_floor(WorkPerElement(*this, slice) * packing()) : 1;
+}
 
 absl::Status CheckSlice(const Slice& slice, const Plan& plan) {
   SAMESEED_RETURN_IF_ERROR(CheckSlice(slice, plan.shape()));
@@ -91,7 +127,9 @@ uint64_t WorkOf(absl::Span<const Task> tasks, uint64_t passes) {
     const Task& task = tasks[i];
     if (task.range.size() == 0) continue;
     work = SaturatingAdd(
-        work, SaturatingMultiply(task.Unpacked(task.range).size(), WorkPerElement(task.values())));
+        work,
+        SaturatingMultiply(task.Unpacked(task.range).size(),
+                           task.part == Part::kValues ? WorkPerElement(task, task.slice) : 1));
     const bool prepared =
         i > 0 && SharesPreparation(tasks[i - 1], task) && tasks[i - 1].range.size() > 0;
     if (!prepared) work = SaturatingAdd(work, PreparationWork(task));

@@ -36,7 +36,8 @@ struct Task {
   Slice reach() const { return encoding().WholeGroups(plan->shape(), slice); }
 
   // Roughly how many plain elements take as long as one of its own, for cutting it into even turns.
-  uint64_t element_cost() const { return (values().Any(&Source::has_steps) ? 64 : 1) * packing(); }
+  // It is a power of two.
+  uint64_t element_cost() const;
 
   // Whether work comes before its first element, which each piece of a divided task would repeat.
   bool needs_preparing() const { return encoding().scaled() || values().Any(&Source::needs_table); }
@@ -71,6 +72,9 @@ absl::StatusOr<std::vector<Task>> TasksFor(TensorSpec spec);
 
 // Whether `task` needs what `previous` has just worked out: the parts of one slice.
 bool SharesPreparation(const Task& previous, const Task& task);
+
+// What finishing one group's norm takes, in the same units as WorkOf.
+inline constexpr uint64_t kWorkOfANorm = 64;
 
 // The real work of the tasks, in units of one generated element. Saturates.
 uint64_t WorkOf(absl::Span<const Task> tasks, uint64_t passes = 1);

@@ -2,14 +2,17 @@
 #ifndef SAMESEED_CORE_BACKEND_CPU_KERNELS_H_
 #define SAMESEED_CORE_BACKEND_CPU_KERNELS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "core/format/distribution.h"
 #include "core/format/philox.h"
+#include "core/format/program.h"
 #include "core/format/rounding.h"
 #include "core/format/scaling.h"
 
@@ -35,10 +38,38 @@ struct GroupScales {
   float factors[kScalesAtOnce];
 };
 
-// Householder reflections I - tau * v * v^T, to be applied in order.
-struct Reflector {
-  const float* v;
-  float tau;
+// The sums that a Householder reflection takes down each column of a panel, and the weights that
+// its vector is then added with.
+struct Reflection {
+  float sums[kPanelWidth];
+  float weights[kPanelWidth];
+};
+
+// The bits of a NaN.
+inline constexpr uint32_t kFailedSteps = 0x7FC00000;
+
+inline constexpr size_t kMomentsBlock = 512;
+
+// Of kMomentsBlock finite values. The sums count in units of 2^(shift - 149) and its square, and
+// are set only if they could be found exactly.
+struct BlockMoments {
+  float least;
+  float most;
+  bool exact = false;
+  uint32_t shift = 0;
+  int64_t sum = 0;
+  __int128 squares = 0;
+};
+
+// A histogram's equal bins.
+struct Binning {
+  int32_t Of(double value) const {
+    return std::clamp(static_cast<int32_t>((value - min) * density), 0, last);
+  }
+
+  double min;
+  double density;
+  int32_t last;
 };
 
 // Words and values share buffers, so all of these take the bits of f32 values as uint32_t.
@@ -83,16 +114,24 @@ struct CpuKernels {
   void (*run_extremes)(const uint32_t* words, size_t runs, size_t width, uint32_t* least,
                        uint32_t* most);
 
-  // Reflects each column of a row-major rows x kPanelWidth panel, as ReflectColumns does.
-  void (*reflect)(float* panel, size_t rows, const Reflector* reflectors, size_t count);
+  // The results of the steps on each value, as f32. Returns the bits of their greatest magnitude,
+  // or kFailedSteps if a step gave inf or NaN. It writes whole strides.
+  uint32_t (*steps)(absl::Span<const format::Program> steps, const uint32_t* values, size_t count,
+                    uint32_t* out);
+
+  // One pass down some rows of a row-major panel, at most kPanelWidth wide. To each row it adds the
+  // weights times `last`'s entry, and then adds the row times `next`'s entry to the sums. One of
+  // the two vectors may be null.
+  void (*reflect)(float* panel, size_t rows, size_t width, const float* last, const float* next,
+                  Reflection& reflection);
+
+  // Each takes kMomentsBlock values.
+  BlockMoments (*moments)(const float* values);
+  void (*bins)(const float* values, Binning binning, int32_t* out);
 };
 
 // Loops over core/format, for processors without a fused multiply-add in their vector unit.
 const CpuKernels& ScalarKernels();
-
-// The written order of a reflection, for a row-major panel no wider than kPanelWidth.
-void ReflectColumns(float* panel, size_t rows, size_t width, const Reflector* reflectors,
-                    size_t count);
 
 // Those that this processor can run, fastest first. The last is the scalar one.
 std::vector<const CpuKernels*> AvailableKernels();

@@ -1,5 +1,6 @@
-// ReflectColumns over vectors. Lanes are columns, so each sum runs down its rows in the written
-// order whatever the vector width. Included once for each instruction set, and so without a guard.
+// Householder reflections over vectors. Lanes are columns, so each sum runs down its rows in the
+// written order whatever the vector width. Included once for each instruction set, and so without a
+// guard.
 #include <hwy/highway.h>
 
 #include "core/backend/cpu/kernels.h"
@@ -8,21 +9,25 @@ HWY_BEFORE_NAMESPACE();
 namespace sameseed::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// One pass over the panel finishes a reflection and takes the sums for the next.
-template <bool kUpdate, bool kSum, typename V, size_t kVectors>
-HWY_INLINE void ReflectPass(float* HWY_RESTRICT panel, size_t rows, const float* HWY_RESTRICT last,
-                            Reflector next, V (&weights)[kVectors]) {
-  const hn::ScalableTag<float> d;
-  V sums[kVectors];
+// Takes kVectors vectors' worth of a panel's columns, from `column` on.
+template <bool kUpdate, bool kSum, size_t kVectors, typename D>
+void ReflectColumns(D d, float* HWY_RESTRICT panel, size_t rows, size_t width, size_t column,
+                    const float* HWY_RESTRICT last, const float* HWY_RESTRICT next,
+                    Reflection& reflection) {
+  hn::Vec<D> sums[kVectors];
+  hn::Vec<D> weights[kVectors];
   HWY_UNROLL(8)
-  for (size_t k = 0; k < kVectors; ++k) sums[k] = hn::Zero(d);
+  for (size_t k = 0; k < kVectors; ++k) {
+    sums[k] = hn::LoadU(d, reflection.sums + column + k * hn::Lanes(d));
+    weights[k] = hn::LoadU(d, reflection.weights + column + k * hn::Lanes(d));
+  }
   for (size_t i = 0; i < rows; ++i) {
-    const V updating = hn::Set(d, kUpdate ? last[i] : 0);
-    const V summing = hn::Set(d, kSum ? next.v[i] : 0);
+    const auto updating = hn::Set(d, kUpdate ? last[i] : 0);
+    const auto summing = hn::Set(d, kSum ? next[i] : 0);
     HWY_UNROLL(8)
     for (size_t k = 0; k < kVectors; ++k) {
-      float* at = panel + i * kPanelWidth + k * hn::Lanes(d);
-      V entries = hn::LoadU(d, at);
+      float* at = panel + i * width + column + k * hn::Lanes(d);
+      auto entries = hn::LoadU(d, at);
       if (kUpdate) {
         entries = hn::MulAdd(weights[k], updating, entries);
         hn::StoreU(entries, d, at);
@@ -32,17 +37,34 @@ HWY_INLINE void ReflectPass(float* HWY_RESTRICT panel, size_t rows, const float*
   }
   HWY_UNROLL(8)
   for (size_t k = 0; k < kVectors; ++k)
-    weights[k] = hn::Neg(hn::Mul(sums[k], hn::Set(d, next.tau)));
+    hn::StoreU(sums[k], d, reflection.sums + column + k * hn::Lanes(d));
 }
 
-inline void Reflect(float* panel, size_t rows, const Reflector* reflectors, size_t count) {
-  using D = hn::ScalableTag<float>;
-  hn::Vec<D> weights[kPanelWidth / hn::MaxLanes(D())];
-  ReflectPass<false, true>(panel, rows, nullptr, reflectors[0], weights);
-  for (size_t k = 1; k < count; ++k) {
-    ReflectPass<true, true>(panel, rows, reflectors[k - 1].v, reflectors[k], weights);
+// A panel's width is a sum of powers of two, each of which has a loop of its own.
+template <bool kUpdate, bool kSum, size_t kColumns>
+void ReflectPass(float* panel, size_t rows, size_t width, const float* last, const float* next,
+                 Reflection& reflection) {
+  if ((width & kColumns) != 0) {
+    constexpr hn::CappedTag<float, kColumns> kTag;
+    ReflectColumns<kUpdate, kSum, kColumns / hn::MaxLanes(kTag)>(
+        kTag, panel, rows, width, width & ~(2 * kColumns - 1), last, next, reflection);
   }
-  ReflectPass<true, false>(panel, rows, reflectors[count - 1].v, {nullptr, 0}, weights);
+  if constexpr (kColumns > 1)
+    ReflectPass<kUpdate, kSum, kColumns / 2>(panel, rows, width, last, next, reflection);
+}
+
+inline void Reflect(float* panel, size_t rows, size_t width, const float* last, const float* next,
+                    Reflection& reflection) {
+  const auto pass = last == nullptr   ? ReflectPass<false, true, kPanelWidth>
+                    : next == nullptr ? ReflectPass<true, false, kPanelWidth>
+                                      : ReflectPass<true, true, kPanelWidth>;
+  // A narrow panel's loops take turns on rows that stay in the cache.
+  const size_t most = width == kPanelWidth ? rows : 256;
+  for (size_t first = 0; first < rows; first += most) {
+    pass(panel + first * width, HWY_MIN(most, rows - first), width,
+         last != nullptr ? last + first : nullptr, next != nullptr ? next + first : nullptr,
+         reflection);
+  }
 }
 
 }  // namespace sameseed::HWY_NAMESPACE

@@ -83,32 +83,46 @@ void RunExtremes(const uint32_t* words, size_t runs, size_t width, uint32_t* lea
   }
 }
 
-void Reflect(float* panel, size_t rows, const Reflector* reflectors, size_t count) {
-  ReflectColumns(panel, rows, kPanelWidth, reflectors, count);
+uint32_t Steps(absl::Span<const format::Program> steps, const uint32_t* values, size_t count,
+               uint32_t* out) {
+  uint32_t most = 0;
+  for (size_t i = 0; i < count; ++i) {
+    double x = BitCast<float>(values[i]);
+    for (const format::Program& step : steps) {
+      x = format::Evaluate(step, x);
+      if (!std::isfinite(x)) return kFailedSteps;
+    }
+    out[i] = BitCast<uint32_t>(static_cast<float>(x));
+    most = std::max(most, out[i] & ~format::kSignBit);
+  }
+  return most;
 }
 
-}  // namespace
-
-void ReflectColumns(float* panel, size_t rows, size_t width, const Reflector* reflectors,
-                    size_t count) {
-  for (size_t k = 0; k < count; ++k) {
-    const auto [v, tau] = reflectors[k];
-    std::array<float, kPanelWidth> sums = {};
-    for (size_t i = 0; i < rows; ++i) {
-      for (size_t c = 0; c < width; ++c) sums[c] = format::Fma(v[i], panel[i * width + c], sums[c]);
-    }
-    for (float& sum : sums) sum = -(sum * tau);
-    for (size_t i = 0; i < rows; ++i) {
-      float* row = panel + i * width;
-      for (size_t c = 0; c < width; ++c) row[c] = format::Fma(sums[c], v[i], row[c]);
+void Reflect(float* panel, size_t rows, size_t width, const float* last, const float* next,
+             Reflection& reflection) {
+  for (size_t i = 0; i < rows; ++i, panel += width) {
+    for (size_t c = 0; c < width; ++c) {
+      if (last != nullptr) panel[c] = format::Fma(reflection.weights[c], last[i], panel[c]);
+      if (next != nullptr) reflection.sums[c] = format::Fma(next[i], panel[c], reflection.sums[c]);
     }
   }
 }
 
+BlockMoments Moments(const float* values) {
+  const auto [least, most] = std::minmax_element(values, values + kMomentsBlock);
+  return {*least, *most};
+}
+
+void Bins(const float* values, Binning binning, int32_t* out) {
+  for (size_t i = 0; i < kMomentsBlock; ++i) out[i] = binning.Of(values[i]);
+}
+
+}  // namespace
+
 const CpuKernels& ScalarKernels() {
-  static constexpr CpuKernels kKernels = {"scalar", Words,       ScatteredWords, TransposedWords,
-                                          Values,   Round,       Scale,          ScalesOf,
-                                          Extremes, RunExtremes, Reflect};
+  static constexpr CpuKernels kKernels = {
+      "scalar", Words,    ScatteredWords, TransposedWords, Values,  Round,   Scale,
+      ScalesOf, Extremes, RunExtremes,    Steps,           Reflect, Moments, Bins};
   return kKernels;
 }
 

@@ -90,28 +90,35 @@ void TileReader::LongRunWords(Range run, uint32_t* out, uintptr_t destination) c
 
 void TileReader::ShortRunWords(size_t count, uint32_t* out) {
   constexpr size_t kBlocks = 256;
-  constexpr size_t kRoom = kBlocks + kShortRun / 4 + 2 + kKernelStride / 4;
-  struct Copy {
-    uint32_t from;
-    uint32_t count;
-  };
-  std::array<uint64_t, kRoom> numbers = {};
+  constexpr size_t kRoom = kBlocks + kKernelStride / 4;
+  std::array<uint64_t, kRoom> numbers;
   std::array<uint32_t, 4 * kRoom> words;
-  std::array<Copy, kBlocks> copies;
+  std::array<uint32_t, kBlocks> starts;  // Of each run, among the words.
+  std::array<uint32_t, kBlocks> lengths;
+  const uint64_t blocks_in_run = (runs_.run_length() + 6) / 4;  // At most.
   while (count > 0) {
     size_t blocks = 0;
     size_t runs = 0;
-    while (count > 0 && blocks < kBlocks) {
-      const Range run = walker_.Next(count);
-      const auto [block, lane] = PositionOf(source_.sequence, run.begin);
-      copies[runs++] = {static_cast<uint32_t>(4 * blocks + lane),
-                        static_cast<uint32_t>(run.size())};
-      for (uint64_t i = 0; 4 * i < lane + run.size(); ++i) numbers[blocks++] = block + i;
-      count -= run.size();
+    while (count > 0 && blocks + blocks_in_run <= kBlocks) {
+      const auto [first, length, repeats, stride] = walker_.NextRepeats(
+          std::min(count, (kBlocks - blocks) / blocks_in_run * runs_.run_length()));
+      const auto [block, lane] = PositionOf(source_.sequence, first);
+      for (uint64_t i = 0, at = lane; i < repeats; ++i, at += stride) {
+        starts[runs] = 4 * blocks + at % 4;
+        lengths[runs++] = length;
+        numbers[blocks++] = block + at / 4;
+        for (uint64_t next = at / 4 + 1; 4 * next < at + length; ++next)
+          numbers[blocks++] = block + next;
+      }
+      count -= repeats * length;
     }
+    std::fill_n(&numbers[blocks], kKernelStride / 4, 0);
     kernels_.scattered_words(source_.sequence, numbers.data(), blocks, words.data());
-    for (size_t i = 0; i < runs; ++i)
-      out = std::copy_n(&words[copies[i].from], copies[i].count, out);
+    if (runs_.run_length() == 1) {
+      for (size_t i = 0; i < runs; ++i) *out++ = words[starts[i]];
+    } else {
+      for (size_t i = 0; i < runs; ++i) out = std::copy_n(&words[starts[i]], lengths[i], out);
+    }
   }
 }
 
@@ -135,8 +142,13 @@ absl::Status TileReader::Next(size_t count, Tile& tile, void* out) {
     std::fill_n(tile.bits + count, kKernelStride, 0);
   }
   // Only now can the results of steps, and norms, be seen to fit the dtype.
-  if (source_.has_steps() || source_.Is<Source::RowNorms>())
-    SAMESEED_RETURN_IF_ERROR(ApplySteps(count, tile));
+  Tile results;
+  if (source_.has_steps() || source_.Is<Source::RowNorms>()) {
+    values = results.bits;
+    const uint32_t most = kernels_.steps({source_.steps.begin(), source_.steps.size()}, tile.bits,
+                                         count, results.bits);
+    if (plan_.encoding().Overflows(BitCast<float>(most))) return ExplainSteps(count, tile);
+  }
   if (values != out) std::memcpy(out, values, count * sizeof(uint32_t));
   done_ += count;
   return absl::OkStatus();
@@ -156,7 +168,7 @@ void TileReader::FixedValues(Range run, uint32_t* out) const {
   }
 }
 
-absl::Status TileReader::ApplySteps(size_t count, Tile& tile) const {
+absl::Status TileReader::ExplainSteps(size_t count, const Tile& tile) const {
   const Encoding encoding = plan_.encoding();
   for (size_t i = 0; i < count; ++i) {
     const auto failure = [&](const std::string& what) {
@@ -180,9 +192,8 @@ absl::Status TileReader::ApplySteps(size_t count, Tile& tile) const {
           absl::StrCat("the result ", FormatReal(x), " is too large for ",
                        Info(encoding.dtype).bits == 16 ? Info(encoding.dtype).name : "f32"));
     }
-    tile.bits[i] = BitCast<uint32_t>(static_cast<float>(x));
   }
-  return absl::OkStatus();
+  return absl::InternalError("a step failed in the vector unit alone");
 }
 
 void TileReader::NextIntegers(size_t count, uint8_t* out) {

@@ -49,7 +49,8 @@ class TileReader {
   void ShortRunWords(size_t count, uint32_t* out);
   void FixedValues(Range run, uint32_t* out) const;
   void NextIntegers(size_t count, uint8_t* out);
-  absl::Status ApplySteps(size_t count, Tile& tile) const;
+  // Finds which element of a tile a step fails at.
+  absl::Status ExplainSteps(size_t count, const Tile& tile) const;
 
   const CpuKernels& kernels_;
   const Plan& plan_;

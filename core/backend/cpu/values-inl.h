@@ -3,6 +3,8 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include "core/backend/cpu/kernels.h"
 
@@ -50,39 +52,12 @@ class Quantile {
     }
   }
 
-  // Replaces each probability by its quantile.
-  template <size_t kWays>
-  HWY_INLINE void Apply(Floats (&p)[kWays]) const {
-    Bits depth[kWays];
-    Bits any = hn::Zero(kU32);
-    Floats z[kWays];
-    HWY_UNROLL(4)
-    for (size_t way = 0; way < kWays; ++way) {
-      depth[way] = hn::Sub(top_, AsBits(p[way]));
-      any = hn::Or(any, depth[way]);
-      z[way] = Polynomial(depth[way]);
-    }
-    if (HWY_UNLIKELY(!hn::AllFalse(kI32, Beyond(any)))) {
-      HWY_ALIGN float ps[kWays * kLanes];
-      HWY_ALIGN float zs[kWays * kLanes];
-      uint64_t rare = 0;
-      HWY_UNROLL(4)
-      for (size_t way = 0; way < kWays; ++way) {
-        hn::Store(p[way], kF32, ps + way * kLanes);
-        hn::Store(z[way], kF32, zs + way * kLanes);
-        uint64_t lanes = 0;
-        hn::StoreMaskBits(kI32, Beyond(depth[way]), reinterpret_cast<uint8_t*>(&lanes));
-        rare |= lanes << (way * kLanes);
-      }
-      for (; rare != 0; rare &= rare - 1) {
-        const int lane = __builtin_ctzll(rare);
-        zs[lane] = format::TailQuantile(format::kQuantileTable, ps[lane]);
-      }
-      HWY_UNROLL(4)
-      for (size_t way = 0; way < kWays; ++way) z[way] = hn::Load(kF32, zs + way * kLanes);
-    }
-    HWY_UNROLL(4)
-    for (size_t way = 0; way < kWays; ++way) p[way] = z[way];
+  // The quantiles of probabilities. Lanes beyond the rows in registers get rubbish, and a bit each
+  // in the kLanes bits at `missed`.
+  HWY_INLINE Floats Of(Floats p, uint8_t* missed) const {
+    const Bits depth = hn::Sub(top_, AsBits(p));
+    hn::StoreMaskBits(kI32, Beyond(depth), missed);
+    return Polynomial(depth);
   }
 
  private:
@@ -90,7 +65,6 @@ class Quantile {
     return hn::Gt(hn::BitCast(kI32, depth), hn::Set(kI32, (kRows << 23) - 1));
   }
 
-  // Lanes beyond the rows in registers get rubbish.
   HWY_INLINE Floats Polynomial(Bits depth) const {
     const Bits mantissa =
         hn::OrAnd(hn::Set(kU32, format::kOneBits), depth, hn::Set(kU32, format::kMantissaMask));
@@ -149,56 +123,71 @@ inline void UniformValues(const format::Distribution d, const uint32_t* words, s
   }
 }
 
-constexpr size_t kValueWays = HWY_TARGET == HWY_AVX3 ? 4 : 2;
-
-inline void NormalValues(const format::Distribution d, const uint32_t* words, size_t count,
-                         uint8_t* out) {
-  const Quantile quantile(0.5F);
-  for (size_t i = 0; i < count; i += kValueWays * kLanes) {
-    Floats z[kValueWays];
-    HWY_UNROLL(4)
-    for (size_t way = 0; way < kValueWays; ++way) {
-      z[way] = NearerTail(hn::LoadU(kU32, words + i + way * kLanes));
-    }
-    quantile.Apply(z);
-    HWY_UNROLL(4)
-    for (size_t way = 0; way < kValueWays; ++way) {
-      // The word's sign is the opposite of z's, which negating the std puts right exactly.
-      const Bits sign = hn::LoadU(kU32, words + i + way * kLanes);
-      const Bits negated = hn::OrAnd(AsBits(z[way]), sign, hn::Set(kU32, format::kSignBit));
-      StoreBytes(hn::MulAdd(AsFloats(negated), Splat(-d.scale), Splat(d.shift)),
-                 out + 4 * (i + way * kLanes));
-    }
-  }
+HWY_INLINE Floats NormalsOf(const Quantile& quantile, const format::Distribution& d, Bits words,
+                            uint8_t* missed) {
+  // The word's sign is the opposite of z's, which negating the std puts right exactly.
+  const Bits negated = hn::OrAnd(AsBits(quantile.Of(NearerTail(words), missed)), words,
+                                 hn::Set(kU32, format::kSignBit));
+  return hn::MulAdd(AsFloats(negated), Splat(-d.scale), Splat(d.shift));
 }
 
-inline void TruncatedValues(const format::Distribution d, const uint32_t* words, size_t count,
-                            uint8_t* out) {
-  const Quantile quantile(std::min({0.5F, d.mass + d.below, d.mass + d.above}));
-  for (size_t i = 0; i < count; i += kValueWays * kLanes) {
-    Floats z[kValueWays];
-    Floats side[kValueWays];
-    HWY_UNROLL(4)
-    for (size_t way = 0; way < kValueWays; ++way) {
-      const Bits word = hn::LoadU(kU32, words + i + way * kLanes);
-      const Floats nearer = NearerTail(word);
-      const Floats farther = hn::Sub(Splat(1), nearer);
-      const Floats upper = AsFloats(UpperHalfMask(word));
-      const Floats left =
-          hn::MulAdd(hn::IfVecThenElse(upper, farther, nearer), Splat(d.mass), Splat(d.below));
-      const Floats right =
-          hn::MulAdd(hn::IfVecThenElse(upper, nearer, farther), Splat(d.mass), Splat(d.above));
-      z[way] = hn::Min(hn::Min(left, right), Splat(0.5F));
-      side[way] = hn::Sub(left, right);  // Its sign bit says that left < right.
+HWY_INLINE Floats TruncatedNormalsOf(const Quantile& quantile, const format::Distribution& d,
+                                     Bits words, uint8_t* missed) {
+  const Floats nearer = NearerTail(words);
+  const Floats farther = hn::Sub(Splat(1), nearer);
+  const Floats upper = AsFloats(UpperHalfMask(words));
+  const Floats left =
+      hn::MulAdd(hn::IfVecThenElse(upper, farther, nearer), Splat(d.mass), Splat(d.below));
+  const Floats right =
+      hn::MulAdd(hn::IfVecThenElse(upper, nearer, farther), Splat(d.mass), Splat(d.above));
+  const Floats z = quantile.Of(hn::Min(hn::Min(left, right), Splat(0.5F)), missed);
+  // The difference's sign bit says that left < right.
+  const Bits value =
+      hn::OrAnd(AsBits(z), AsBits(hn::Sub(left, right)), hn::Set(kU32, format::kSignBit));
+  return Clamp(hn::MulAdd(AsFloats(value), Splat(d.scale), Splat(d.shift)), Splat(d.low),
+               Splat(d.high));
+}
+
+// The few values that the registers miss are mended after many vectors, since a branch for each
+// would often be mispredicted.
+template <format::Distribution::Kind kKind>
+HWY_FLATTEN void ValuesByQuantile(format::Distribution d, const uint32_t* words, size_t count,
+                                  uint8_t* out) {
+  constexpr bool kNormal = kKind == format::Distribution::kNormal;
+  constexpr size_t kAtOnce = 2048;
+  constexpr size_t kMaskBytes = (kLanes + 7) / 8;
+  constexpr size_t kMaskBits = 8 * kMaskBytes;
+  d.kind = kKind;
+  const Quantile quantile(kNormal ? 0.5F : std::min({0.5F, d.mass + d.below, d.mass + d.above}));
+  HWY_ALIGN uint32_t kept[kAtOnce];  // Since `out` may be `words`.
+  uint8_t missed[kAtOnce / kLanes * kMaskBytes + 8];
+  for (size_t first = 0; first < count; first += kAtOnce, words += kAtOnce, out += 4 * kAtOnce) {
+    const size_t vectors = (std::min(count - first, kAtOnce) + kKernelStride - 1) / kKernelStride *
+                           (kKernelStride / kLanes);
+    HWY_UNROLL(2)
+    for (size_t i = 0; i < vectors; ++i) {
+      const Bits loaded = hn::LoadU(kU32, words + i * kLanes);
+      hn::Store(loaded, kU32, kept + i * kLanes);
+      uint8_t* mask = missed + i * kMaskBytes;
+      StoreBytes(kNormal ? NormalsOf(quantile, d, loaded, mask)
+                         : TruncatedNormalsOf(quantile, d, loaded, mask),
+                 out + 4 * i * kLanes);
     }
-    quantile.Apply(z);
-    HWY_UNROLL(4)
-    for (size_t way = 0; way < kValueWays; ++way) {
-      const Bits value =
-          hn::OrAnd(AsBits(z[way]), AsBits(side[way]), hn::Set(kU32, format::kSignBit));
-      StoreBytes(Clamp(hn::MulAdd(AsFloats(value), Splat(d.scale), Splat(d.shift)), Splat(d.low),
-                       Splat(d.high)),
-                 out + 4 * (i + way * kLanes));
+    uint16_t places[kAtOnce + 1];
+    size_t found = 0;
+    for (size_t byte = 0; byte < vectors * kMaskBytes; byte += 8) {
+      uint64_t bits = 0;
+      std::memcpy(&bits, missed + byte, 8);
+      do {  // Mostly once, whether or not there is a bit.
+        const size_t bit = 8 * byte + std::countr_zero(bits);
+        places[found] = bit / kMaskBits * kLanes + bit % kMaskBits;
+        found += bits != 0 ? 1 : 0;
+        bits &= bits - 1;
+      } while (bits != 0);
+    }
+    for (size_t i = 0; i < found; ++i) {
+      const float value = ValueOf(format::kQuantileTable, d, kept[places[i]]);
+      std::memcpy(out + size_t{4} * places[i], &value, 4);
     }
   }
 }
@@ -208,9 +197,9 @@ inline void Values(const format::Distribution& d, const uint32_t* words, size_t 
   if (d.kind == format::Distribution::kUniform) {
     UniformValues(d, words, count, bytes);
   } else if (d.kind == format::Distribution::kNormal) {
-    NormalValues(d, words, count, bytes);
+    ValuesByQuantile<format::Distribution::kNormal>(d, words, count, bytes);
   } else {
-    TruncatedValues(d, words, count, bytes);
+    ValuesByQuantile<format::Distribution::kTruncatedNormal>(d, words, count, bytes);
   }
 }
 

@@ -22,8 +22,12 @@
 #include "core/backend/cpu/reflect-inl.h"
 #include "core/backend/cpu/round-inl.h"
 #include "core/backend/cpu/scale-inl.h"
+#include "core/backend/cpu/statistics-inl.h"
+#include "core/backend/cpu/steps-inl.h"
 #include "core/backend/cpu/values-inl.h"
 #include "core/backend/cpu/words-inl.h"
+// It builds on words-inl.h.
+#include "core/backend/cpu/consecutive-inl.h"
 
 namespace sameseed::HWY_NAMESPACE {
 constexpr CpuKernels kKernels = {
@@ -37,7 +41,10 @@ constexpr CpuKernels kKernels = {
     ScalesOf,
     Extremes,
     RunExtremes,
+    StepRunner::Run,
     Reflect,
+    MomentsOf,
+    BinsOf,
 };
 }  // namespace sameseed::HWY_NAMESPACE
 #endif

@@ -36,6 +36,10 @@ class Philox {
   HWY_INLINE void Store(const V (&low)[kWays], const V (&high)[kWays], uint32_t* out) const {
     V c[kWays][4];
     Compute(low, high, c);
+    StoreBlocks(c, out);
+  }
+
+  static HWY_INLINE void StoreBlocks(const V (&c)[kWays][4], uint32_t* out) {
     HWY_UNROLL(4)
     for (size_t way = 0; way < kWays; ++way) {
       const auto first = hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][1]), c[way][0]));
@@ -62,22 +66,6 @@ class Philox {
     }
   }
 
- private:
-  HWY_INLINE void Compute(const V (&low)[kWays], const V (&high)[kWays], V (&c)[kWays][4]) const {
-    HWY_UNROLL(4)
-    for (size_t way = 0; way < kWays; ++way) {
-      c[way][0] = low[way];
-      c[way][1] = high[way];
-      c[way][2] = stream_low_;
-      c[way][3] = stream_high_;
-    }
-    HWY_UNROLL(10)
-    for (int round = 0; round < format::kPhiloxRounds; ++round) {
-      HWY_UNROLL(4)
-      for (size_t way = 0; way < kWays; ++way) Round(round, c[way]);
-    }
-  }
-
   HWY_INLINE void Round(int round, V (&c)[4]) const {
     const V p0 = hn::BitCast(D(), hn::MulEven(c[0], hn::Set(D(), format::kPhiloxMultiplier0)));
     const V p1 = hn::BitCast(D(), hn::MulEven(c[2], hn::Set(D(), format::kPhiloxMultiplier1)));
@@ -98,36 +86,30 @@ class Philox {
 #endif
   }
 
+  V key0(int round) const { return key0_[round]; }
+  V key1(int round) const { return key1_[round]; }
+
+ private:
+  HWY_INLINE void Compute(const V (&low)[kWays], const V (&high)[kWays], V (&c)[kWays][4]) const {
+    HWY_UNROLL(4)
+    for (size_t way = 0; way < kWays; ++way) {
+      c[way][0] = low[way];
+      c[way][1] = high[way];
+      c[way][2] = stream_low_;
+      c[way][3] = stream_high_;
+    }
+    HWY_UNROLL(10)
+    for (int round = 0; round < format::kPhiloxRounds; ++round) {
+      HWY_UNROLL(4)
+      for (size_t way = 0; way < kWays; ++way) Round(round, c[way]);
+    }
+  }
+
   V stream_low_;
   V stream_high_;
   V key0_[format::kPhiloxRounds];
   V key1_[format::kPhiloxRounds];
 };
-
-inline void Words(const format::Sequence& sequence, uint64_t first_block, size_t blocks,
-                  uint32_t* HWY_RESTRICT out, uintptr_t destination) {
-  const Philox::D d;
-  const Philox philox(sequence);
-  HWY_ALIGN uint32_t order[2 * Philox::kBlocks];
-  for (size_t i = 0; i < 2 * Philox::kBlocks; ++i) order[i] = Philox::BlockOfLane(i / 2);
-  Philox::V next = hn::Add(hn::Load(d, order), hn::Set(d, format::Low(first_block)));
-  for (size_t block = 0; block < blocks; block += Philox::kWays * Philox::kBlocks) {
-    Philox::V low[Philox::kWays];
-    Philox::V high[Philox::kWays];
-    HWY_UNROLL(4)
-    for (size_t way = 0; way < Philox::kWays; ++way) {
-      low[way] = next;
-      high[way] = hn::Set(d, format::High(first_block));
-      next = hn::Add(next, hn::Set(d, Philox::kBlocks));
-    }
-    HWY_UNROLL(8)
-    for (size_t line = 0; line < 16 * Philox::kWays * Philox::kBlocks; line += 64) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of any object.
-      __builtin_prefetch(reinterpret_cast<const void*>(destination + 16 * block + line), 1);
-    }
-    philox.Store(low, high, out + 4 * block);
-  }
-}
 
 inline void ScatteredWords(const format::Sequence& sequence, const uint64_t* numbers, size_t blocks,
                            uint32_t* HWY_RESTRICT out) {
