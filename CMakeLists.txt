@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sameseed VERSION 1.0.0 LANGUAGES CXX
+project(sameseed VERSION 1.1.0 LANGUAGES CXX
         DESCRIPTION "Neural-network initial weights with the same bits everywhere")
 
 set(SAMESEED_CUDA OFF CACHE BOOL "Build the CUDA back end")

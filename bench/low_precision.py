@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+import torch
 from torchao.prototype.mx_formats.mx_tensor import ScaleCalculationMode, to_mx
 from torchao.prototype.mx_formats.nvfp4_tensor import nvfp4_quantize, per_tensor_amax_to_scale
 
-import torch
 from engine import MEMORY, ours
 from measure import heading, interleave, judge, ratio, timed
 

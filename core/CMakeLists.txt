@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 
 add_library(sameseed_spec STATIC
   base/address.cc
+  base/allowance.cc
   base/credentials.cc
   base/document_text.cc
   base/file.cc
@@ -120,6 +121,7 @@ target_link_libraries(sameseed_io
 add_library(sameseed_golden STATIC
   golden/compare.cc
   golden/explain.cc
+  golden/holdings.cc
   golden/inventory.cc
   golden/tiling.cc)
 target_link_libraries(sameseed_golden PUBLIC sameseed_engine sameseed_io)

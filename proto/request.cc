@@ -1,11 +1,11 @@
 #include "proto/request.h"
 
-#include <google/protobuf/wire_format_lite.h>
-
 #include <array>
 
+#include "core/base/allowance.h"
 #include "core/base/status.h"
 #include "core/engine/statistics.h"
+#include "proto/census.h"
 #include "proto/spec.h"
 #include "proto/wire.h"
 
@@ -14,11 +14,16 @@ namespace {
 
 namespace protobuf = google::protobuf;
 
+absl::StatusOr<Shard> ShardOf(const v1::Shard& message) {
+  const Shard shard = {message.rank(), message.world(), message.axis()};
+  SAMESEED_RETURN_IF_ERROR(At("shard", shard.Check()));
+  return shard;
+}
+
 absl::StatusOr<Slice> SliceOf(const v1::TensorRequest& message, const Shape& shape,
                               bool& carries_share) {
   if (message.has_shard()) {
-    const Shard shard = {message.shard().rank(), message.shard().world(), message.shard().axis()};
-    SAMESEED_RETURN_IF_ERROR(At("shard", shard.Check()));
+    SAMESEED_ASSIGN_OR_RETURN(const Shard shard, ShardOf(message.shard()));
     carries_share &= shard.CarriesShare(shape);
     return shard.Of(shape);
   }
@@ -45,6 +50,9 @@ absl::Status AppendOutputs(const v1::TensorRequest& message, uint32_t format, Bu
   if (parts.empty())
     return BadInput("part: it has no ",
                     message.part() == v1::PART_SCALES ? "scales" : "global scale");
+  // Beyond the one task that AddTensors has charged for. Long shapes and slices are on the heap.
+  SAMESEED_RETURN_IF_ERROR(Allowance::Charge((parts.size() - 1) * 3 * sizeof(Task) +
+                                             parts.size() * 6 * sizeof(Range) * slice.size()));
   const auto shared = std::make_shared<Plan>(std::move(plan));
   for (const Part part : parts) tasks.push_back(TaskOf(shared, slice, part, carries_share));
   if (!message.has_elements()) return absl::OkStatus();
@@ -58,86 +66,88 @@ absl::Status AppendOutputs(const v1::TensorRequest& message, uint32_t format, Bu
   return absl::OkStatus();
 }
 
-struct Counts {
-  size_t tensors = 0;
-  size_t specs_and_parts = 0;
-};
-
-// Stops quietly at what is malformed, which parsing will refuse.
-void CountMessages(const protobuf::Descriptor& type, protobuf::io::CodedInputStream& input,
-                   Counts& counts) {
-  using protobuf::internal::WireFormatLite;
-  for (uint32_t tag = 0; (tag = input.ReadTag()) != 0;) {
-    const bool delimited =
-        WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
-    const protobuf::FieldDescriptor* field =
-        delimited ? type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag)) : nullptr;
-    const protobuf::Descriptor* inner = field != nullptr ? field->message_type() : nullptr;
-    if (inner == nullptr) {
-      if (!WireFormatLite::SkipField(&input, tag)) return;
-      continue;
-    }
-    if (field->is_repeated() && inner != v1::Range::descriptor()) {
-      ++(inner == v1::TensorRequest::descriptor() ? counts.tensors : counts.specs_and_parts);
-    }
-    int size = 0;
-    if (!input.ReadVarintSizeAsInt(&size) || !input.IncrementRecursionDepth()) return;
-    const auto outer = input.PushLimit(size);
-    CountMessages(*inner, input, counts);
-    input.PopLimit(outer);
-    input.DecrementRecursionDepth();
+absl::StatusOr<ModelRequest> ModelOf(const v1::Model& message) {
+  if (message.manifest().empty()) return BadInput("manifest: is required; send the file's text");
+  if (message.only_size() > 1000) return BadInput("only: is over the limit of 1000 globs");
+  ModelRequest model = {message.manifest(), message.layout()};
+  if (message.has_seed()) model.overrides.seed = message.seed();
+  SAMESEED_ASSIGN_OR_RETURN(model.overrides.dtype, At("dtype", FromProto(message.dtype())));
+  if (message.has_scaling()) {
+    SAMESEED_ASSIGN_OR_RETURN(model.overrides.scaling, At("scaling", FromProto(message.scaling())));
   }
+  model.only.assign(message.only().begin(), message.only().end());
+  if (message.has_shard()) {
+    SAMESEED_ASSIGN_OR_RETURN(model.shard, ShardOf(message.shard()));
+  }
+  model.write_ties = message.write_ties();
+  return model;
 }
 
-// Parsing takes far more memory for each message than the two bytes that an empty one takes.
-absl::Status CheckCounts(const protobuf::Descriptor& type, absl::string_view bytes) {
-  if (bytes.size() <= 2 * kMaxTensorsInRequest) return absl::OkStatus();
-  protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                       static_cast<int>(bytes.size()));
-  Counts counts;
-  CountMessages(type, input, counts);
-  if (std::max(counts.tensors, counts.specs_and_parts) <= kMaxTensorsInRequest)
-    return absl::OkStatus();
-  return BadInput("tensors: the request is over the limit of 100,000 ",
-                  counts.tensors > kMaxTensorsInRequest ? "tensors" : "parts and sources",
-                  "; split it");
+absl::Status AddHoldings(const v1::CheckRequest::Rank& rank, std::vector<Holding>& holdings) {
+  for (const v1::CheckRequest::Holding& message : rank.outputs()) {
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(3 * sizeof(Holding)));
+    Holding& holding = holdings.emplace_back(Holding{rank.rank(), message.name()});
+    SAMESEED_ASSIGN_OR_RETURN(holding.dtype, At("ranks: dtype", FromProto(message.dtype())));
+    holding.shape.assign(message.shape().begin(), message.shape().end());
+    for (const v1::Range& axis : message.slice().axes())
+      holding.slice.push_back({axis.begin(), axis.end()});
+    if (message.has_crc64()) holding.crc64 = message.crc64();
+    if (message.has_share()) holding.share = message.share();
+  }
+  return absl::OkStatus();
+}
+
+template <typename Message>
+absl::Status AddTensors(const Message& message, std::vector<Task>& tasks) {
+  if (!message.has_format() && !message.has_model())
+    return BadInput("format: is required; set it to ", format::kVersion);
+  if (message.has_format()) SAMESEED_RETURN_IF_ERROR(At("format", CheckFormat(message.format())));
+  if (message.has_model() && !message.tensors().empty())
+    return BadInput("give either tensors or a model, not both");
+  Budget budget;
+  SAMESEED_RETURN_IF_ERROR(
+      Allowance::Charge((sizeof(Plan) + sizeof(Task)) * message.tensors().size()));
+  tasks.reserve(message.tensors_size());
+  for (int i = 0; i < message.tensors_size(); ++i) {
+    const absl::Status status = AppendOutputs(message.tensors(i), message.format(), budget, tasks);
+    if (status.ok()) continue;
+    return At(absl::StrCat("tensors[", i, "]"),
+              At(Label(message.tensors(i).spec().name()), status));
+  }
+  return absl::OkStatus();
 }
 
 template <typename Message>
 absl::StatusOr<Request> Parse(absl::string_view bytes) {
-  SAMESEED_RETURN_IF_ERROR(CheckCounts(*Message::descriptor(), bytes));
+  SAMESEED_RETURN_IF_ERROR(TakeCensus(*Message::descriptor(), bytes));
   protobuf::Arena arena;
   Message& message = *Message::default_instance().New(&arena);
   if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     return BadInput("the request is not a valid ", message.GetTypeName());
   }
-  if (!message.has_format()) return BadInput("format: is required; set it to ", format::kVersion);
-  SAMESEED_RETURN_IF_ERROR(At("format", CheckFormat(message.format())));
   const size_t size = message.ByteSizeLong();
   message.DiscardUnknownFields();
   if (message.ByteSizeLong() != size) {
     return BadInput("the request has a field that this server does not know; upgrade the server");
   }
   Request request;
-  Budget budget;
-  request.tasks.reserve(message.tensors_size());
-  for (int i = 0; i < message.tensors_size(); ++i) {
-    const absl::Status status =
-        AppendOutputs(message.tensors(i), message.format(), budget, request.tasks);
-    if (status.ok()) continue;
-    return At(absl::StrCat("tensors[", i, "]"),
-              At(Label(message.tensors(i).spec().name()), status));
+  if constexpr (requires { message.tensors(); }) {
+    SAMESEED_RETURN_IF_ERROR(AddTensors(message, request.tasks));
+  } else if (!message.has_model()) {
+    return BadInput("model: is required");
+  }
+  if (message.has_model()) {
+    SAMESEED_ASSIGN_OR_RETURN(request.model, At("model", ModelOf(message.model())));
   }
   if constexpr (std::is_same_v<Message, v1::GenerateRequest>) {
+    request.resume_output = message.resume_output();
     request.resume_offset = message.resume_offset();
-    const uint64_t most = request.tasks.empty() ? 0 : request.tasks[0].bytes();
-    if (request.resume_offset > most) {
-      return BadInput("resume_offset: ", request.resume_offset, " is past the first output's ",
-                      most, " bytes");
-    }
   } else if constexpr (std::is_same_v<Message, v1::StatsRequest>) {
     request.bins = message.has_bins() ? message.bins() : kDefaultBins;
     SAMESEED_RETURN_IF_ERROR(CheckBins(request.bins));
+  } else if constexpr (std::is_same_v<Message, v1::CheckRequest>) {
+    for (const auto& rank : message.ranks())
+      SAMESEED_RETURN_IF_ERROR(AddHoldings(rank, request.holdings));
   }
   return request;
 }
@@ -186,15 +196,26 @@ std::string Serialize(absl::Span<const Task> tasks, Finish finish) {
 }  // namespace
 
 absl::string_view Name(Method method) {
-  constexpr std::array<absl::string_view, 4> kNames = {"Generate", "Checksum", "Stats",
-                                                       "GetCapabilities"};
+  constexpr std::array kNames = {"Generate",    "Checksum", "Stats", "GetCapabilities",
+                                 "ListTensors", "Lock",     "Check"};
   return kNames[static_cast<size_t>(method)];
 }
 
 absl::StatusOr<Request> ParseRequest(Method method, absl::string_view bytes) {
-  if (method == Method::kGenerate) return Parse<v1::GenerateRequest>(bytes);
-  return method == Method::kStats ? Parse<v1::StatsRequest>(bytes)
-                                  : Parse<v1::ChecksumRequest>(bytes);
+  switch (method) {
+    case Method::kGenerate:
+      return Parse<v1::GenerateRequest>(bytes);
+    case Method::kStats:
+      return Parse<v1::StatsRequest>(bytes);
+    case Method::kListTensors:
+      return Parse<v1::ListTensorsRequest>(bytes);
+    case Method::kLock:
+      return Parse<v1::LockRequest>(bytes);
+    case Method::kCheck:
+      return Parse<v1::CheckRequest>(bytes);
+    default:
+      return Parse<v1::ChecksumRequest>(bytes);
+  }
 }
 
 std::string SerializeRequest(Method method, absl::Span<const Task> tasks, uint64_t resume_offset,

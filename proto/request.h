@@ -9,21 +9,45 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "core/golden/holdings.h"
+#include "core/spec/spec_builder.h"
 #include "core/spec/task.h"
 
 namespace sameseed::wire {
 
-enum class Method : uint8_t { kGenerate, kChecksum, kStats, kGetCapabilities };
+// What is asked, whether by a unary call or by its streaming form.
+enum class Method : uint8_t {
+  kGenerate,
+  kChecksum,
+  kStats,
+  kGetCapabilities,
+  kListTensors,
+  kLock,
+  kCheck
+};
 
 absl::string_view Name(Method method);
 
+// A model as it was sent: not yet read.
+struct ModelRequest {
+  std::string manifest;
+  std::string layout;
+  Settings overrides;
+  std::vector<std::string> only;
+  std::optional<Shard> shard;
+  bool write_ties = false;
+};
+
 struct Request {
-  std::vector<Task> tasks;  // One for each output.
+  std::vector<Task> tasks;  // One for each output, unless there is a model.
+  std::optional<ModelRequest> model;
+  std::vector<Holding> holdings;
+  uint32_t resume_output = 0;
   uint64_t resume_offset = 0;
   uint32_t bins = 0;
 };
 
-// Validates and plans everything. `method` is not kGetCapabilities.
+// Validates and plans the tensors, charging any Allowance. `method` is not kGetCapabilities.
 absl::StatusOr<Request> ParseRequest(Method method, absl::string_view bytes);
 
 // `resume_offset` is for kGenerate and `bins` for kStats.

@@ -27,7 +27,8 @@ absl::StatusOr<Message*> Parse(absl::string_view bytes, protobuf::Arena& arena) 
   return message;
 }
 
-void SetOutput(const Task& task, const Checksum& checksum, v1::Output& output) {
+template <typename Message>
+void SetForm(const Task& task, Message& output) {
   output.set_name(task.name);
   output.set_dtype(static_cast<v1::Dtype>(task.region.dtype));
   output.mutable_shape()->Add(task.region.shape.begin(), task.region.shape.end());
@@ -36,6 +37,10 @@ void SetOutput(const Task& task, const Checksum& checksum, v1::Output& output) {
     axis.set_begin(range.begin);
     axis.set_end(range.end);
   }
+}
+
+void SetOutput(const Task& task, const Checksum& checksum, v1::Output& output) {
+  SetForm(task, output);
   output.set_crc64(checksum.crc64);
   output.set_share(checksum.share);
 }
@@ -90,7 +95,8 @@ absl::StatusOr<Segments> ParseSegments(absl::string_view bytes) {
   return parsed;
 }
 
-std::string SerializeChecksums(absl::Span<const Task> tasks, absl::Span<const Checksum> checksums) {
+std::string SerializeChecksums(absl::Span<const Task> tasks, absl::Span<const Checksum> checksums,
+                               const Selection* model) {
   protobuf::Arena arena;
   auto& message = *v1::ChecksumResponse::default_instance().New(&arena);
   std::vector<DigestEntry> whole;
@@ -102,7 +108,11 @@ std::string SerializeChecksums(absl::Span<const Task> tasks, absl::Span<const Ch
       whole.push_back({task.name, task.region.dtype, task.region.shape, checksums[i].crc64});
     }
   }
-  if (whole.size() == tasks.size()) message.set_digest(Digest(std::move(whole)));
+  if (model != nullptr) {
+    message.set_digest(Digest(*model, checksums).value_or(""));
+  } else if (whole.size() == tasks.size()) {
+    message.set_digest(Digest(std::move(whole)));
+  }
   return message.SerializeAsString();
 }
 
@@ -143,6 +153,63 @@ absl::StatusOr<std::vector<Statistics>> ParseStatistics(absl::string_view bytes,
   }
   if (all.size() != expected) return Damaged();
   return all;
+}
+
+std::string SerializeListing(const Selection& selection) {
+  v1::ListTensorsResponse message;
+  for (const Task& task : selection.tasks) {
+    v1::ListTensorsResponse::Tensor& tensor = *message.add_tensors();
+    SetForm(task, tensor);
+    tensor.set_size(task.bytes());
+  }
+  for (const auto& [name, same_as] : selection.ties) {
+    v1::ListTensorsResponse::Tie& tie = *message.add_ties();
+    tie.set_name(name);
+    tie.set_same_as(same_as);
+  }
+  for (const Model::Computed* buffer : selection.computed) message.add_computed(buffer->name);
+  return message.SerializeAsString();
+}
+
+std::string SerializeLock(std::string text, const std::string& digest) {
+  v1::LockResponse message;
+  message.set_lock(std::move(text));
+  message.set_digest(digest);
+  return message.SerializeAsString();
+}
+
+std::string SerializeCheck(const Selection& selection, absl::Span<const HoldingFault> faults,
+                           const std::string& digest) {
+  v1::CheckResponse message;
+  message.set_ok(faults.empty());
+  if (faults.empty()) message.set_digest(digest);
+  message.set_fault_count(faults.size());
+  for (const HoldingFault& fault : faults.subspan(0, 1000)) {
+    v1::CheckResponse::Fault& added = *message.add_faults();
+    added.set_name(fault.name);
+    if (fault.rank) added.set_rank(*fault.rank);
+    added.set_problem(fault.problem);
+  }
+  for (const Model::Computed* buffer : selection.computed) message.add_unchecked(buffer->name);
+  return message.SerializeAsString();
+}
+
+std::string SerializeProgress(const Headway& headway) {
+  v1::LockResponse message;
+  message.mutable_progress()->set_done(headway.done);
+  message.mutable_progress()->set_total(headway.total);
+  message.mutable_progress()->set_queued(headway.queued);
+  return message.SerializeAsString();
+}
+
+std::optional<Headway> ParseProgress(absl::string_view bytes) {
+  v1::LockResponse message;
+  if (bytes.empty() || bytes[0] != (v1::LockResponse::kProgressFieldNumber << 3 | 2) ||
+      !message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    return std::nullopt;
+  }
+  return Headway{message.progress().done(), message.progress().total(),
+                 message.progress().queued()};
 }
 
 std::string SerializeCapabilities(const Capabilities& capabilities) {

@@ -11,6 +11,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "core/engine/generator.h"
+#include "core/golden/holdings.h"
 
 namespace sameseed::wire {
 
@@ -30,11 +31,32 @@ struct Segments {
 };
 absl::StatusOr<Segments> ParseSegments(absl::string_view bytes);
 
-std::string SerializeChecksums(absl::Span<const Task> tasks, absl::Span<const Checksum> checksums);
+// With no `model`, the digest is that of the tasks themselves.
+std::string SerializeChecksums(absl::Span<const Task> tasks, absl::Span<const Checksum> checksums,
+                               const Selection* model);
 absl::StatusOr<std::vector<Checksum>> ParseChecksums(absl::string_view bytes, size_t expected);
 
 std::string SerializeStatistics(absl::Span<const Task> tasks, absl::Span<const Statistics> all);
 absl::StatusOr<std::vector<Statistics>> ParseStatistics(absl::string_view bytes, size_t expected);
+
+std::string SerializeListing(const Selection& selection);
+std::string SerializeLock(std::string text, const std::string& digest);
+
+// The digest is sent only if there is no fault.
+std::string SerializeCheck(const Selection& selection, absl::Span<const HoldingFault> faults,
+                           const std::string& digest);
+
+struct Headway {
+  uint64_t done = 0;
+  uint64_t total = 0;
+  bool queued = false;
+};
+
+// A message of progress alone, which is the same bytes in every streamed response.
+std::string SerializeProgress(const Headway& headway);
+
+// Empty for any other message.
+std::optional<Headway> ParseProgress(absl::string_view bytes);
 
 std::string SerializeCapabilities(const Capabilities& capabilities);
 absl::StatusOr<Capabilities> ParseCapabilities(absl::string_view bytes);

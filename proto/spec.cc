@@ -158,13 +158,6 @@ absl::Status ReadStages(const v1::TensorSpec& message, SpecBuilder& spec) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Scaling> ScalingOf(v1::Scaling scaling) {
-  if (scaling == v1::SCALING_DELAYED) return ParseScaling("delayed");
-  if (scaling == v1::SCALING_STATIC) return ParseScaling("static");
-  if (!v1::Scaling_IsValid(scaling)) return BadInput("unknown scaling ", scaling);
-  return static_cast<Scaling>(scaling);
-}
-
 // A plan's values fit its dtype, so those of an integer dtype are whole and fit in 64 bits.
 int64_t Exact(const Number& number) { return static_cast<int64_t>(number.Whole().value_or(0)); }
 
@@ -238,11 +231,8 @@ absl::StatusOr<Plan> PlanOf(const v1::TensorSpec& message, SpecBuilder spec, uin
   spec.settings.seed = message.seed();
   spec.stream = If(message.has_stream(), message.stream());
   spec.offset = message.offset();
-  if (!v1::Dtype_IsValid(message.dtype()))
-    return BadInput("dtype: unknown dtype ", message.dtype());
-  spec.settings.dtype =
-      If(message.dtype() != v1::DTYPE_UNSPECIFIED, static_cast<Dtype>(message.dtype()));
-  SAMESEED_ASSIGN_OR_RETURN(spec.settings.scaling, At("scaling", ScalingOf(message.scaling())));
+  SAMESEED_ASSIGN_OR_RETURN(spec.settings.dtype, At("dtype", FromProto(message.dtype())));
+  SAMESEED_ASSIGN_OR_RETURN(spec.settings.scaling, At("scaling", FromProto(message.scaling())));
   return spec.Build(message.name(), {}, format, &budget);
 }
 
@@ -279,6 +269,18 @@ absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format, B
         spec.init, At("init: arranged", ArrangedOf(message.init().arranged(), format, budget)));
   }
   return PlanOf(message, std::move(spec), format, budget);
+}
+
+absl::StatusOr<std::optional<Dtype>> FromProto(v1::Dtype dtype) {
+  if (!v1::Dtype_IsValid(dtype)) return BadInput("unknown dtype ", dtype);
+  return If(dtype != v1::DTYPE_UNSPECIFIED, static_cast<Dtype>(dtype));
+}
+
+absl::StatusOr<Scaling> FromProto(v1::Scaling scaling) {
+  if (scaling == v1::SCALING_DELAYED) return ParseScaling("delayed");
+  if (scaling == v1::SCALING_STATIC) return ParseScaling("static");
+  if (!v1::Scaling_IsValid(scaling)) return BadInput("unknown scaling ", scaling);
+  return static_cast<Scaling>(scaling);
 }
 
 void ToProto(const Plan& plan, v1::TensorSpec& message) {

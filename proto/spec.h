@@ -11,6 +11,10 @@ namespace sameseed::wire {
 // Errors begin with the field's name.
 absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format, Budget& budget);
 
+// Empty if it is unspecified.
+absl::StatusOr<std::optional<Dtype>> FromProto(v1::Dtype dtype);
+absl::StatusOr<Scaling> FromProto(v1::Scaling scaling);
+
 void ToProto(const Plan& plan, v1::TensorSpec& message);
 
 }  // namespace sameseed::wire

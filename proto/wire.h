@@ -9,6 +9,9 @@ namespace sameseed::wire {
 inline constexpr const char* kRequestCrcKey = "sameseed-request-crc64";
 inline constexpr const char* kResponseCrcKey = "sameseed-response-crc64";
 inline constexpr const char* kRetryAfterKey = "retry-after-ms";
+inline constexpr const char* kProgressKey = "sameseed-progress";
+inline constexpr const char* kCacheKey = "cache-control";
+inline constexpr const char* kNoCache = "no-cache";
 
 inline constexpr size_t kMaxTensorsInRequest = 100000;
 

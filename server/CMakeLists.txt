@@ -7,12 +7,15 @@ add_library(sameseed_jobs STATIC
   admission.cc
   batch_run.cc
   buffer_pool.cc
+  checksum_cache.cc
   job.cc
+  listener.cc
   log.cc
+  question.cc
   secrets.cc
   shared_jobs.cc
   turn_queue.cc)
-target_link_libraries(sameseed_jobs PUBLIC sameseed_proto PRIVATE OpenSSL::Crypto)
+target_link_libraries(sameseed_jobs PUBLIC sameseed_library sameseed_proto PRIVATE OpenSSL::Crypto)
 
 add_library(sameseed_server STATIC metrics.cc server.cc)
 target_link_libraries(sameseed_server

@@ -30,38 +30,52 @@ void Admission::Activate(Ticket& ticket) {
   ticket.active_ = true;
 }
 
+void Admission::Deactivate(Ticket& ticket) {
+  ++arrived_;
+  arrived_bytes_ += ticket.size_;
+  --active_;
+  active_memory_ -= ticket.memory_;
+  ticket.active_ = false;
+}
+
+std::vector<std::function<void()>> Admission::AdmitWaiting() {
+  std::vector<std::function<void()>> admitted;
+  for (; !waiting_.empty() && Fits(waiting_.front()->memory_, false); waiting_.pop_front()) {
+    Activate(*waiting_.front());
+    admitted.push_back(std::exchange(waiting_.front()->admitted_, nullptr));
+  }
+  return admitted;
+}
+
 Admission::Verdict Admission::Request(Ticket& ticket, uint64_t memory, bool small,
                                       std::function<void()> admitted) {
   if (memory > most_memory()) return Verdict::kTooLarge;
-  const MutexLock lock(mutex_);
+  MutexLock lock(mutex_);
+  const bool again = ticket.active_;
+  const bool shrinks = again && memory <= ticket.memory_;
+  if (again) Deactivate(ticket);
   ticket.memory_ = memory;
-  if ((small || waiting_.empty()) && Fits(memory, small)) {
+  if (shrinks || ((small || again || waiting_.empty()) && Fits(memory, small))) {
     Activate(ticket);
+    const std::vector<std::function<void()>> others = AdmitWaiting();
+    lock.Unlock();
+    for (const std::function<void()>& call : others) call();
     return Verdict::kRun;
   }
-  if (waiting_.size() >= limits_.queued) return Verdict::kFull;
+  if (!again && waiting_.size() >= limits_.queued) return Verdict::kFull;
   ticket.admitted_ = std::move(admitted);
-  ticket.place_ = waiting_.insert(waiting_.end(), &ticket);
+  ticket.place_ = waiting_.insert(again ? waiting_.begin() : waiting_.end(), &ticket);
   return Verdict::kWait;
 }
 
 void Admission::Leave(Ticket& ticket) {
-  std::vector<std::function<void()>> admitted;
-  {
-    const MutexLock lock(mutex_);
-    if (ticket.active_) {
-      --active_;
-      active_memory_ -= ticket.memory_;
-    } else {
-      --arrived_;
-      arrived_bytes_ -= ticket.size_;
-      if (ticket.admitted_) waiting_.erase(ticket.place_);
-    }
-    for (; !waiting_.empty() && Fits(waiting_.front()->memory_, false); waiting_.pop_front()) {
-      Activate(*waiting_.front());
-      admitted.push_back(std::exchange(waiting_.front()->admitted_, nullptr));
-    }
-  }
+  MutexLock lock(mutex_);
+  if (ticket.active_) Deactivate(ticket);
+  --arrived_;
+  arrived_bytes_ -= ticket.size_;
+  if (ticket.admitted_) waiting_.erase(ticket.place_);
+  const std::vector<std::function<void()>> admitted = AdmitWaiting();
+  lock.Unlock();
   for (const std::function<void()>& call : admitted) call();
 }
 

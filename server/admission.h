@@ -6,6 +6,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/base/mutex.h"
@@ -44,6 +45,8 @@ class Admission {
 
   // Asks for the memory that the request needs while it runs. Requests run in the order that they
   // asked, except that small ones, which end within a turn or two, have room kept for them.
+  // An active ticket may ask again, for more or less. If that does not fit, it gives up what it has
+  // and waits at the head of the queue.
   Verdict Request(Ticket& ticket, uint64_t memory, bool small, std::function<void()> admitted);
 
   // The most that one request may ask for.
@@ -56,6 +59,9 @@ class Admission {
   uint64_t reserve() const { return limits_.memory / 8; }
   bool Fits(uint64_t memory, bool small) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Activate(Ticket& ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Deactivate(Ticket& ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns what to call, without the lock, for those that now fit.
+  std::vector<std::function<void()>> AdmitWaiting() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Leave(Ticket& ticket);
 
   const Limits limits_;

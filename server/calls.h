@@ -10,78 +10,16 @@
 #include <string>
 
 #include "core/base/mutex.h"
-#include "core/base/text.h"
 #include "proto/grpc_bytes.h"
-#include "proto/wire.h"
-#include "server/log.h"
-#include "server/metrics.h"
+#include "server/call_record.h"
 #include "server/shared_jobs.h"
 
 namespace sameseed::server {
 
-using Clock = std::chrono::steady_clock;
-
-// What every call has: its metadata, its status, its log line and its metrics. Not thread-safe.
-class CallRecord {
- public:
-  CallRecord(grpc::CallbackServerContext& context, wire::Method method, absl::string_view request,
-             Metrics& metrics)
-      : context_(context), method_(method), metrics_(metrics), peer_(context.peer()) {
-    context.AddInitialMetadata(wire::kRequestCrcKey, FormatCrc(Crc64(request)));
-  }
-
-  // The status to finish with.
-  grpc::Status Conclude(const Outcome& outcome, bool shared) {
-    outcome_ = {outcome.status, false, nullptr, outcome.outputs, outcome.work, outcome.first_name};
-    if (absl::IsCancelled(outcome.status) &&
-        context_.deadline() <= std::chrono::system_clock::now()) {
-      outcome_.status = absl::DeadlineExceededError("");
-    }
-    if (shared) metrics_.CountShared();
-    if (outcome.status.ok() && !shared) metrics_.CountWork(outcome.work);
-    if (outcome.retry_later) {
-      context_.AddTrailingMetadata(wire::kRetryAfterKey, kRetryAfterMs);
-      context_.AddTrailingMetadata("grpc-retry-pushback-ms", kRetryAfterMs);
-    }
-    // Clients refuse metadata over 8 KiB, and each byte outside ASCII takes three.
-    return {static_cast<grpc::StatusCode>(outcome_.status.code()),
-            std::string(outcome_.status.message().substr(0, 2000))};
-  }
-
-  void CountSent(uint64_t bytes) {
-    sent_ += bytes;
-    metrics_.CountSent(bytes);
-  }
-
-  void Report() const {
-    const auto elapsed =
-        std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - start_);
-    const double seconds = static_cast<double>(elapsed.count()) / 1e6;
-    metrics_.CountRequest(method_, outcome_.status.code(), seconds);
-    LogLine line("info", "request");
-    line.Text("method", Name(method_))
-        .Text("peer", peer_)
-        .Text("code", absl::StatusCodeToString(outcome_.status.code()))
-        .Number("seconds", seconds)
-        .Number("outputs", static_cast<double>(outcome_.outputs))
-        .Number("work", static_cast<double>(outcome_.work))
-        .Number("bytes", static_cast<double>(sent_))
-        .Text("tensor", outcome_.first_name);
-    if (!outcome_.status.message().empty()) line.Text("message", outcome_.status.message());
-    line.Write();
-  }
-
- private:
-  static constexpr const char* kRetryAfterMs = "250";
-
-  grpc::CallbackServerContext& context_;
-  const wire::Method method_;
-  Metrics& metrics_;
-  const std::string peer_;
-  const Clock::time_point start_ = Clock::now();
-  Outcome outcome_;
-  uint64_t sent_ = 0;
-};
+// One copy of an answer serves every call that shared its job.
+inline Message MessageOf(const std::shared_ptr<std::string>& answer) {
+  return {"", {answer, reinterpret_cast<uint8_t*>(answer->data())}, answer->size()};
+}
 
 // A call in progress, as the server's watchdog and its drain see it.
 class Call {
@@ -90,12 +28,17 @@ class Call {
 
   // Cancels the call if it has been waiting for its reader since before `cutoff`.
   virtual bool DropIfStalled(Clock::time_point cutoff) = 0;
+
+  // Sends progress, if the call has promised to and has sent nothing since `cutoff`.
+  virtual void ShowLife(Clock::time_point /*cutoff*/) {}
 };
 
 // Is told when gRPC has finished with a call, and may then destroy it.
 using OnCallDone = std::function<void(Call*)>;
 
-class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
+class UnaryCall final : public grpc::ServerUnaryReactor,
+                        public Call,
+                        public std::enable_shared_from_this<UnaryCall> {
  public:
   UnaryCall(grpc::CallbackServerContext& context, CallRecord record, grpc::ByteBuffer& response,
             OnCallDone on_done)
@@ -104,19 +47,20 @@ class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
         response_(response),
         on_done_(std::move(on_done)) {}
 
-  void Run(SharedJobs& jobs, wire::Method method, std::string request) {
-    StartSendInitialMetadata();  // At once, which tells the client that its request has arrived.
-    leave_ = jobs.Join(method, std::move(request),
-                       [this](const Outcome& outcome, bool shared) { End(outcome, shared); });
+  void Run(SharedJobs& jobs, Job::Request request) {
+    const std::shared_ptr<UnaryCall> self = shared_from_this();
+    leave_ =
+        jobs.Join(std::move(request),
+                  {[self] { self->Accept(); },
+                   [self](const Outcome& outcome, bool shared) { self->End(outcome, shared); }})
+            .leave;
   }
 
   void End(const Outcome& outcome, bool shared = false) {
+    const MutexLock lock(mutex_);
     if (outcome.status.ok()) {
-      std::string& bytes = *outcome.response;  // One copy serves every call that shared the job.
-      context_.AddTrailingMetadata(wire::kResponseCrcKey, FormatCrc(Crc64(bytes)));
-      response_ = wire::ToByteBuffer(
-          "", {outcome.response, reinterpret_cast<uint8_t*>(bytes.data())}, bytes.size());
-      const MutexLock lock(mutex_);
+      Message answer = MessageOf(outcome.response);
+      response_ = wire::ToByteBuffer("", std::move(answer.data), answer.size);
       ticket_ = outcome.ticket;
       unread_since_ = Clock::now();
     }
@@ -132,6 +76,11 @@ class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
   }
 
  private:
+  void Accept() {
+    const MutexLock lock(mutex_);
+    if (record_.AddHeaders(false)) StartSendInitialMetadata();
+  }
+
   // gRPC calls neither of these until the handler, and so Run, has returned.
   void OnCancel() override {
     if (leave_) leave_();
@@ -141,8 +90,8 @@ class UnaryCall final : public grpc::ServerUnaryReactor, public Call {
     {
       const MutexLock lock(mutex_);
       unread_since_.reset();  // The context is about to go.
+      record_.Report();
     }
-    record_.Report();
     std::exchange(on_done_, nullptr)(this);
   }
 
@@ -162,22 +111,41 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
                          public Call,
                          public std::enable_shared_from_this<StreamCall> {
  public:
-  StreamCall(grpc::CallbackServerContext& context, CallRecord record, OnCallDone on_done)
-      : context_(context), record_(std::move(record)), on_done_(std::move(on_done)) {}
+  StreamCall(grpc::CallbackServerContext& context, CallRecord record, bool with_progress,
+             OnCallDone on_done)
+      : context_(context),
+        record_(std::move(record)),
+        with_progress_(with_progress),
+        on_done_(std::move(on_done)) {}
 
-  void Run(const Job::Context& context, std::string request) {
-    StartSendInitialMetadata();
+  // For Generate, whose job is its own.
+  void Run(const Job::Context& context, Job::Request request) {
     const std::shared_ptr<StreamCall> self = shared_from_this();
     job_ = std::make_shared<Job>(
-        context, wire::Method::kGenerate, std::move(request),
-        Job::Listener{[self](Message message) { self->Send(std::move(message)); },
+        context, std::move(request),
+        Job::Listener{[self] { self->Accept(); },
+                      [self](Message message) { self->Send(std::move(message)); },
                       [self](const Outcome& outcome) { self->End(outcome); }});
+    Follow({[job = job_] { job->Cancel(); }, job_->meter()});
     job_->Start();
   }
 
-  void End(const Outcome& outcome) {
+  void Run(SharedJobs& jobs, Job::Request request) {
+    const std::shared_ptr<StreamCall> self = shared_from_this();
+    Follow(jobs.Join(std::move(request), {[self] { self->Accept(); },
+                                          [self](const Outcome& outcome, bool shared) {
+                                            self->End(outcome, shared);
+                                          }}));
+  }
+
+  void End(const Outcome& outcome, bool shared = false) {
     const MutexLock lock(mutex_);
     outcome_ = outcome;
+    shared_ = shared;
+    if (outcome.response != nullptr) {
+      record_.AddHeaders(with_progress_);
+      waiting_.push_back({MessageOf(outcome.response), false});
+    }
     Advance();
   }
 
@@ -189,10 +157,37 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
     return true;
   }
 
+  void ShowLife(Clock::time_point cutoff) override {
+    const MutexLock lock(mutex_);
+    if (!with_progress_ || !accepted_ || meter_ == nullptr || outcome_ || !waiting_.empty() ||
+        write_started_ >= cutoff)
+      return;
+    waiting_.push_back({{wire::SerializeProgress(meter_->Read())}, false});
+    Advance();
+  }
+
  private:
+  struct Outgoing {
+    Message message;
+    bool from_job;  // Which must then be told when it has gone.
+  };
+
+  void Follow(SharedJobs::Membership membership) {
+    leave_ = std::move(membership.leave);
+    const MutexLock lock(mutex_);
+    meter_ = std::move(membership.meter);
+  }
+
+  void Accept() {
+    const MutexLock lock(mutex_);
+    accepted_ = true;
+    write_started_ = Clock::now();
+    if (record_.AddHeaders(with_progress_)) StartSendInitialMetadata();
+  }
+
   void Send(Message message) {
     const MutexLock lock(mutex_);
-    if (broken_.ok()) waiting_.push_back(std::move(message));
+    if (broken_.ok()) waiting_.push_back({std::move(message), true});
     Advance();
   }
 
@@ -200,7 +195,7 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
   void Advance() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (writing_ || finished_) return;
     if (broken_.ok() && !waiting_.empty()) {
-      Message& message = waiting_.front();
+      Message& message = waiting_.front().message;
       written_ = wire::ToByteBuffer(message.head, std::move(message.data), message.size);
       writing_ = true;
       write_started_ = Clock::now();
@@ -208,21 +203,25 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
     } else if (outcome_) {
       finished_ = true;
       if (!broken_.ok()) outcome_->status = broken_;
-      Finish(record_.Conclude(*outcome_, false));
+      Finish(record_.Conclude(*outcome_, shared_));
     }
   }
 
   void OnWriteDone(bool ok) override {
-    {
-      const MutexLock lock(mutex_);
-      if (ok) record_.CountSent(waiting_.front().size);
-      if (!ok) broken_.Update(absl::CancelledError());
-      waiting_.pop_front();
-      written_.Clear();
-      writing_ = false;
-      Advance();
+    MutexLock lock(mutex_);
+    const bool from_job = waiting_.front().from_job;
+    if (ok && from_job) record_.CountSent(waiting_.front().message.size);
+    if (!ok) broken_.Update(absl::CancelledError());
+    waiting_.pop_front();
+    written_.Clear();
+    writing_ = false;
+    Advance();
+    lock.Unlock();
+    if (!ok) {
+      leave_();
+    } else if (from_job) {
+      job_->MessageSent();
     }
-    ok ? job_->MessageSent() : job_->Cancel();
   }
 
   void OnCancel() override {
@@ -230,7 +229,7 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
       const MutexLock lock(mutex_);
       broken_.Update(absl::CancelledError());
     }
-    if (job_ != nullptr) job_->Cancel();
+    if (leave_) leave_();
   }
 
   void OnDone() override {
@@ -243,15 +242,20 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
 
   grpc::CallbackServerContext& context_;
   CallRecord record_;
+  const bool with_progress_;
   OnCallDone on_done_;
   std::shared_ptr<Job> job_;
+  std::function<void()> leave_;
 
   absl::Mutex mutex_;
-  std::deque<Message> waiting_ ABSL_GUARDED_BY(mutex_);  // The first is being written, if any is.
+  std::shared_ptr<const Meter> meter_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Outgoing> waiting_ ABSL_GUARDED_BY(mutex_);  // The first is being written, if any is.
   grpc::ByteBuffer written_ ABSL_GUARDED_BY(mutex_);
   Clock::time_point write_started_ ABSL_GUARDED_BY(mutex_);
+  bool accepted_ ABSL_GUARDED_BY(mutex_) = false;
   bool writing_ ABSL_GUARDED_BY(mutex_) = false;
   bool finished_ ABSL_GUARDED_BY(mutex_) = false;
+  bool shared_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status broken_ ABSL_GUARDED_BY(mutex_);
   std::optional<Outcome> outcome_ ABSL_GUARDED_BY(mutex_);
 };

@@ -1,64 +1,131 @@
 #include "server/job.h"
 
+#include "core/base/allowance.h"
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "proto/response.h"
 
 namespace sameseed::server {
 namespace {
 
 using wire::Method;
 
-// A plan, its tasks and its part of the response.
-constexpr uint64_t kBytesForEachOutput = 1024;
+// What a request may take to plan before it has been admitted: about a millisecond's worth.
+constexpr uint64_t kFirstAllowance = 512 << 10;
+
+// An output's part of the response, and of the lists that are kept while it is made.
+constexpr uint64_t kBytesForEachOutput = 512;
 
 absl::Status Full() {
   return absl::ResourceExhaustedError("the server is full; try again shortly");
 }
 
+absl::Status OutOfMemory() { return absl::ResourceExhaustedError("the server ran out of memory"); }
+
 }  // namespace
 
-Job::Job(const Context& context, Method method, std::string request, Listener listener)
-    : context_(context),
-      method_(method),
-      bytes_(std::move(request)),
-      listener_(std::move(listener)) {}
+Job::Job(const Context& context, Request request, Listener listener)
+    : context_(context), request_(std::move(request)), listener_(std::move(listener)) {}
 
 void Job::Start() {
-  ticket_ = context_.admission.Arrive(bytes_.size());
+  ticket_ = context_.admission.Arrive(request_.bytes.size());
   if (ticket_ == nullptr) return End(Full(), true);
-  context_.resources.turns.PushFirst([self = shared_from_this()] { self->Admit(); });
+  context_.resources.turns.PushFirst([self = shared_from_this()] { self->Plan(); });
+}
+
+void Job::Schedule(void (Job::*step)()) {
+  TurnQueue::Turn turn = [self = shared_from_this(), step] { ((*self).*step)(); };
+  TurnQueue& turns = context_.resources.turns;
+  large_ ? turns.PushLong(std::move(turn)) : turns.PushNext(std::move(turn));
+}
+
+void Job::Plan() {
+  const uint64_t allowed = std::max(granted_, kFirstAllowance);
+  absl::Status status;
+  uint64_t spent = 0;
+  {
+    const Allowance allowance(allowed, cancelled_);
+    status = Parse();
+    spent = allowance.spent();
+  }
+  if (cancelled_) return End(absl::CancelledError());
+  if (spent > allowed) {
+    planned_ = {};
+    large_ = true;
+    // Room to spare, so that a few tries are enough, but never so much that it would be refused.
+    const uint64_t generous =
+        std::min(SaturatingMultiply(spent, 4), context_.admission.most_memory());
+    if (Ask(std::max(spent, generous), false)) Schedule(&Job::Plan);
+    return;
+  }
+  if (!status.ok()) return End(status);
+  const uint64_t memory = SaturatingAdd(spent, MemoryToRun());
+  const bool small =
+      outcome_.work <= format::kChunkElements && memory <= 2 * BufferPool::kBufferBytes;
+  if (!Ask(memory, small)) return;
+  const auto has_key = [](const auto& place) { return place.second.has_value(); };
+  context_.cache.Count(planned_.hits, std::ranges::count_if(planned_.places, has_key));
+  if (planned_.passes.empty()) return Conclude();
+  if (!large_) return RunPass();
+  context_.resources.turns.PushNext([self = shared_from_this()] { self->RunPass(); });
 }
 
 absl::Status Job::Parse() try {
-  SAMESEED_ASSIGN_OR_RETURN(request_, wire::ParseRequest(method_, bytes_));
-  outcome_.outputs = request_.tasks.size();
-  outcome_.work = WorkOf(request_.tasks, method_ == Method::kStats ? 2 : 1);
-  if (!request_.tasks.empty()) outcome_.first_name = request_.tasks[0].name.substr(0, 200);
-  return CheckWork(outcome_.work, context_.max_work);
+  SAMESEED_RETURN_IF_ERROR(Allowance::Charge(request_.bytes.size()));
+  SAMESEED_ASSIGN_OR_RETURN(planned_.question, Question::Parse(request_.method, request_.bytes));
+  const Question& question = *planned_.question;
+  const absl::Span<const Task> outputs = question.outputs();
+  const uint64_t passes = request_.method == Method::kStats ? 2 : 1;
+  const uint64_t work_to_make = WorkOf(question.made(), passes);
+  outcome_.outputs = outputs.size();
+  outcome_.work = SaturatingAdd(WorkOf(question.hashed()), work_to_make);
+  if (!outputs.empty()) outcome_.first_name = outputs[0].name.substr(0, 200);
+  SAMESEED_RETURN_IF_ERROR(CheckWork(outcome_.work, context_.max_work));
+  for (const Task& task : outputs) {
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(kBytesForEachOutput + SizeBound(task.plan->spec())));
+  }
+  SAMESEED_RETURN_IF_ERROR(ConsultCache());
+  outcome_.work = WorkOf(planned_.missing) + work_to_make;
+  meter_->total = SaturatingAdd(BytesOf(planned_.missing),
+                                SaturatingMultiply(BytesOf(question.made()), passes));
+  if (!planned_.missing.empty()) planned_.passes.push_back(Pass::kHash);
+  if (request_.method == Method::kGenerate) planned_.passes.push_back(Pass::kSend);
+  if (request_.method == Method::kStats)
+    planned_.passes.insert(planned_.passes.end(), {Pass::kMoments, Pass::kHistograms});
+  return absl::OkStatus();
 } catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("the server ran out of memory");
+  return OutOfMemory();
 }
 
-uint64_t Job::MemoryNeeded() const {
-  uint64_t memory = bytes_.size() + Cursor::MemoryNeeded(request_.tasks);
-  if (method_ != Method::kChecksum) {
-    memory += std::min(BytesOf(request_.tasks), BufferPool::kBufferBytes);
+absl::Status Job::ConsultCache() {
+  const absl::Span<const Task> tasks = planned_.question->hashed();
+  SAMESEED_RETURN_IF_ERROR(Allowance::Charge(tasks.size() * (sizeof(Task) + 128)));
+  planned_.hashed.resize(tasks.size());
+  planned_.missing.reserve(tasks.size());
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(SizeBound(tasks[i].plan->spec()) +
+                                               4 * sizeof(Range) * tasks[i].slice.size()));
+    const std::optional<ChecksumCache::Key> key = context_.cache.KeyOf(tasks[i]);
+    if (const auto known = key && request_.use_cache ? context_.cache.Find(*key) : std::nullopt) {
+      planned_.hashed[i] = *known;
+      ++planned_.hits;
+    } else {
+      planned_.missing.push_back(tasks[i]);
+      planned_.places.emplace_back(i, key);
+    }
   }
-  for (const Task& task : request_.tasks) {
-    memory +=
-        kBytesForEachOutput + uint64_t{24} * request_.bins + 2 * SizeBound(task.plan->spec()) +
-        2 * sizeof(Patch) * std::max<uint64_t>(task.values().patch_count(), task.plan->pieces());
-  }
-  return memory;
+  planned_.found.resize(planned_.missing.size());
+  return absl::OkStatus();
 }
 
-void Job::Admit() {
-  if (const absl::Status status = Parse(); !status.ok()) return End(status);
-  const uint64_t memory = MemoryNeeded();
-  const bool small =
-      outcome_.work <= format::kChunkElements && memory <= 2 * BufferPool::kBufferBytes;
+uint64_t Job::MemoryToRun() const {
+  const absl::Span<const Task> made = planned_.question->made();
+  return std::max(Cursor::MemoryNeeded(planned_.missing), Cursor::MemoryNeeded(made)) +
+         std::min(BytesOf(made), BufferPool::kBufferBytes) +
+         made.size() * 24 * planned_.question->request().bins;
+}
+
+bool Job::Ask(uint64_t memory, bool small) {
   const auto admitted = [weak = weak_from_this(), &turns = context_.resources.turns] {
     turns.PushNext([weak] {
       if (const std::shared_ptr<Job> self = weak.lock()) self->Resume();
@@ -67,21 +134,31 @@ void Job::Admit() {
   MutexLock lock(mutex_);
   if (cancelled_) {
     lock.Unlock();
-    return End(absl::CancelledError());
+    End(absl::CancelledError());
+    return false;
   }
-  const Admission::Verdict verdict = context_.admission.Request(*ticket_, memory, small, admitted);
-  if (verdict == Admission::Verdict::kWait) {
-    request_ = {};  // Plans take far more room than their request, so they are made again later.
+  using Verdict = Admission::Verdict;
+  const Verdict verdict = context_.admission.Request(*ticket_, memory, small, admitted);
+  if (verdict == Verdict::kRun || verdict == Verdict::kWait) {
+    granted_ = memory;
+    meter_->queued = verdict == Verdict::kWait;
+    if (listener_.on_accepted) std::exchange(listener_.on_accepted, nullptr)();
+    if (verdict == Verdict::kRun) return true;
+    planned_ = {};  // Plans take far more room than their request, so they are made again later.
     waiting_ = shared_from_this();
-    return;
+    return false;
   }
   lock.Unlock();
-  if (verdict == Admission::Verdict::kRun) return RunPass();
-  if (verdict == Admission::Verdict::kFull) return End(Full(), true);
-  End(absl::ResourceExhaustedError(absl::StrCat(
-      "the request needs ", FormatBytes(static_cast<double>(memory)), " of memory, over this ",
-      "server's limit of ", FormatBytes(static_cast<double>(context_.admission.most_memory())),
-      " for one request; raise its --memory-budget")));
+  if (verdict == Verdict::kFull) {
+    End(Full(), true);
+  } else {
+    End(absl::ResourceExhaustedError(
+        absl::StrCat("the request needs ", FormatBytes(static_cast<double>(memory)),
+                     " of memory or more, over this ", "server's limit of ",
+                     FormatBytes(static_cast<double>(context_.admission.most_memory())),
+                     " for one request; ask for less at once, or raise its --memory-budget")));
+  }
+  return false;
 }
 
 void Job::Resume() {
@@ -89,29 +166,32 @@ void Job::Resume() {
   const std::shared_ptr<Job> waiting = std::exchange(waiting_, nullptr);
   lock.Unlock();
   if (waiting == nullptr) return;
-  if (const absl::Status status = Parse(); !status.ok()) return End(status);
-  RunPass();
+  meter_->queued = false;
+  large_ ? Schedule(&Job::Plan) : Plan();
 }
 
 void Job::RunPass() {
+  const Pass pass = planned_.passes.front();
+  const wire::Request& asked = planned_.question->request();
+  const absl::Span<const Task> tasks =
+      pass == Pass::kHash ? planned_.missing : planned_.question->made();
   BatchRun::Options options;
-  options.with_bytes = method_ != Method::kChecksum;
-  if (request_.resume_offset > 0) {
-    options.skipped_elements = ElementsIn(request_.tasks[0].region.dtype, request_.resume_offset);
+  options.with_bytes = pass != Pass::kHash;
+  if (pass == Pass::kSend) planned_.made.resize(tasks.size());
+  if (pass == Pass::kSend && asked.resume_offset > 0) {
+    options.skipped_elements = ElementsIn(tasks[0].region.dtype, asked.resume_offset);
   }
-  if (method_ == Method::kStats) {
-    if (!statistics_)
-      statistics_.emplace(request_.tasks, request_.bins,
-                          context_.resources.engine.dispatcher().cpu().kernels());
-    options.sink = &*statistics_;
-  }
-  checksums_.resize(request_.tasks.size());
-  options.on_batch = [this](const Batch& batch, const std::shared_ptr<uint8_t>& bytes) {
-    return OnBatch(batch, bytes);
+  if (pass == Pass::kMoments)
+    statistics_.emplace(tasks, asked.bins, context_.resources.engine.dispatcher().cpu().kernels());
+  if (pass == Pass::kHistograms) statistics_->StartHistograms();
+  if (statistics_) options.sink = &*statistics_;
+  options.on_batch = [this, pass](const Batch& batch, const std::shared_ptr<uint8_t>& bytes) {
+    for (const Batch::Item& item : batch.items) meter_->done += item.piece.bytes();
+    if (pass == Pass::kHash) batch.AddTo(absl::MakeSpan(planned_.found));
+    return pass == Pass::kSend && Send(batch, bytes);
   };
   options.on_end = [self = shared_from_this()](const absl::Status& s) { self->OnPassEnd(s); };
-  const auto run =
-      std::make_shared<BatchRun>(context_.resources, request_.tasks, std::move(options));
+  const auto run = std::make_shared<BatchRun>(context_.resources, tasks, std::move(options));
   MutexLock lock(mutex_);
   run_ = run;
   const bool cancelled = cancelled_;
@@ -120,21 +200,21 @@ void Job::RunPass() {
   run->Start();
 }
 
-bool Job::OnBatch(const Batch& batch, const std::shared_ptr<uint8_t>& bytes) {
-  batch.AddTo(absl::MakeSpan(checksums_));
-  if (method_ != Method::kGenerate) return false;
+bool Job::Send(const Batch& batch, const std::shared_ptr<uint8_t>& bytes) {
+  const wire::Request& asked = planned_.question->request();
+  batch.AddTo(absl::MakeSpan(planned_.made));
   std::vector<wire::Segment> segments;
   uint64_t skipped = 0;  // Of the first element, when a stream resumes in the middle of one.
   for (const Batch::Item& item : batch.items) {
     const uint64_t end = item.offset() + item.piece.bytes();
-    const uint64_t begin = std::max(item.offset(), item.task == 0 ? request_.resume_offset : 0);
+    const uint64_t begin = std::max(item.offset(), item.task == 0 ? asked.resume_offset : 0);
     if (!batch.with_bytes && !item.last()) continue;
     if (batch.with_bytes) skipped += begin - item.offset();
-    segments.push_back({item.task, begin, end - begin, std::nullopt});
-    if (item.last()) segments.back().result = checksums_[item.task];
+    segments.push_back({asked.resume_output + item.task, begin, end - begin, std::nullopt});
+    if (item.last()) segments.back().result = planned_.made[item.task];
   }
   if (segments.empty()) return false;
-  Message message = {wire::SerializeSegments(segments, request_.tasks), nullptr, 0};
+  Message message = {wire::SerializeSegments(segments, planned_.question->outputs()), nullptr, 0};
   if (batch.with_bytes) {
     message.data = {bytes, bytes.get() + skipped};
     message.size = batch.bytes - skipped;
@@ -144,21 +224,28 @@ bool Job::OnBatch(const Batch& batch, const std::shared_ptr<uint8_t>& bytes) {
 }
 
 void Job::OnPassEnd(const absl::Status& status) {
-  if (status.ok() && statistics_ && ++passes_ == 1) {
-    statistics_->StartHistograms();
-    return context_.resources.turns.PushNext([self = shared_from_this()] { self->RunPass(); });
-  }
-  if (status.ok() && statistics_) {
-    Answer(wire::SerializeStatistics(request_.tasks, statistics_->Take()));
-  } else if (status.ok() && method_ == Method::kChecksum) {
-    Answer(wire::SerializeChecksums(request_.tasks, checksums_));
-  }
-  End(status);
+  if (!status.ok()) return End(status);
+  planned_.passes.pop_front();
+  if (planned_.passes.empty()) return large_ ? Schedule(&Job::Conclude) : Conclude();
+  context_.resources.turns.PushNext([self = shared_from_this()] { self->RunPass(); });
 }
 
-void Job::Answer(std::string response) {
-  outcome_.response = std::make_shared<std::string>(std::move(response));
-  outcome_.ticket = ticket_;
+void Job::Conclude() try {
+  for (size_t i = 0; i < planned_.found.size(); ++i) {
+    const auto& [index, key] = planned_.places[i];
+    planned_.hashed[index] = planned_.found[i];
+    if (key) context_.cache.Put(*key, planned_.found[i]);
+  }
+  absl::StatusOr<std::string> answer =
+      planned_.question->Answer(planned_.hashed, planned_.made,
+                                statistics_ ? statistics_->Take() : std::vector<Statistics>());
+  if (answer.ok() && request_.method != Method::kGenerate) {
+    outcome_.response = std::make_shared<std::string>(*std::move(answer));
+    outcome_.ticket = ticket_;
+  }
+  End(answer.status());
+} catch (const std::bad_alloc&) {
+  if (listener_.on_end) End(OutOfMemory());
 }
 
 void Job::End(const absl::Status& status, bool retry_later) {

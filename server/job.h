@@ -2,7 +2,9 @@
 #ifndef SAMESEED_SERVER_JOB_H_
 #define SAMESEED_SERVER_JOB_H_
 
+#include <atomic>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -10,9 +12,11 @@
 
 #include "core/base/mutex.h"
 #include "core/engine/statistics.h"
-#include "proto/request.h"
+#include "proto/response.h"
 #include "server/admission.h"
 #include "server/batch_run.h"
+#include "server/checksum_cache.h"
+#include "server/question.h"
 
 namespace sameseed::server {
 
@@ -26,7 +30,7 @@ struct Message {
 struct Outcome {
   absl::Status status;
   bool retry_later = false;
-  std::shared_ptr<std::string> response;  // Of a unary method.
+  std::shared_ptr<std::string> response;  // The last message, except of Generate.
 
   // For the log and the metrics.
   uint64_t outputs = 0;
@@ -37,54 +41,100 @@ struct Outcome {
   std::shared_ptr<Admission::Ticket> ticket;
 };
 
+// How far a job has come. Any thread may read it, even after the job has gone.
+struct Meter {
+  wire::Headway Read() const { return {done, total, queued}; }
+
+  std::atomic<uint64_t> done = 0;
+  std::atomic<uint64_t> total = 0;
+  std::atomic<bool> queued = false;
+};
+
 // Thread-safe. Its admission lasts as long as it does.
+//
+// What a request takes is only known once it is planned, and planning takes memory too. So a job
+// plans within what it has been granted, which at first is very little. If that is not enough, it
+// drops what it has made, asks for more, and starts again.
 class Job : public std::enable_shared_from_this<Job> {
  public:
   struct Context {
     Resources resources;
     Admission& admission;
+    ChecksumCache& cache;
     uint64_t max_work;
   };
 
-  // Neither may call back into the job.
+  struct Request {
+    wire::Method method;
+    std::string bytes;
+    bool use_cache = true;
+  };
+
+  // None may call back into the job.
   struct Listener {
+    // Called at most once, first: when the job is running or queued, and so will not be turned
+    // away.
+    std::function<void()> on_accepted;
     // Called in order. Each must be answered by MessageSent, unless the job is cancelled.
     std::function<void(Message)> on_message;
     std::function<void(const Outcome&)> on_end;  // Called once, last.
   };
 
-  Job(const Context& context, wire::Method method, std::string request, Listener listener);
+  Job(const Context& context, Request request, Listener listener);
 
   void Start();
   void MessageSent();
   void Cancel();
 
+  std::shared_ptr<const Meter> meter() const { return meter_; }
+
  private:
-  void Admit();
-  void Resume();
+  enum class Pass : uint8_t { kHash, kSend, kMoments, kHistograms };
+
+  // All that is dropped while the job waits.
+  struct Planned {
+    std::unique_ptr<const Question> question;
+    std::vector<Checksum> hashed;  // For each of the question's tasks of that name.
+    std::vector<Checksum> made;
+    // Those to hash that the cache does not have: each one's index and key, and its checksum so
+    // far.
+    std::vector<Task> missing;
+    std::vector<std::pair<size_t, std::optional<ChecksumCache::Key>>> places;
+    std::vector<Checksum> found;
+    uint64_t hits = 0;
+    std::deque<Pass> passes;
+  };
+
+  void Plan();
   absl::Status Parse();
-  uint64_t MemoryNeeded() const;
+  absl::Status ConsultCache();
+  uint64_t MemoryToRun() const;
+  // Whether the job may go on now. If not, it has ended or is waiting to plan again.
+  bool Ask(uint64_t memory, bool small);
+  void Resume();
+  // Takes a step that cannot be divided: in a turn, or for a large request on a thread for those.
+  void Schedule(void (Job::*step)());
   void RunPass();
-  bool OnBatch(const Batch& batch, const std::shared_ptr<uint8_t>& bytes);
+  bool Send(const Batch& batch, const std::shared_ptr<uint8_t>& bytes);
   void OnPassEnd(const absl::Status& status);
-  void Answer(std::string response);
+  void Conclude();
   void End(const absl::Status& status, bool retry_later = false);
 
   const Context context_;
-  const wire::Method method_;
-  const std::string bytes_;
+  const Request request_;
+  const std::shared_ptr<Meter> meter_ = std::make_shared<Meter>();
 
-  // These need no lock: parsing, each pass and the ending follow one another, and never overlap.
+  // These need no lock: planning, each pass and the ending follow one another, and never overlap.
   Listener listener_;
   std::shared_ptr<Admission::Ticket> ticket_;
-  wire::Request request_;
-  std::vector<Checksum> checksums_;
+  uint64_t granted_ = 0;
+  bool large_ = false;
+  Planned planned_;
   std::optional<StatisticsSink> statistics_;
   Outcome outcome_;
-  int passes_ = 0;
 
   absl::Mutex mutex_;
-  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
+  std::atomic<bool> cancelled_ = false;                   // Set under the lock.
   std::shared_ptr<Job> waiting_ ABSL_GUARDED_BY(mutex_);  // Itself, while it waits for admission.
   std::shared_ptr<BatchRun> run_ ABSL_GUARDED_BY(mutex_);
 };

@@ -1,5 +1,6 @@
 // sameseed-server: flags, signals and exit statuses.
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -78,7 +79,7 @@ class Flags {
 
 void AddFlags(Flags& flags, ServerOptions& o) {
   flags.Add("listen", "ADDR", HostPort::Parse, o.listen,
-            "Where to serve; port 0 picks a free one (default 127.0.0.1:50051)");
+            "HOST:PORT or unix:PATH; port 0 picks a free one (default 127.0.0.1:50051)");
   flags.Add("metrics-listen", "ADDR", HostPort::Parse, o.metrics_listen,
             "Serve Prometheus metrics here, at /metrics");
   flags.Add("health-listen", "ADDR", HostPort::Parse, o.health_listen,
@@ -107,6 +108,8 @@ void AddFlags(Flags& flags, ServerOptions& o) {
             "Requests that wait; more get RESOURCE_EXHAUSTED (default 4096)");
   flags.Add("max-work", "N", Within(1, UINT64_MAX), o.max_work,
             "Work of one request, in elements (default 2199023255552, which is 2^41)");
+  flags.Add("cached-checksums", "N", Within(0, 1 << 30), o.cached_checksums,
+            "Finished checksums to keep, at about 150 bytes each (default 262144)");
   flags.Add("max-message-size", "SIZE", Within(2 << 20, 1 << 30, ParseByteSize), o.max_message_size,
             "Size of one request (default 4MiB)");
   flags.Add("stall-timeout", "SECONDS", ParseSeconds, o.stall_timeout,
@@ -123,6 +126,10 @@ absl::Status Serve(const ServerOptions& options) {
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);  // Before any thread starts, for all of them.
   // Buffers then go back to the system when they are freed, whichever thread made them.
   mallopt(M_MMAP_THRESHOLD, 256 << 10);
+  if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;  // Each connection takes one, and the usual 1024 are few.
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   CaptureGrpcLog();
 
   SAMESEED_ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(options));

@@ -25,7 +25,8 @@ double ResidentBytes() {
 
 class Metrics::State final : public prometheus::Collectable {
  public:
-  State(Engine& engine, const Admission& admission) : engine_(engine), admission_(admission) {}
+  State(Engine& engine, const Admission& admission, const ChecksumCache& cache)
+      : engine_(engine), admission_(admission), cache_(cache) {}
 
   // Gauges are read when they are asked for, so they are never stale.
   std::vector<prometheus::MetricFamily> Collect() const override {
@@ -44,6 +45,15 @@ class Metrics::State final : public prometheus::Collectable {
     set("sameseed_threads", "Threads that generate.", engine_.team().size());
     set("sameseed_dropped_log_lines", "Lines lost because the log was not read.",
         LogLine::dropped());
+    const ChecksumCache::Counts cached = cache_.counts();
+    const auto count = [&](const char* name, const char* help, uint64_t value) {
+      prometheus::BuildCounter().Name(name).Help(help).Register(now).Add({}).Increment(
+          static_cast<double>(value));
+    };
+    set("sameseed_cached_checksums", "Checksums in the cache.", cached.size);
+    count("sameseed_cache_hits_total", "Checksums that came from the cache.", cached.hits);
+    count("sameseed_cache_misses_total", "Checksums that were computed for the cache.",
+          cached.misses);
     auto& backends = gauge("sameseed_backend_up", "1 if a back end is in use, 0 if set aside.");
     for (const BackendReport& report : engine_.capabilities().backends) {
       backends.Add({{"backend", report.name}}).Set(report.in_use ? 1 : 0);
@@ -77,10 +87,11 @@ class Metrics::State final : public prometheus::Collectable {
  private:
   Engine& engine_;
   const Admission& admission_;
+  const ChecksumCache& cache_;
 };
 
-Metrics::Metrics(Engine& engine, const Admission& admission)
-    : state_(std::make_shared<State>(engine, admission)) {}
+Metrics::Metrics(Engine& engine, const Admission& admission, const ChecksumCache& cache)
+    : state_(std::make_shared<State>(engine, admission, cache)) {}
 
 Metrics::~Metrics() { state_->exposer = nullptr; }
 
@@ -93,8 +104,8 @@ absl::StatusOr<uint16_t> Metrics::Serve(const HostPort& address) try {
       absl::StrCat("cannot serve metrics on ", address.ToString(), ": ", error.what()));
 }
 
-void Metrics::CountRequest(wire::Method method, absl::StatusCode code, double seconds) {
-  const std::string name(Name(method));
+void Metrics::CountRequest(const char* rpc, absl::StatusCode code, double seconds) {
+  const std::string name = rpc;
   state_->requests.Add({{"method", name}, {"code", absl::StatusCodeToString(code)}}).Increment();
   const prometheus::Histogram::BucketBoundaries buckets = {0.001, 0.003, 0.01, 0.03, 0.1, 0.3,
                                                            1,     3,     10,   30,   100, 300};

@@ -10,21 +10,21 @@
 #include "absl/status/statusor.h"
 #include "core/base/address.h"
 #include "core/engine/engine.h"
-#include "proto/request.h"
 #include "server/admission.h"
+#include "server/checksum_cache.h"
 
 namespace sameseed::server {
 
 // Thread-safe.
 class Metrics {
  public:
-  Metrics(Engine& engine, const Admission& admission);
+  Metrics(Engine& engine, const Admission& admission, const ChecksumCache& cache);
   ~Metrics();
 
   // Serves /metrics, and returns the port.
   absl::StatusOr<uint16_t> Serve(const HostPort& address);
 
-  void CountRequest(wire::Method method, absl::StatusCode code, double seconds);
+  void CountRequest(const char* rpc, absl::StatusCode code, double seconds);
   void CountSent(uint64_t bytes);
   void CountWork(uint64_t work);
   void CountShared();

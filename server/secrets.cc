@@ -32,6 +32,11 @@ absl::Status Secrets::ReadTls() {
   const MutexLock lock(mutex_);
   if (tls_ != nullptr && *tls_ == material) return absl::OkStatus();
   if (tls_ != nullptr) LogLine("info", "certificates_reloaded").Write();
+  if (const std::string problem = DateProblemOf(material.cert); !problem.empty()) {
+    LogLine("warning", "certificate_not_valid")
+        .Text("message", files_.cert + " " + problem)
+        .Write();
+  }
   tls_ = std::make_shared<TlsMaterial>(std::move(material));
   return absl::OkStatus();
 }

@@ -3,7 +3,6 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <netdb.h>
 
 #include <future>
 #include <thread>
@@ -12,6 +11,8 @@
 #include "core/base/file.h"
 #include "core/base/status.h"
 #include "proto/grpc_log.h"
+#include "server/listener.h"
+#include "server/reflection.h"
 #include "server/reloading_credentials.h"
 #include "server/service.h"
 
@@ -22,38 +23,66 @@ using namespace std::chrono_literals;
 
 constexpr int64_t kMostSpareBuffers = 128;
 
-// One numeric address that is free. gRPC would settle for any of a name's addresses, and does not
-// say why it failed.
-absl::StatusOr<HostPort> Claimable(const HostPort& wanted) {
-  SAMESEED_ASSIGN_OR_RETURN(const std::vector<HostPort> addresses, wanted.Resolve());
-  const HostPort& address = addresses[0];
-  addrinfo hints = {};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (getaddrinfo(address.host.c_str(), absl::StrCat(address.port).c_str(), &hints, &found) != 0) {
-    return absl::UnavailableError("cannot resolve " + address.host);
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
-  const Descriptor probe(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-  if (bind(probe.get(), found->ai_addr, found->ai_addrlen) == 0) return address;
-  return FileError("listen on", address.ToString());
-}
+// Kept from the service's connections, for health, metrics and reading certificates.
+constexpr int kSpareDescriptors = 16;
 
-absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
-    grpc::ServerBuilder& builder, const std::shared_ptr<grpc::ServerCredentials>& credentials,
-    HostPort& address) {
-  int port = 0;
-  builder.AddListeningPort(address.ToString(), credentials, &port);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or a second server binds silently.
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server == nullptr || port == 0) {
-    return absl::UnavailableError("cannot listen on " + address.ToString());
+// A gRPC server, and the listener that feeds it.
+class Port {
+ public:
+  ~Port() { Close(); }
+
+  absl::Status Listen(const HostPort& address) {
+    SAMESEED_ASSIGN_OR_RETURN(listener_, Listener::Open(address));
+    return absl::OkStatus();
   }
-  address.port = port;
-  return server;
-}
+
+  absl::Status Build(grpc::ServerBuilder& builder,
+                     std::shared_ptr<grpc::ServerCredentials> credentials) {
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        std::move(credentials));
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr)
+      return absl::UnavailableError("cannot serve on " + address().ToString());
+    SetHealth(true);
+    return absl::OkStatus();
+  }
+
+  void Start(int spare_descriptors) {
+    listener_->Start(spare_descriptors, [this](int listening, int connection) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+      parameters.listener_fd = listening;
+      parameters.fd = connection;
+      acceptor_->HandleNewConnection(&parameters);
+    });
+  }
+
+  // The rest do nothing to a port that was never opened.
+  void SetHealth(bool serving) {
+    if (server_ == nullptr) return;
+    server_->GetHealthCheckService()->SetServingStatus("", serving);
+    server_->GetHealthCheckService()->SetServingStatus(v1::Sameseed::service_full_name(), serving);
+  }
+
+  void EndHealth() {
+    if (server_ != nullptr) server_->GetHealthCheckService()->Shutdown();
+  }
+
+  void Close() {
+    listener_ = nullptr;
+    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + 200ms);
+    server_ = nullptr;
+  }
+
+  const HostPort& address() const { return listener_->address(); }
+  bool starved() const { return listener_->starved(); }
+  std::shared_ptr<grpc::Channel> ChannelToItself() { return server_->InProcessChannel({}); }
+
+ private:
+  std::unique_ptr<Listener> listener_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::unique_ptr<grpc::Server> server_;
+};
 
 class GrpcServer final : public Server {
  public:
@@ -64,44 +93,40 @@ class GrpcServer final : public Server {
         secrets_(std::move(secrets)),
         admission_(options_.admission),
         buffers_(engine_->dispatcher(), SpareBuffers()),
-        metrics_(*engine_, admission_),
+        cache_(options_.cached_checksums),
+        metrics_(*engine_, admission_, cache_),
         turns_(std::make_unique<TurnQueue>(engine_->team().size())),
-        jobs_{{*engine_, *turns_, buffers_}, admission_, options_.max_work},
+        jobs_{{*engine_, *turns_, buffers_}, admission_, cache_, options_.max_work},
         shared_(jobs_),
         service_(jobs_, shared_, *secrets_, metrics_) {}
 
   ~GrpcServer() override {
-    for (grpc::Server* server : {server_.get(), health_.get()}) {
-      if (server != nullptr) server->GetHealthCheckService()->Shutdown();
-    }
+    main_.EndHealth();
+    health_.EndHealth();
     service_.Drain(options_.drain_timeout);
     stop_.set_value();
     if (watchdog_.joinable()) watchdog_.join();
-    for (std::unique_ptr<grpc::Server>* server : {&server_, &health_}) {
-      if (*server != nullptr) (*server)->Shutdown(std::chrono::system_clock::now() + 200ms);
-      server->reset();
-    }
+    reflection_.Use(nullptr);
+    main_.Close();
+    health_.Close();
     turns_.reset();  // Cancelled jobs may have a last turn to take.
   }
 
   absl::Status Open() {
     SAMESEED_RETURN_IF_ERROR(OpenService());
-    if (options_.metrics_listen) {
-      SAMESEED_ASSIGN_OR_RETURN(HostPort address, Claimable(*options_.metrics_listen));
-      SAMESEED_ASSIGN_OR_RETURN(address.port, metrics_.Serve(address));
-      addresses_.metrics = address;
-    }
+    if (options_.metrics_listen) SAMESEED_RETURN_IF_ERROR(OpenMetrics(*options_.metrics_listen));
     if (options_.health_listen) {
-      SAMESEED_ASSIGN_OR_RETURN(HostPort address, Claimable(*options_.health_listen));
+      SAMESEED_RETURN_IF_ERROR(health_.Listen(*options_.health_listen));
       grpc::ServerBuilder builder;
-      SAMESEED_ASSIGN_OR_RETURN(health_,
-                                Listen(builder, grpc::InsecureServerCredentials(), address));
-      health_->GetHealthCheckService()->SetServingStatus(v1::Sameseed::service_full_name(), true);
-      addresses_.health = address;
+      SAMESEED_RETURN_IF_ERROR(health_.Build(builder, grpc::InsecureServerCredentials()));
+      health_.Start(0);
+      addresses_.health = health_.address();
     }
+    main_.Start(kSpareDescriptors);
     watchdog_ = std::thread([this, stopped = stop_.get_future()] {
       while (stopped.wait_for(500ms) == std::future_status::timeout) {
-        service_.DropStalled(options_.stall_timeout);
+        service_.Tend(options_.stall_timeout);
+        UpdateHealth();
         secrets_->Reload();
       }
     });
@@ -117,8 +142,41 @@ class GrpcServer final : public Server {
     return std::min(affordable, kMostSpareBuffers);
   }
 
+  // Why the server should get no requests. Empty if it should.
+  std::string Ailment() const {
+    if (main_.starved()) return "it has no file descriptors left; raise its limit (ulimit -n)";
+    if (options_.engine.device != DeviceChoice::kCuda) return "";
+    const std::vector<BackendReport> backends =
+        engine_->dispatcher().Reports();  // The CPU is first.
+    return std::any_of(backends.begin() + 1, backends.end(), std::mem_fn(&BackendReport::in_use))
+               ? ""
+               : "--device asks for a GPU, and every one has been set aside";
+  }
+
+  void UpdateHealth() {
+    const std::string ailment = Ailment();
+    if (std::exchange(ailment_, ailment) == ailment) return;
+    main_.SetHealth(ailment.empty());
+    health_.SetHealth(ailment.empty());
+    if (ailment.empty()) return LogLine("info", "serving").Write();
+    LogLine("error", "not_serving").Text("message", ailment).Write();
+  }
+
+  absl::Status OpenMetrics(const HostPort& wanted) {
+    if (!wanted.path.empty())
+      return BadInput("--metrics-listen takes HOST:PORT, not a socket's path");
+    // Listening for a moment says why a port cannot be had, which the metrics' library does not.
+    SAMESEED_ASSIGN_OR_RETURN(std::unique_ptr<Listener> trial, Listener::Open(wanted));
+    HostPort address = {trial->address().host, wanted.port};
+    trial = nullptr;
+    SAMESEED_ASSIGN_OR_RETURN(address.port, metrics_.Serve(address));
+    addresses_.metrics = address;
+    return absl::OkStatus();
+  }
+
   absl::Status OpenService() {
-    SAMESEED_ASSIGN_OR_RETURN(addresses_.service, Claimable(options_.listen));
+    SAMESEED_RETURN_IF_ERROR(main_.Listen(options_.listen));
+    addresses_.service = main_.address();
     if (secrets_->tls() != nullptr) {
       credentials_ = std::make_shared<ReloadingCredentials>(*secrets_);
     } else if (!addresses_.service.IsLoopback()) {
@@ -133,16 +191,17 @@ class GrpcServer final : public Server {
     }
     grpc::ServerBuilder builder;
     builder.RegisterService(&service_);
+    builder.RegisterCallbackGenericService(&reflection_);
     builder.SetMaxReceiveMessageSize(static_cast<int>(options_.max_message_size));
-    // Clients ping to notice a frozen server, and the server to notice a vanished client.
+    // Clients of release 1.0 ping every 2 seconds. The server pings to notice a vanished client.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60000);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60000);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 300000);
-    SAMESEED_ASSIGN_OR_RETURN(server_, Listen(builder, credentials_, addresses_.service));
-    server_->GetHealthCheckService()->SetServingStatus(v1::Sameseed::service_full_name(), true);
+    SAMESEED_RETURN_IF_ERROR(main_.Build(builder, credentials_));
+    reflection_.Use(main_.ChannelToItself());
     return absl::OkStatus();
   }
 
@@ -151,6 +210,7 @@ class GrpcServer final : public Server {
   const std::unique_ptr<Secrets> secrets_;
   Admission admission_;
   BufferPool buffers_;
+  ChecksumCache cache_;
   Metrics metrics_;
   std::unique_ptr<TurnQueue> turns_;
   const Job::Context jobs_;
@@ -158,8 +218,10 @@ class GrpcServer final : public Server {
   Service service_;
   Addresses addresses_;
   std::shared_ptr<grpc::ServerCredentials> credentials_ = grpc::InsecureServerCredentials();
-  std::unique_ptr<grpc::Server> server_;
-  std::unique_ptr<grpc::Server> health_;
+  ReflectionV1 reflection_;
+  Port main_;
+  Port health_;
+  std::string ailment_;  // The watchdog's.
   std::promise<void> stop_;
   std::thread watchdog_;
 };

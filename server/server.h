@@ -22,6 +22,7 @@ struct ServerOptions {
   SecretFiles secrets;
   Admission::Limits admission;
   uint64_t max_work = uint64_t{1} << 41;
+  uint64_t cached_checksums = 1 << 18;
   uint64_t max_message_size = 4 << 20;
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(25);

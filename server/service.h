@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "core/base/mutex.h"
 #include "proto/response.h"
@@ -16,24 +17,42 @@
 
 namespace sameseed::server {
 
-using RawService = v1::Sameseed::WithRawCallbackMethod_Generate<
-    v1::Sameseed::WithRawCallbackMethod_Checksum<v1::Sameseed::WithRawCallbackMethod_Stats<
-        v1::Sameseed::WithRawCallbackMethod_GetCapabilities<v1::Sameseed::Service>>>>;
+// The generated service, with every method taking and giving raw bytes.
+template <template <typename> class... Methods>
+struct Raw {
+  using Service = v1::Sameseed::Service;
+};
+
+template <template <typename> class First, template <typename> class... Rest>
+struct Raw<First, Rest...> {
+  using Service = First<typename Raw<Rest...>::Service>;
+};
+
+using RawService =
+    Raw<v1::Sameseed::WithRawCallbackMethod_Generate, v1::Sameseed::WithRawCallbackMethod_Checksum,
+        v1::Sameseed::WithRawCallbackMethod_Stats,
+        v1::Sameseed::WithRawCallbackMethod_StreamChecksum,
+        v1::Sameseed::WithRawCallbackMethod_StreamStats,
+        v1::Sameseed::WithRawCallbackMethod_ListTensors, v1::Sameseed::WithRawCallbackMethod_Lock,
+        v1::Sameseed::WithRawCallbackMethod_Check,
+        v1::Sameseed::WithRawCallbackMethod_GetCapabilities>::Service;
 
 class Service final : public RawService {
  public:
   Service(const Job::Context& jobs, SharedJobs& shared, const Secrets& secrets, Metrics& metrics)
       : jobs_(jobs), shared_(shared), secrets_(secrets), metrics_(metrics) {}
 
-  void DropStalled(Clock::duration timeout) {
+  // To be called about twice a second: drops calls that are not read, and has quiet ones show life.
+  void Tend(Clock::duration stall_timeout) {
     std::vector<std::shared_ptr<Call>> calls;
     {
       const MutexLock lock(mutex_);
       for (const auto& [key, call] : calls_) calls.push_back(call);
     }
-    const Clock::time_point cutoff = Clock::now() - timeout;
+    const Clock::time_point now = Clock::now();
     for (const std::shared_ptr<Call>& call : calls) {
-      if (call->DropIfStalled(cutoff)) metrics_.CountStall();
+      if (call->DropIfStalled(now - stall_timeout)) metrics_.CountStall();
+      call->ShowLife(now - std::chrono::milliseconds(250));
     }
   }
 
@@ -50,64 +69,100 @@ class Service final : public RawService {
   using Context = grpc::CallbackServerContext;
   using Bytes = grpc::ByteBuffer;
 
-  // gRPC would otherwise keep its copy, outside the memory budget, until the call ends.
-  static std::string Take(const Bytes& buffer) {
-    std::string request;
-    wire::Flatten(buffer, request);
+  using Writer = grpc::ServerWriteReactor<Bytes>;
+  using Method = wire::Method;
+
+  static std::optional<absl::string_view> Header(const Context& context, const char* key) {
+    const auto found = context.client_metadata().find(key);
+    if (found == context.client_metadata().end()) return std::nullopt;
+    return absl::string_view(found->second.data(), found->second.size());
+  }
+
+  static Job::Request Take(Method method, const Context& context, const Bytes& buffer) {
+    Job::Request request = {method};
+    wire::Flatten(buffer, request.bytes);
+    // gRPC would otherwise keep its copy, outside the memory budget, until the call ends.
     const_cast<Bytes&>(buffer).Clear();
+    request.use_cache =
+        !absl::StrContains(Header(context, wire::kCacheKey).value_or(""), wire::kNoCache);
     return request;
   }
 
-  grpc::ServerWriteReactor<Bytes>* Generate(Context* context, const Bytes* buffer) override {
-    std::string request = Take(*buffer);
-    const auto call = std::make_shared<StreamCall>(
-        *context, CallRecord(*context, wire::Method::kGenerate, request, metrics_), Forgetter());
-    if (const absl::Status status = Enter(*context, call); !status.ok()) {
-      call->End({.status = status});
-    } else {
-      call->Run(jobs_, std::move(request));
-    }
-    return call.get();
+  Writer* Generate(Context* context, const Bytes* request) override {
+    return Stream("Generate", Method::kGenerate, *context, *request);
+  }
+
+  Writer* StreamChecksum(Context* context, const Bytes* request) override {
+    return Stream("StreamChecksum", Method::kChecksum, *context, *request);
+  }
+
+  Writer* StreamStats(Context* context, const Bytes* request) override {
+    return Stream("StreamStats", Method::kStats, *context, *request);
+  }
+
+  Writer* Lock(Context* context, const Bytes* request) override {
+    return Stream("Lock", Method::kLock, *context, *request);
+  }
+
+  Writer* Check(Context* context, const Bytes* request) override {
+    return Stream("Check", Method::kCheck, *context, *request);
   }
 
   grpc::ServerUnaryReactor* Checksum(Context* context, const Bytes* request, Bytes* out) override {
-    return Unary(wire::Method::kChecksum, *context, *request, *out);
+    return Unary("Checksum", Method::kChecksum, *context, *request, *out);
   }
 
   grpc::ServerUnaryReactor* Stats(Context* context, const Bytes* request, Bytes* out) override {
-    return Unary(wire::Method::kStats, *context, *request, *out);
+    return Unary("Stats", Method::kStats, *context, *request, *out);
+  }
+
+  grpc::ServerUnaryReactor* ListTensors(Context* context, const Bytes* request,
+                                        Bytes* out) override {
+    return Unary("ListTensors", Method::kListTensors, *context, *request, *out);
   }
 
   grpc::ServerUnaryReactor* GetCapabilities(Context* context, const Bytes* request,
                                             Bytes* out) override {
-    return Unary(wire::Method::kGetCapabilities, *context, *request, *out);
+    return Unary("GetCapabilities", Method::kGetCapabilities, *context, *request, *out);
   }
 
-  grpc::ServerUnaryReactor* Unary(wire::Method method, Context& context, const Bytes& buffer,
-                                  Bytes& response) {
-    std::string request = Take(buffer);
-    const auto call = std::make_shared<UnaryCall>(
-        context, CallRecord(context, method, request, metrics_), response, Forgetter());
+  Writer* Stream(const char* rpc, Method method, Context& context, const Bytes& buffer) {
+    Job::Request request = Take(method, context, buffer);
+    // A client of release 1.0 does not expect a message of Generate's without segments.
+    const bool with_progress = method != Method::kGenerate || Header(context, wire::kProgressKey);
+    const auto call = std::make_shared<StreamCall>(
+        context, CallRecord(context, rpc, request.bytes, metrics_), with_progress, Forgetter());
     if (const absl::Status status = Enter(context, call); !status.ok()) {
       call->End({.status = status});
-    } else if (method == wire::Method::kGetCapabilities) {
+    } else if (method == Method::kGenerate) {
+      call->Run(jobs_, std::move(request));
+    } else {
+      call->Run(shared_, std::move(request));
+    }
+    return call.get();
+  }
+
+  grpc::ServerUnaryReactor* Unary(const char* rpc, Method method, Context& context,
+                                  const Bytes& buffer, Bytes& response) {
+    Job::Request request = Take(method, context, buffer);
+    const auto call = std::make_shared<UnaryCall>(
+        context, CallRecord(context, rpc, request.bytes, metrics_), response, Forgetter());
+    if (const absl::Status status = Enter(context, call); !status.ok()) {
+      call->End({.status = status});
+    } else if (method == Method::kGetCapabilities) {
       Capabilities capabilities = jobs_.resources.engine.capabilities();
       capabilities.max_work = jobs_.max_work;
       call->End(
           {.response = std::make_shared<std::string>(wire::SerializeCapabilities(capabilities))});
     } else {
-      call->Run(shared_, method, std::move(request));
+      call->Run(shared_, std::move(request));
     }
     return call.get();
   }
 
   // Keeps the call alive until it is done, and says whether it may go ahead.
   absl::Status Enter(const Context& context, const std::shared_ptr<Call>& call) {
-    const auto header = context.client_metadata().find("authorization");
-    const bool accepted =
-        secrets_.Accepts(header == context.client_metadata().end()
-                             ? absl::string_view()
-                             : absl::string_view(header->second.data(), header->second.size()));
+    const bool accepted = secrets_.Accepts(Header(context, "authorization").value_or(""));
     const MutexLock lock(mutex_);
     calls_.emplace(call.get(), call);
     if (!accepted) return absl::UnauthenticatedError("this server needs a valid bearer token");

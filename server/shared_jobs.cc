@@ -4,24 +4,34 @@
 
 namespace sameseed::server {
 
-std::function<void()> SharedJobs::Join(wire::Method method, std::string request, OnEnd on_end) {
-  const Key key = {method, Sha256(request)};
+SharedJobs::Membership SharedJobs::Join(Job::Request request, Listener listener) {
+  const Key key = {request.method, Sha256(request.bytes), request.use_cache ? 0 : ++loners_};
   MutexLock lock(mutex_);
   std::shared_ptr<Group>& slot = groups_[key];
   std::shared_ptr<Job> fresh;
   if (slot == nullptr) {
     slot = std::make_shared<Group>();
+    const auto accept = [this, group = slot] { Accept(*group); };
     const auto finish = [this, key, group = slot](const Outcome& o) { Finish(key, group, o); };
-    fresh =
-        std::make_shared<Job>(context_, method, std::move(request), Job::Listener{nullptr, finish});
-    slot->job = fresh;
+    slot->job = fresh =
+        std::make_shared<Job>(context_, std::move(request), Job::Listener{accept, nullptr, finish});
   }
   const std::shared_ptr<Group> group = slot;
   const uint64_t member = group->joined++;
-  group->members.emplace(member, std::move(on_end));
+  if (group->accepted) listener.on_accepted();
+  group->members.emplace(member, std::move(listener));
+  Membership membership = {[this, key, group, member] { Leave(key, group, member); },
+                           group->job->meter()};
   lock.Unlock();
   if (fresh != nullptr) fresh->Start();
-  return [this, key, group, member] { Leave(key, group, member); };
+  return membership;
+}
+
+// Members are told under the lock, so that none hears of it after it has left.
+void SharedJobs::Accept(Group& group) {
+  const MutexLock lock(mutex_);
+  group.accepted = true;
+  for (const auto& [member, listener] : group.members) listener.on_accepted();
 }
 
 void SharedJobs::Leave(const Key& key, const std::shared_ptr<Group>& group, uint64_t member) {
@@ -35,17 +45,17 @@ void SharedJobs::Leave(const Key& key, const std::shared_ptr<Group>& group, uint
   }
   lock.Unlock();
   if (unwanted != nullptr) unwanted->Cancel();
-  left.mapped()({.status = absl::CancelledError()}, member > 0);
+  left.mapped().on_end({.status = absl::CancelledError()}, member > 0);
 }
 
 void SharedJobs::Finish(const Key& key, const std::shared_ptr<Group>& group,
                         const Outcome& outcome) {
   MutexLock lock(mutex_);
-  const std::map<uint64_t, OnEnd> members = std::exchange(group->members, {});
+  const std::map<uint64_t, Listener> members = std::exchange(group->members, {});
   const std::shared_ptr<Job> job = std::exchange(group->job, nullptr);
   if (job != nullptr) groups_.erase(key);  // Otherwise the key may now be another group's.
   lock.Unlock();
-  for (const auto& [member, on_end] : members) on_end(outcome, member > 0);
+  for (const auto& [member, listener] : members) listener.on_end(outcome, member > 0);
 }
 
 }  // namespace sameseed::server

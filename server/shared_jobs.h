@@ -6,35 +6,48 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <tuple>
 
 #include "core/base/mutex.h"
 #include "server/job.h"
 
 namespace sameseed::server {
 
-// Unary requests with the same bytes share one job while it runs. Thread-safe.
+// Requests that have one answer, and the same bytes, share one job while it runs. Thread-safe.
 class SharedJobs {
  public:
-  using OnEnd = std::function<void(const Outcome&, bool shared)>;
+  // As a Job's. `on_end` may be called before Join returns.
+  struct Listener {
+    std::function<void()> on_accepted;
+    std::function<void(const Outcome&, bool shared)> on_end;
+  };
+
+  struct Membership {
+    // Ends this request as cancelled, and the job too if no other request wants it.
+    std::function<void()> leave;
+    std::shared_ptr<const Meter> meter;
+  };
 
   explicit SharedJobs(const Job::Context& context) : context_(context) {}
 
-  // Calls `on_end` once, perhaps before returning. Calling the result gives up, which ends this
-  // request as cancelled, and the job too if no other request wants it.
-  std::function<void()> Join(wire::Method method, std::string request, OnEnd on_end);
+  // A request that may not use the cache gets a job of its own.
+  Membership Join(Job::Request request, Listener listener);
 
  private:
   struct Group {
     std::shared_ptr<Job> job;
-    std::map<uint64_t, OnEnd> members;
+    std::map<uint64_t, Listener> members;
     uint64_t joined = 0;
+    bool accepted = false;
   };
-  using Key = std::pair<wire::Method, std::array<uint8_t, 32>>;
+  using Key = std::tuple<wire::Method, std::array<uint8_t, 32>, uint64_t>;
 
+  void Accept(Group& group);
   void Leave(const Key& key, const std::shared_ptr<Group>& group, uint64_t member);
   void Finish(const Key& key, const std::shared_ptr<Group>& group, const Outcome& outcome);
 
   const Job::Context context_;
+  std::atomic<uint64_t> loners_ = 0;
   absl::Mutex mutex_;
   std::map<Key, std::shared_ptr<Group>> groups_ ABSL_GUARDED_BY(mutex_);
 };

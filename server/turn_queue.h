@@ -27,11 +27,20 @@ class TurnQueue {
   void PushFirst(Turn turn);
   void PushNext(Turn turn);
 
+  // For a step that cannot be divided, such as planning a large request. These have threads of
+  // their own, which the system interrupts for the others.
+  void PushLong(Turn turn);
+
  private:
-  void Work();
+  void Push(std::deque<Turn> TurnQueue::*line, Turn turn, absl::CondVar& wake);
+  std::deque<Turn>& NextLine(bool takes_long) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Work(bool takes_long);
 
   absl::Mutex mutex_;
   absl::CondVar wake_;
+  absl::CondVar wake_for_long_;
+  std::deque<Turn> long_turns_ ABSL_GUARDED_BY(mutex_);
+  uint64_t unfinished_ ABSL_GUARDED_BY(mutex_) = 0;  // Turns that are waiting or running.
   std::deque<Turn> first_turns_ ABSL_GUARDED_BY(mutex_);
   std::deque<Turn> next_turns_ ABSL_GUARDED_BY(mutex_);
   bool took_first_ ABSL_GUARDED_BY(mutex_) = false;

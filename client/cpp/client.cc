@@ -45,8 +45,9 @@ struct Answer {
   Replicas::Answerer from;
 };
 
-absl::StatusOr<Answer> AskChecksums(Operation& operation, const Portion& portion,
-                                    std::optional<size_t> excluded) {
+// `confirms` is the replica whose answer this is to confirm.
+absl::StatusOr<Answer> AskChecksums(Operation& operation, const Portion& portion, bool afresh,
+                                    std::optional<size_t> confirms) {
   Answer answer = {};
   const auto request = [&] {
     return wire::SerializeRequest(Method::kChecksum, portion.tasks, 0, 0);
@@ -56,7 +57,8 @@ absl::StatusOr<Answer> AskChecksums(Operation& operation, const Portion& portion
     return true;
   };
   SAMESEED_ASSIGN_OR_RETURN(
-      answer.from, operation.Run({Method::kChecksum, request, receive, nullptr, excluded}));
+      answer.from, operation.Run({Method::kChecksum, request, receive, nullptr, confirms, afresh,
+                                  confirms ? 0 : BytesOf(portion.tasks)}));
   return answer;
 }
 
@@ -104,10 +106,10 @@ class ReplicatedClient final : public Client {
     } totals = {.checksums = std::vector<Checksum>(tasks.size())};
     const auto handle = [&](const Portion& portion) {
       SAMESEED_ASSIGN_OR_RETURN(const Answer answer,
-                                sink != nullptr ? AskBytes(operation, portion, tasks, *sink)
-                                                : AskChecksums(operation, portion, std::nullopt));
+                                sink != nullptr
+                                    ? AskBytes(operation, portion, tasks, *sink)
+                                    : AskChecksums(operation, portion, Confirms(), std::nullopt));
       SAMESEED_RETURN_IF_ERROR(Confirm(operation, portion, answer));
-      if (sink == nullptr) operation.CountDone(BytesOf(portion.tasks));
       const MutexLock lock(totals.mutex);
       for (size_t i = 0; i < portion.tasks.size(); ++i) {
         const Task& whole = tasks[portion.origins[i]];
@@ -136,10 +138,14 @@ class ReplicatedClient final : public Client {
       const auto receive = [&](absl::string_view bytes) -> absl::StatusOr<bool> {
         SAMESEED_ASSIGN_OR_RETURN(auto part, wire::ParseStatistics(bytes, portion.tasks.size()));
         for (size_t i = 0; i < part.size(); ++i) all[portion.origins[i]] = std::move(part[i]);
-        operation.CountDone(BytesOf(portion.tasks));
         return true;
       };
-      return operation.Run({Method::kStats, request, receive, nullptr}).status();
+      return operation
+          .Run({.method = Method::kStats,
+                .request = request,
+                .receive = receive,
+                .bytes = BytesOf(portion.tasks)})
+          .status();
     };
     const size_t most_tasks = std::min<size_t>(kMostTasksInCall, (1 << 18) / bins);
     SAMESEED_RETURN_IF_ERROR(operation.ForEach(
@@ -149,14 +155,17 @@ class ReplicatedClient final : public Client {
 
   absl::StatusOr<std::vector<Capabilities>> Describe() override {
     const std::atomic<bool> cancelled = false;
-    const auto nothing = [](Connection&, uint64_t /*max_work*/, bool& /*gained*/) {
-      return CallResult();
-    };
+    const auto nothing = [](Connection&, uint64_t /*max_work*/, auto /*silence*/,
+                            bool& /*gained*/) { return CallResult(); };
     SAMESEED_RETURN_IF_ERROR(replicas_.Run({options_.patience}, cancelled, nothing).status());
     return replicas_.DescribeAll();
   }
 
  private:
+  bool Confirms() const {
+    return options_.confirm_on_second_replica || options_.confirm_with != nullptr;
+  }
+
   size_t Calls() { return std::min(kMostCalls, kCallsForEachReplica * replicas_.size()); }
 
   // Several portions for each call at once, so that replicas finish together; small enough that a
@@ -172,7 +181,7 @@ class ReplicatedClient final : public Client {
   absl::Status Confirm(Operation& operation, const Portion& portion, const Answer& answer) const {
     if (options_.confirm_on_second_replica) {
       SAMESEED_ASSIGN_OR_RETURN(const Answer second,
-                                AskChecksums(operation, portion, answer.from.replica));
+                                AskChecksums(operation, portion, true, answer.from.replica));
       SAMESEED_RETURN_IF_ERROR(Agree(portion, answer, second.checksums, second.from.label));
     }
     if (options_.confirm_with == nullptr) return absl::OkStatus();

@@ -16,7 +16,7 @@
 namespace sameseed {
 
 struct ClientOptions {
-  // HOST:PORT. Every address that a name resolves to is a replica.
+  // HOST:PORT or unix:PATH. Every address that a name resolves to is a replica.
   std::vector<std::string> addresses;
 
   // Paths of PEM files. Any of these turns TLS on; without `tls_ca`, the system's roots are

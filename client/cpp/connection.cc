@@ -18,9 +18,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A server that answers pings may be silent while a request waits in its queue, or is
-// orthogonalized. This only catches a connection that has lost a message altogether.
-constexpr auto kLongestSilence = 1h;
+// A server of release 1.0 is silent while a request is queued or hashed. This only catches a
+// connection that has lost a message altogether.
+constexpr auto kLongestSilenceWithoutProgress = 1h;
 
 std::optional<std::string> Find(const std::multimap<grpc::string_ref, grpc::string_ref>& metadata,
                                 const char* key) {
@@ -42,11 +42,13 @@ absl::Status CheckSeal(const std::optional<std::string>& theirs, absl::string_vi
 // limit and be cancelled.
 class Exchange {
  public:
-  Exchange(grpc::GenericStub& stub, const std::string& token, const Connection::Call& call)
+  Exchange(grpc::GenericStub& stub, const std::string& token, absl::string_view rpc,
+           const Connection::Call& call)
       : call_(call) {
     if (!token.empty()) context_.AddMetadata("authorization", "Bearer " + token);
-    stream_ = stub.PrepareCall(&context_, absl::StrCat("/sameseed.v1.Sameseed/", Name(call.method)),
-                               &queue_);
+    context_.AddMetadata(wire::kProgressKey, "1");
+    if (call.compute_afresh) context_.AddMetadata(wire::kCacheKey, wire::kNoCache);
+    stream_ = stub.PrepareCall(&context_, absl::StrCat("/sameseed.v1.Sameseed/", rpc), &queue_);
   }
 
   ~Exchange() {
@@ -57,8 +59,7 @@ class Exchange {
   }
 
   CallResult Run() {
-    result_.acknowledged = Send();
-    if (result_.acknowledged) Receive();
+    if (Send()) Receive();
     grpc::Status status;
     stream_->Finish(&status, this);
     Await(5s);
@@ -83,25 +84,32 @@ class Exchange {
 
  private:
   bool Send() {
+    const auto limit = call_.longest_silence + 1ms * (call_.request.size() / 128);
     stream_->StartCall(this);
-    if (!Await(call_.acknowledge_within)) return false;
+    if (!Await(limit)) return false;
     const grpc::ByteBuffer request = wire::ToByteBuffer(call_.request);
     stream_->WriteLast(request, {}, this);
-    Await(call_.acknowledge_within);  // If this fails, the status will say why.
+    Await(limit);  // If this fails, the status will say why.
     stream_->ReadInitialMetadata(this);
-    if (!Await(call_.acknowledge_within)) return false;
+    if (!Await(limit)) return false;
     // A request that was changed in transit would get a faultless answer to the wrong question.
-    Abandon(CheckSeal(Find(context_.GetServerInitialMetadata(), wire::kRequestCrcKey),
-                      call_.request, "request"));
+    const auto seal = Find(context_.GetServerInitialMetadata(), wire::kRequestCrcKey);
+    Abandon(CheckSeal(seal, call_.request, "request"));
+    result_.acknowledged = seal && result_.status.ok();
     return result_.status.ok();
   }
 
   void Receive() {
+    const bool promised = Find(context_.GetServerInitialMetadata(), wire::kProgressKey).has_value();
     while (!complete_ && !have_response_ && result_.status.ok()) {
       grpc::ByteBuffer buffer;
       stream_->Read(&buffer, this);
-      if (!Await(kLongestSilence)) return;
+      if (!Await(promised ? call_.longest_silence : kLongestSilenceWithoutProgress)) return;
       wire::Flatten(buffer, message_);
+      if (const std::optional<wire::Headway> headway = wire::ParseProgress(message_)) {
+        if (call_.on_progress) call_.on_progress(*headway);
+        continue;
+      }
       have_response_ = call_.method != wire::Method::kGenerate;
       if (!have_response_) Deliver();
     }
@@ -126,8 +134,8 @@ class Exchange {
     bool ok = false;
     // Time is counted in waits, so that a process that was suspended does not blame the server.
     for (auto waited = 0ms;; waited += 50ms) {
-      if (call_.cancelled != nullptr && *call_.cancelled) Abandon(absl::CancelledError());
-      if (waited >= limit) Abandon(absl::UnavailableError("no answer in time"));
+      if (call_.cancelled) Abandon(absl::CancelledError());
+      if (waited >= limit) Abandon(absl::UnavailableError(kNoAnswer));
       const auto event = queue_.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + 50ms);
       if (event != grpc::CompletionQueue::TIMEOUT) return ok && result_.status.ok();
     }
@@ -146,11 +154,23 @@ class Exchange {
 class GrpcConnection final : public Connection {
  public:
   GrpcConnection(const std::shared_ptr<grpc::Channel>& channel, std::string token)
-      : stub_(channel), token_(std::move(token)) {}
+      : channel_(channel), stub_(channel), token_(std::move(token)) {}
 
-  CallResult Run(const Call& call) override { return Exchange(stub_, token_, call).Run(); }
+  CallResult Run(const Call& call) override {
+    const absl::string_view unary = Name(call.method);
+    const bool has_stream =
+        call.method == wire::Method::kChecksum || call.method == wire::Method::kStats;
+    CallResult result =
+        Exchange(stub_, token_, absl::StrCat(has_stream ? "Stream" : "", unary), call).Run();
+    // Release 1.0 has no streaming forms. Behind a proxy, the next call may meet a newer server.
+    if (has_stream && absl::IsUnimplemented(result.status))
+      result = Exchange(stub_, token_, unary, call).Run();
+    result.link_is_up = channel_->GetState(false) == GRPC_CHANNEL_READY;
+    return result;
+  }
 
  private:
+  const std::shared_ptr<grpc::Channel> channel_;
   grpc::GenericStub stub_;
   const std::string token_;
 };

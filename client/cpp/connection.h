@@ -10,31 +10,25 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "client/cpp/failover.h"
-#include "core/base/credentials.h"
+#include "client/cpp/diagnosis.h"
 #include "proto/request.h"
+#include "proto/response.h"
 
 namespace sameseed::client {
 
-struct Security {
-  bool tls = false;
-  std::string roots;
-  Identity identity;
-  std::string token;
-};
-
-// Thread-safe. Pings while calls are open, so a frozen server ends them as UNAVAILABLE.
+// Thread-safe.
 class Connection {
  public:
   struct Call {
     wire::Method method;
     const std::string& request;
     // Is given each message. Returns whether that was the last one, or an error that ends the call.
-    // A unary response is only given once it is known to be undamaged.
+    // Except for Generate, that is one answer, given once it is known to be undamaged.
     std::function<absl::StatusOr<bool>(absl::string_view)> receive;
-    const std::atomic<bool>* cancelled = nullptr;
-    // How long the server may take to acknowledge the request.
-    std::chrono::milliseconds acknowledge_within = std::chrono::seconds(10);
+    const std::atomic<bool>& cancelled;
+    std::chrono::milliseconds longest_silence;  // As Failover::Step::time.
+    std::function<void(const wire::Headway&)> on_progress;
+    bool compute_afresh = false;
   };
 
   static std::shared_ptr<Connection> Open(const Endpoint& endpoint, const Security& security);

@@ -21,14 +21,40 @@ constexpr auto kExtraPatienceWhenFull = 12s;
 // Time that a replica spent working before it failed is not time spent failing, this many times.
 constexpr int kMostExcusedAttempts = 16;
 
+// A proxy may go on choosing a frozen server until its own timeout, which is commonly a minute.
+constexpr auto kExtraPatienceBehindProxy = 65s;
+
+// Servers show life twice a second.
+constexpr auto kLongestSilence = 4s;
+
+bool TimedOut(const absl::Status& status) { return status.message() == kNoAnswer; }
+
+// What something other than a gRPC server answered. 0 if nothing did.
+int HttpStatusOf(const absl::Status& status) {
+  constexpr absl::string_view kWords = "header with status: ";
+  const size_t at = status.message().find(kWords);
+  int code = 0;
+  if (at == absl::string_view::npos ||
+      !absl::SimpleAtoi(status.message().substr(at + kWords.size(), 3), &code))
+    return 0;
+  return code;
+}
+
 absl::Status WithAdvice(const absl::Status& status) {
+  if (HttpStatusOf(status) == 413) {
+    return absl::ResourceExhaustedError(
+        "a proxy refused the request as too large (HTTP 413); raise its limit, which in nginx is "
+        "client_max_body_size");
+  }
   if (!absl::StrContains(status.message(), "larger than max")) return status;
   return {status.code(), absl::StrCat(status.message(), "; a long literal needs a server with a ",
                                       "larger --max-message-size")};
 }
 
 bool WorthRetrying(const CallResult& result) {
-  if (result.from_receiver || absl::IsInvalidArgument(result.status)) return false;
+  if (result.from_receiver || absl::IsInvalidArgument(result.status) ||
+      HttpStatusOf(result.status) == 413)
+    return false;
   return !absl::IsResourceExhausted(result.status) || result.retry_after.has_value();
 }
 
@@ -37,36 +63,34 @@ constexpr auto kGraceForUntried = 8s;
 // A name with one address of each family, such as localhost, is one machine. Otherwise each
 // address of the first family is a replica.
 std::vector<Endpoint> EndpointsOf(const HostPort& name, const std::vector<HostPort>& addresses) {
+  if (!name.path.empty())
+    return {{name.ToString(), name.ToString(), name.host, true, name.host, name}};
   const HostPort& first = addresses.front();
   const HostPort& last = addresses.back();
   if (addresses.size() == 2 && first.is_ipv6() != last.is_ipv6()) {
     return {{name.ToString(),
              absl::StrCat("ipv6:[::ffff:", first.host, "]:", first.port, ",", last.ToString()),
-             name.ToString(), first.IsLoopback() && last.IsLoopback()}};
+             name.ToString(), first.IsLoopback() && last.IsLoopback(), name.host, first}};
   }
   std::vector<Endpoint> endpoints;
   for (const HostPort& address : addresses) {
     if (address.is_ipv6() != first.is_ipv6()) break;
     endpoints.push_back({addresses.size() == 1 ? name.ToString() : address.ToString(),
                          (address.is_ipv6() ? "ipv6:" : "ipv4:") + address.ToString(),
-                         name.ToString(), address.IsLoopback()});
+                         name.ToString(), address.IsLoopback(), name.host, address});
   }
   return endpoints;
 }
 
 // gRPC's messages for a failed connection bury the reason at the end.
-std::string Reason(const absl::Status& status, bool tls) {
-  std::string reason(status.message());
-  if (!absl::StartsWith(reason, "failed to connect")) return reason;
-  reason.erase(0, reason.rfind(": ") + 2);
-  if (absl::StrContains(reason, "handshake") || absl::StrContains(reason, "Peer name") ||
-      absl::StrContains(reason, "SSL routines")) {
-    return reason + " (check --tls-ca, the server's name, and that it uses TLS)";
+std::string Reason(const absl::Status& status) {
+  if (const int http = HttpStatusOf(status); http != 0) {
+    return absl::StrCat("a proxy answered with HTTP ", http,
+                        http >= 502 && http <= 504 ? ": it could not reach a server" : "");
   }
-  if (!absl::StrContains(reason, "Socket closed") && !absl::StrContains(reason, "reset"))
-    return reason;
-  return reason + (tls ? " (it may want a client certificate, or another one)"
-                       : " (it may want TLS: see --tls-ca)");
+  std::string reason(status.message());
+  if (absl::StartsWith(reason, "failed to connect")) reason.erase(0, reason.rfind(": ") + 2);
+  return reason;
 }
 
 }  // namespace
@@ -83,9 +107,10 @@ absl::Span<const std::pair<const char*, int>> ChannelSettings() {
       // Retrying and backing off are done here, with knowledge of the other replicas.
       {"grpc.enable_retries", 0},
       {"grpc.use_local_subchannel_pool", 1},
-      {"grpc.keepalive_time_ms", 2000},
-      {"grpc.keepalive_timeout_ms", 5000},
-      {"grpc.http2.ping_timeout_ms", 5000},  // Current gRPC heeds only this one.
+      // Stock servers and gateways punish pings more often than every five minutes. These only end
+      // a call to a frozen server that is too old to send progress.
+      {"grpc.keepalive_time_ms", 310000},
+      {"grpc.keepalive_timeout_ms", 20000},
       {"grpc.http2.max_pings_without_data", 0},
       // A fixed window bounds what each stream buffers; gRPC's own would grow past 100 MiB.
       {"grpc.http2.bdp_probe", 0},
@@ -122,7 +147,7 @@ absl::StatusOr<Failover::Step> Failover::Next(Attempts& attempts, Clock::time_po
     const bool untried =
         chosen &&
         (replicas_[*chosen].connected ? !attempts.failing_since : replicas_[*chosen].failures == 0);
-    if (now >= *attempts.give_up + (untried ? kGraceForUntried : 0s) ||
+    if (now >= *attempts.give_up + ExtraPatience(attempts, untried) ||
         (!chosen && IsHopeless(attempts))) {
       return Explain(attempts);
     }
@@ -131,7 +156,18 @@ absl::StatusOr<Failover::Step> Failover::Next(Attempts& attempts, Clock::time_po
   Replica& replica = replicas_[*chosen];
   if (!replica.connected) return ProbeNow(*chosen, now).value_or(Step{Step::kWait});
   ++replica.calls;
-  return Step{Step::kCall, *chosen, 0ms, now, replica.connections};
+  // A slow link or a crowded machine looks like silence too, so patience grows.
+  const auto silence = kLongestSilence * std::min(1 + attempts.timeouts / 3, 4);
+  return Step{Step::kCall, *chosen, silence, now, replica.connections};
+}
+
+Clock::duration Failover::ExtraPatience(const Attempts& attempts, bool untried) const {
+  const auto hides_frozen = [](const Replica& r) {
+    return r.listed && r.proxy && TimedOut(r.problem);
+  };
+  if (attempts.patience > 0s && std::ranges::any_of(replicas_, hides_frozen))
+    return kExtraPatienceBehindProxy;
+  return untried ? kGraceForUntried : 0s;
 }
 
 std::optional<size_t> Failover::Choose(const Attempts& attempts, Clock::time_point now) {
@@ -181,8 +217,9 @@ void Failover::LookedUp(Lookup lookup, Clock::time_point now) {
   }
 }
 
-void Failover::Probed(Attempts& attempts, const Step& step, absl::Status status,
+void Failover::Probed(Attempts& attempts, const Step& step, const CallResult& result,
                       absl::Span<const uint32_t> formats, bool abandoned, Clock::time_point now) {
+  absl::Status status = result.status;
   if (status.ok() && std::count(formats.begin(), formats.end(), format::kVersion) == 0) {
     status = absl::UnimplementedError(absl::StrCat("it does not serve format ", format::kVersion));
   }
@@ -191,6 +228,7 @@ void Failover::Probed(Attempts& attempts, const Step& step, absl::Status status,
   replica.refused = absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status) ||
                     absl::IsUnimplemented(status);
   replica.connected = status.ok();
+  replica.proxy |= TimedOut(status) && result.link_is_up;
   if (status.ok()) {
     ++replica.connections;
     attempts.just_probed = step.replica;
@@ -213,9 +251,14 @@ absl::StatusOr<bool> Failover::Called(Attempts& attempts, const Step& step,
   }
   // Of several calls that one connection has failed, only the first counts against the replica.
   if (replica.connected && replica.connections == step.connection) {
+    const bool unheard = TimedOut(result.status) && !result.acknowledged;
+    replica.proxy |= unheard && replica.failures > 0;
     Rest(replica, result.status, now + result.retry_after.value_or(0ms));
-    replica.connected = result.retry_after.has_value();
+    // A probe through a proxy proves nothing, and in a round of two it would take the good server's
+    // turn every time. So only every fourth failure there gets a new connection.
+    replica.connected = result.retry_after || (replica.proxy && replica.failures % 4 != 0);
   }
+  attempts.timeouts += static_cast<int>(TimedOut(result.status));
   if (!attempts.failing_since || gained) {
     attempts.failing_since = now;
   } else if (result.acknowledged && !result.retry_after &&
@@ -248,9 +291,7 @@ bool Failover::IsHopeless(const Attempts& attempts) const {
   return !replicas_.empty() && lookup_problem_.ok();
 }
 
-std::string Failover::ProblemOf(size_t replica) const {
-  return Reason(replicas_[replica].problem, tls_);
-}
+std::string Failover::ProblemOf(size_t replica) const { return Reason(replicas_[replica].problem); }
 
 absl::Status Failover::Explain(const Attempts& attempts) const {
   std::vector<std::string> reasons;

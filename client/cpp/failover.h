@@ -25,13 +25,19 @@ struct Endpoint {
   std::string target;     // For gRPC, in numbers.
   std::string authority;  // The name that its certificate must bear.
   bool loopback = false;
+  std::string host;  // The authority without its port.
+  HostPort address;  // The target's first.
 };
+
+// The message of a call that the client gave up on, as UNAVAILABLE.
+inline constexpr absl::string_view kNoAnswer = "no answer in time";
 
 struct CallResult {
   absl::Status status;
   bool from_receiver = false;  // Whether the status is the one that `receive` returned.
   std::optional<std::chrono::milliseconds> retry_after;
   bool acknowledged = false;  // Whether the server took the request in.
+  bool link_is_up = false;    // Whether the connection was open when the call ended.
 };
 
 // What the trailer "retry-after-ms" asks for, within reason. Empty if it is not a number.
@@ -65,6 +71,7 @@ class Failover {
     bool disappointed =
         false;  // After one failed probe, a busy replica is better than an idle one.
     int excused = 0;
+    int timeouts = 0;
   };
 
   // What to do next. Each but kWait must be answered by the method of the same name.
@@ -73,7 +80,9 @@ class Failover {
 
     Kind kind = kWait;
     size_t replica = 0;  // To probe over a new connection, or to call over the one that was probed.
-    std::chrono::milliseconds time{0};  // To allow for a probe, or to wait.
+    // To wait, or to allow for a probe, or for a call's headers and each of its messages. Only a
+    // server that has promised progress is held to the last.
+    std::chrono::milliseconds time{0};
     Clock::time_point started;
     uint64_t connection = 0;  // How many the replica has had.
   };
@@ -87,7 +96,7 @@ class Failover {
 
   // `formats` are those that the replica serves. A probe that was `abandoned` is not held against
   // it.
-  void Probed(Attempts& attempts, const Step& step, absl::Status status,
+  void Probed(Attempts& attempts, const Step& step, const CallResult& result,
               absl::Span<const uint32_t> formats, bool abandoned, Clock::time_point now);
 
   // Returns whether to try again, or else the error to report. `gained` says whether anything
@@ -120,12 +129,16 @@ class Failover {
     bool probing = false;
     bool listed = true;    // Whether its name still resolves to it.
     bool refused = false;  // For a reason that waiting will not cure.
+    // Whether it has both answered and kept silent on a new connection, as a proxy does when one of
+    // the servers behind it is frozen.
+    bool proxy = false;
     Clock::time_point rests_until;
     absl::Status problem;
   };
 
   std::optional<size_t> Choose(const Attempts& attempts, Clock::time_point now);
   void Rest(Replica& replica, const absl::Status& why, Clock::time_point from);
+  Clock::duration ExtraPatience(const Attempts& attempts, bool untried) const;
   bool IsHopeless(const Attempts& attempts) const;
   absl::Status Explain(const Attempts& attempts) const;
 

@@ -16,15 +16,26 @@ Operation::Operation(Replicas& replicas, std::chrono::milliseconds patience, uin
       progress_(progress) {}
 
 absl::StatusOr<Replicas::Answerer> Operation::Run(const Question& question) {
-  const auto attempt = [&](Connection& connection, uint64_t max_work, bool& gained) -> CallResult {
+  uint64_t counted = 0;
+  const auto count_to = [&](uint64_t bytes) {
+    if (bytes > counted) CountDone(bytes - std::exchange(counted, bytes));
+  };
+  const auto on_progress = [&](const wire::Headway& headway) {
+    if (headway.done < headway.total)
+      count_to(static_cast<uint64_t>(__uint128_t{question.bytes} * headway.done / headway.total));
+  };
+  const auto attempt = [&](Connection& connection, uint64_t max_work,
+                           std::chrono::milliseconds silence, bool& gained) -> CallResult {
     if (absl::Status status = CheckWork(work_, max_work); !status.ok()) return {std::move(status)};
     const uint64_t before = question.headway ? question.headway() : 0;
-    CallResult result =
-        connection.Run({question.method, question.request(), question.receive, &cancelled_});
+    CallResult result = connection.Run({question.method, question.request(), question.receive,
+                                        cancelled_, silence, on_progress, question.compute_afresh});
     gained = question.headway && question.headway() != before;
     return result;
   };
-  return replicas_.Run({patience_, question.excluded}, cancelled_, attempt);
+  auto answerer = replicas_.Run({patience_, question.excluded}, cancelled_, attempt);
+  if (answerer.ok()) count_to(question.bytes);
+  return answerer;
 }
 
 void Operation::FailIf(const absl::Status& error) {

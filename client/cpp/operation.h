@@ -21,6 +21,9 @@ class Operation {
     std::function<absl::StatusOr<bool>(absl::string_view)> receive;
     std::function<uint64_t()> headway;  // If this has grown, a failed attempt was not in vain.
     std::optional<size_t> excluded;     // A replica that must not be the one.
+    bool compute_afresh = false;
+    // For a method with one answer: the bytes that it stands for, counted as the server makes them.
+    uint64_t bytes = 0;
   };
 
   // `work` is that of the whole request, which is held to each server's limit.

@@ -7,8 +7,8 @@
 namespace sameseed::client {
 namespace {
 
-// Under the least message size that a server can be set to accept.
-constexpr uint64_t kMostRequestBytes = 1 << 20;
+// Well under the 1 MB that nginx allows by default.
+constexpr uint64_t kMostRequestBytes = 512 << 10;
 
 }  // namespace
 

@@ -42,11 +42,11 @@ void Replicas::Probe(Failover::Attempts& attempts, const Failover::Step& step,
     SAMESEED_ASSIGN_OR_RETURN(link.capabilities, wire::ParseCapabilities(bytes));
     return true;
   };
-  const absl::Status status =
-      link.connection->Run({wire::Method::kGetCapabilities, "", receive, &cancelled, step.time})
-          .status;
+  CallResult result =
+      link.connection->Run({wire::Method::kGetCapabilities, "", receive, cancelled, step.time});
+  if (!result.link_is_up) result.status = Diagnose(result.status, endpoint, security_);
   lock.Relock();
-  failover_.Probed(attempts, step, status, link.capabilities.formats, cancelled, Clock::now());
+  failover_.Probed(attempts, step, result, link.capabilities.formats, cancelled, Clock::now());
   if (!failover_.connected(step.replica)) link.connection = nullptr;
   links_[step.replica] = std::move(link);
   changed_.SignalAll();
@@ -69,7 +69,7 @@ absl::StatusOr<Replicas::Answerer> Replicas::Run(Failover::Attempts attempts,
     if (step.kind != Failover::Step::kCall) continue;
 
     bool gained = false;
-    CallResult result = attempt(*link.connection, link.capabilities.max_work, gained);
+    CallResult result = attempt(*link.connection, link.capabilities.max_work, step.time, gained);
     result.from_receiver |= cancelled;  // And so is not held against the replica.
     lock.Relock();
     SAMESEED_ASSIGN_OR_RETURN(const bool again,

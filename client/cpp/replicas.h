@@ -19,9 +19,11 @@ namespace sameseed::client {
 // Thread-safe.
 class Replicas {
  public:
-  // One try at getting something from a replica, given the most work that it takes in a request. It
-  // sets `gained` if anything arrived that a further try need not ask for.
-  using Try = std::function<CallResult(Connection&, uint64_t max_work, bool& gained)>;
+  // One try at getting something from a replica, given the most work that it takes in a request and
+  // the longest silence to allow. It sets `gained` if anything arrived that a further try need not
+  // ask for.
+  using Try = std::function<CallResult(Connection&, uint64_t max_work,
+                                       std::chrono::milliseconds silence, bool& gained)>;
 
   struct Answerer {
     size_t replica = 0;

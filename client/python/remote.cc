@@ -1,5 +1,7 @@
 #include "client/python/remote.h"
 
+#include "absl/strings/str_replace.h"
+#include "client/cpp/diagnosis.h"
 #include "client/cpp/failover.h"
 #include "core/base/credentials.h"
 #include "core/base/status.h"
@@ -20,21 +22,32 @@ absl::Status StatusOf(int code, const std::string& message) {
   return {static_cast<absl::StatusCode>(code), Printable(message)};
 }
 
+// Advice names the CLI's flags, for which a Server has arguments.
+std::string InPythonsWords(absl::string_view message) {
+  return absl::StrReplaceAll(message, {{"--tls-ca", "tls_ca"},
+                                       {"--tls-cert", "tls_cert"},
+                                       {"--tls-key", "tls_key"},
+                                       {"--tls", "tls=True"}});
+}
+
 template <typename T>
 T CheckServer(absl::StatusOr<T> result) {
   const absl::Status& status = result.status();
   if (status.ok() || absl::IsInvalidArgument(status)) return Check(std::move(result));
   const nb::object type = nb::module_::import_("sameseed.errors")
                               .attr(absl::IsDataLoss(status) ? "DataLossError" : "ServerError");
-  PyErr_SetString(type.ptr(), std::string(status.message()).c_str());
+  PyErr_SetString(type.ptr(), InPythonsWords(status.message()).c_str());
   throw nb::python_error();
 }
 
 // A Failover that one thread drives, for one thing at a time.
 class Policy {
  public:
-  Policy(const std::vector<std::string>& addresses, bool tls, bool has_token, double patience)
+  // `pem` is the authorities, the client's certificate and its key, any of which may be empty.
+  Policy(const std::vector<std::string>& addresses, bool tls, const std::vector<nb::bytes>& pem,
+         bool has_token, double patience)
       : failover_(tls, has_token),
+        security_{tls, StringOf(pem.at(0)), {StringOf(pem.at(1)), StringOf(pem.at(2))}},
         patience_(std::chrono::duration_cast<Clock::duration>(
             Seconds(patience < 1e9 ? std::max(patience, 0.0) : 1e9))) {
     for (const std::string& address : addresses) names_.push_back(Check(HostPort::Parse(address)));
@@ -63,8 +76,19 @@ class Policy {
     return {endpoint.target, endpoint.authority};
   }
 
-  void Probed(int code, const std::string& message, const std::vector<uint32_t>& formats) {
-    failover_.Probed(attempts_, step_, StatusOf(code, message), formats, false, Clock::now());
+  void Probed(int code, const std::string& message, bool link_is_up,
+              const std::vector<uint32_t>& formats) {
+    client::CallResult result = {.status = StatusOf(code, message), .link_is_up = link_is_up};
+    if (!result.status.ok() && !link_is_up) {
+      const auto diagnose = [result, endpoint = failover_.endpoint(step_.replica),
+                             security =
+                                 security_](Caller&) mutable -> absl::StatusOr<client::CallResult> {
+        result.status = client::Diagnose(result.status, endpoint, security);
+        return result;
+      };
+      result = Run(Work::kLong, diagnose);
+    }
+    failover_.Probed(attempts_, step_, result, formats, false, Clock::now());
   }
 
   bool Called(int code, const std::string& message, const std::string& retry_after,
@@ -76,6 +100,7 @@ class Policy {
 
  private:
   Failover failover_;
+  const client::Security security_;
   const Clock::duration patience_;
   std::vector<HostPort> names_;
   Failover::Attempts attempts_ = {};
@@ -139,7 +164,8 @@ absl::StatusOr<std::vector<Statistics>> Remote::Measure(absl::Span<const Task> t
 
 void BindClient(nb::module_& m) {
   nb::class_<Policy>(m, "Failover")
-      .def(nb::init<const std::vector<std::string>&, bool, bool, double>())
+      .def(nb::init<const std::vector<std::string>&, bool, const std::vector<nb::bytes>&, bool,
+                    double>())
       .def("start", &Policy::Start)
       .def("next", &Policy::Next)
       .def("endpoint", &Policy::Endpoint)
@@ -149,6 +175,7 @@ void BindClient(nb::module_& m) {
       .def(nb::init<Task>())
       .def("update", &TaskHasher::Update)
       .def("finish", &TaskHasher::Finish);
+  m.attr("no_answer") = std::string(client::kNoAnswer);
   m.def("channel_settings", [] {
     return std::vector<std::pair<std::string, int>>(client::ChannelSettings().begin(),
                                                     client::ChannelSettings().end());

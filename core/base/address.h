@@ -2,6 +2,8 @@
 #ifndef SAMESEED_CORE_BASE_ADDRESS_H_
 #define SAMESEED_CORE_BASE_ADDRESS_H_
 
+#include <sys/socket.h>
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -14,7 +16,8 @@ namespace sameseed {
 inline constexpr uint16_t kDefaultPort = 50051;
 
 struct HostPort {
-  // Reads HOST:PORT, [IPV6]:PORT, HOST or PORT. A scheme such as "grpc://" is passed over.
+  // Reads HOST:PORT, [IPV6]:PORT, HOST, PORT or unix:PATH. A scheme such as "grpc://" or "dns:" is
+  // passed over.
   static absl::StatusOr<HostPort> Parse(absl::string_view text);
 
   std::string ToString() const;
@@ -28,6 +31,18 @@ struct HostPort {
 
   std::string host;
   uint16_t port = kDefaultPort;
+  std::string path;  // Of a Unix socket, in place of the other two.
+};
+
+// What bind and connect take.
+struct SocketAddress {
+  // For a numeric host or a path.
+  static absl::StatusOr<SocketAddress> Of(const HostPort& address);
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
+
+  sockaddr_storage storage = {};
+  socklen_t size = 0;
 };
 
 }  // namespace sameseed

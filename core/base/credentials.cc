@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/time.h"
 #include "core/base/document_text.h"
 #include "core/base/file.h"
 #include "core/base/status.h"
@@ -64,6 +65,23 @@ absl::StatusOr<Identity> ReadIdentity(const std::string& cert_path, const std::s
     return BadInput(Printable(key_path), ": is not the key of ", Printable(cert_path));
   }
   return identity;
+}
+
+std::string DateProblemOf(const std::string& pem) {
+  const absl::Cleanup clear = ERR_clear_error;
+  const Certificate certificate = NextCertificate(Over(pem));
+  if (certificate == nullptr) return "";
+  const ASN1_TIME* from = X509_get0_notBefore(certificate.get());
+  const ASN1_TIME* until = X509_get0_notAfter(certificate.get());
+  const bool expired = X509_cmp_current_time(until) < 0;
+  std::tm date = {};
+  if ((!expired && X509_cmp_current_time(from) < 0) ||
+      ASN1_TIME_to_tm(expired ? until : from, &date) != 1)
+    return "";
+  return absl::StrCat(
+      expired ? "expired at " : "is not valid until ",
+      absl::FormatTime("%Y-%m-%d %H:%M UTC", absl::FromTM(date, absl::UTCTimeZone()),
+                       absl::UTCTimeZone()));
 }
 
 absl::StatusOr<std::vector<std::string>> ReadTokens(const std::string& path) {

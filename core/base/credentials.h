@@ -21,6 +21,10 @@ absl::StatusOr<std::string> ReadCertificates(const std::string& path);
 // Checks that the key is the certificate's.
 absl::StatusOr<Identity> ReadIdentity(const std::string& cert_path, const std::string& key_path);
 
+// Says when the first certificate in some PEM text expired, or that it is not valid yet. Empty if
+// it is valid now.
+std::string DateProblemOf(const std::string& pem);
+
 // One token a line, and at least one. Blank lines are passed over.
 absl::StatusOr<std::vector<std::string>> ReadTokens(const std::string& path);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "core/base/allowance.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
@@ -80,6 +81,7 @@ absl::Status TreeBuilder::Alias(const std::string& anchor) {
   if (found == anchors_.end()) {
     return BadInput(line_, ": the alias ", Excerpt(anchor), " has no finished anchor before it");
   }
+  SAMESEED_RETURN_IF_ERROR(Allowance::Charge(12 * found->second->weight));
   alias_weight_ += found->second->weight;
   if (alias_weight_ > kMaxAliasWeight) {
     return BadInput(line_, ": aliases expand to more than the limit of 256 MiB");
@@ -105,6 +107,9 @@ absl::Status TreeBuilder::Close() {
 absl::Status TreeBuilder::Attach(const Node& node, const std::string& anchor) {
   if (document_.nodes_.size() > kMaxNodes + 1)
     return BadInput(line_, ": is over the limit of 24 Mi values");
+  // Also for what a reader will make of it: numbers from text, and a spec from a map.
+  SAMESEED_RETURN_IF_ERROR(Allowance::Charge(2 * sizeof(Node) + 12 * node.text.size() +
+                                             (node.kind == Node::kMap ? 1024 : 0)));
   if (!anchor.empty()) anchors_[anchor] = &node;
   if (!open_.empty()) {
     Node& parent = *open_.back().first;

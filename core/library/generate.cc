@@ -43,15 +43,13 @@ std::vector<Task> WholeTasks(const std::vector<const Model::Tensor*>& tensors, u
   return chosen;
 }
 
-// Whole tensors always get a whole check, though a layout's have no checksums of their own to give
-// it.
+}  // namespace
+
 LockCheck CheckFor(const Weights& weights, absl::Span<const Task> tasks) {
   const auto whole = [](const Task& task) { return task.region.whole() && !task.partial(); };
   return weights.arranged() && std::ranges::all_of(tasks, whole) ? LockCheck::kWhole
                                                                  : LockCheck::kAffordable;
 }
-
-}  // namespace
 
 bool IsRecorded(const Weights& weights, const Task& task) {
   const Model::Tensor* tensor = weights.FindLocked(task.plan->name());
@@ -59,51 +57,61 @@ bool IsRecorded(const Weights& weights, const Task& task) {
          task.region.whole() && !task.partial() && task.encoding() == tensor->plan->encoding();
 }
 
-absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> made,
-                              absl::Span<const std::optional<uint64_t>> crcs, LockCheck check,
-                              const Context& context) {
-  if (!weights.from_lock()) return absl::OkStatus();
-  std::vector<std::string> faults;
-  const auto compare = [&](const Task& task, uint64_t crc64) {
-    const uint64_t recorded = *weights.FindLocked(task.plan->name())->Recorded(task.part);
-    if (recorded == crc64 || faults.size() == kMostFaultsShown) return;
-    faults.push_back(absl::StrCat(Printable(task.name), ": crc64 is ", FormatCrc(crc64),
-                                  ", but the lock says ", FormatCrc(recorded)));
-  };
+std::vector<Task> TasksToProve(const Weights& weights, absl::Span<const Task> made,
+                               absl::FunctionRef<bool(size_t)> has_crc, LockCheck check) {
+  if (!weights.from_lock()) return {};
   std::vector<const Model::Tensor*> unproven;
   absl::flat_hash_set<const Plan*> seen;
-  bool other_seed = false;
   const auto need_proof = [&](absl::string_view name) {
     const Model::Tensor* tensor = weights.FindLocked(name);
-    if (tensor == nullptr || !tensor->crc64) {
-      other_seed = true;
-    } else if (seen.insert(tensor->plan.get()).second) {
+    if (tensor != nullptr && tensor->crc64 && seen.insert(tensor->plan.get()).second)
       unproven.push_back(tensor);
-    }
   };
   for (size_t i = 0; i < made.size(); ++i) {
     const Task& task = made[i];
     if (ArrangementOf(*task.plan) != nullptr) {
       for (const Arrangement::Operand* source : SourcesOf(*task.plan)) need_proof(source->name);
-    } else if (!crcs.empty() && crcs[i] && IsRecorded(weights, task)) {
-      compare(task, *crcs[i]);
-    } else {
+    } else if (!has_crc(i) || !IsRecorded(weights, task)) {
       need_proof(task.plan->name());
     }
   }
-  if (other_seed) context.note("the lock's checksums are for another seed");
-  const bool all = check == LockCheck::kWhole;
-  const std::vector<Task> whole =
-      WholeTasks(unproven, all ? UINT64_MAX : kFreeWork + WorkOf(made) / 8);
-  if (!whole.empty()) {
-    Generator& generator = all ? context.generator : context.cpu;
+  return WholeTasks(unproven,
+                    check == LockCheck::kWhole ? UINT64_MAX : kFreeWork + WorkOf(made) / 8);
+}
+
+void LockComparison::Add(const Task& task, uint64_t crc64) {
+  if (faults_.size() == kMostFaultsShown || !IsRecorded(weights_, task)) return;
+  const uint64_t recorded = *weights_.FindLocked(task.plan->name())->Recorded(task.part);
+  if (recorded == crc64) return;
+  faults_.push_back(absl::StrCat(Printable(task.name), ": crc64 is ", FormatCrc(crc64),
+                                 ", but the lock says ", FormatCrc(recorded)));
+}
+
+absl::Status LockComparison::Result() const {
+  if (faults_.empty()) return weights_.digest_check();
+  return Mismatch(absl::StrJoin(faults_, "\n") +
+                  "\nif the lock was edited, lock the manifest again");
+}
+
+absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> made,
+                              absl::Span<const std::optional<uint64_t>> crcs, LockCheck check,
+                              const Context& context) {
+  if (!weights.from_lock()) return absl::OkStatus();
+  const auto reseeded = [](const Model::Tensor& tensor) { return !tensor.tie && !tensor.crc64; };
+  if (std::ranges::any_of(weights.unarranged().tensors, reseeded))
+    context.note("the lock's checksums are for another seed");
+  const auto has_crc = [&](size_t i) { return !crcs.empty() && crcs[i].has_value(); };
+  LockComparison comparison(weights);
+  for (size_t i = 0; i < made.size(); ++i) {
+    if (has_crc(i)) comparison.Add(made[i], *crcs[i]);
+  }
+  if (const std::vector<Task> whole = TasksToProve(weights, made, has_crc, check); !whole.empty()) {
+    Generator& generator = check == LockCheck::kWhole ? context.generator : context.cpu;
     SAMESEED_ASSIGN_OR_RETURN(const auto checksums,
                               generator.Generate(whole, nullptr, context.progress("checking")));
-    for (size_t i = 0; i < whole.size(); ++i) compare(whole[i], checksums[i].crc64);
+    for (size_t i = 0; i < whole.size(); ++i) comparison.Add(whole[i], checksums[i].crc64);
   }
-  if (faults.empty()) return weights.digest_check();
-  faults.emplace_back("if the lock was edited, lock the manifest again");
-  return Mismatch(absl::StrJoin(faults, "\n"));
+  return comparison.Result();
 }
 
 absl::Status Generate(const Weights& weights, Sink* sink, LockCheck check, const Context& context,

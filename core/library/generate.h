@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "core/library/context.h"
 #include "core/library/weights.h"
@@ -23,6 +24,28 @@ enum class LockCheck : uint8_t {
 
 // Whether the lock has the checksum of exactly the bytes of a task.
 bool IsRecorded(const Weights& weights, const Task& task);
+
+// Whole tensors always get a whole check, though a layout's have no checksums of their own for it.
+LockCheck CheckFor(const Weights& weights, absl::Span<const Task> tasks);
+
+// The two halves of CheckAgainstLock, for a caller that schedules the hashing itself. These are the
+// lock's tensors that must be hashed besides `made`, given for which of those a crc64 will be
+// known.
+std::vector<Task> TasksToProve(const Weights& weights, absl::Span<const Task> made,
+                               absl::FunctionRef<bool(size_t)> has_crc, LockCheck check);
+
+// Compares with a lock those tasks that it records, and the lock with its own digest.
+class LockComparison {
+ public:
+  explicit LockComparison(const Weights& weights) : weights_(weights) {}
+
+  void Add(const Task& task, uint64_t crc64);
+  absl::Status Result() const;
+
+ private:
+  const Weights& weights_;
+  std::vector<std::string> faults_;
+};
 
 // `made` are tasks of the model's tensors, in any slices and dtypes. `crcs` is empty, or has the
 // crc64 of each one's bytes where that is known.

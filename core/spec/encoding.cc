@@ -150,6 +150,17 @@ Region Encoding::RegionOf(Part part, const Shape& shape, const Slice& slice,
   return region;
 }
 
+Slice Encoding::ValuesBehind(Part part, const Shape& shape, const Slice& stored) const {
+  if (part == Part::kValues) return Unpacked(stored);
+  Slice values = Whole(shape);
+  if (part == Part::kGlobalScale || Info(scaling).groups == Groups::kTensor) return values;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const uint64_t span = GroupSpan(Info(scaling).groups, shape, axis);
+    values[axis] = {stored[axis].begin * span, std::min(stored[axis].end * span, shape[axis])};
+  }
+  return values;
+}
+
 Slice Encoding::WholeGroups(const Shape& shape, const Slice& slice) const {
   if (!scaled()) return slice;
   if (Info(scaling).groups == Groups::kTensor) return Whole(shape);

@@ -77,6 +77,9 @@ struct Encoding {
   std::string NameOf(Part part, absl::string_view name) const;
   Region RegionOf(Part part, const Shape& shape, const Slice& slice, bool carries_share) const;
 
+  // The slice of the values for which RegionOf gives `stored`, which is not empty.
+  Slice ValuesBehind(Part part, const Shape& shape, const Slice& stored) const;
+
   // The least slice of whole scaling groups that holds `slice`.
   Slice WholeGroups(const Shape& shape, const Slice& slice) const;
 

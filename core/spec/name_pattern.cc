@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "core/base/allowance.h"
 #include "core/base/arithmetic.h"
 #include "core/base/numbers.h"
 #include "core/base/status.h"
@@ -93,7 +94,8 @@ absl::Status NameCounter::Add(const NamePattern& names, absl::string_view as_wri
   if (count_ > kMaxTensors) return BadInput("the model is over the limit of 1,000,000 tensors");
   bytes_ += names.size() * as_written.size();
   if (bytes_ > 256 << 20) return BadInput("the names are over the limit of 256 MiB in all");
-  return absl::OkStatus();
+  constexpr uint64_t kBytesOfAPlan = 1024;
+  return Allowance::Charge(names.size() * (kBytesOfAPlan + 2 * as_written.size()));
 }
 
 }  // namespace sameseed

@@ -1,5 +1,6 @@
 #include "core/spec/patchwork.h"
 
+#include "core/base/allowance.h"
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 
@@ -16,7 +17,7 @@ constexpr size_t kLooksInAPiece = 64;
 
 absl::Status Budget::Spend(uint64_t pieces) {
   spent_ = SaturatingAdd(spent_, pieces);
-  if (spent_ <= kMostInAll) return absl::OkStatus();
+  if (spent_ <= kMostInAll) return Allowance::Charge(2 * sizeof(Patch) * pieces);
   return BadInput("with the tensors before it, it is over the limit of 2^21 strided pieces");
 }
 

@@ -1,6 +1,7 @@
 #include "core/spec/selection.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "core/base/allowance.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
@@ -19,7 +20,7 @@ absl::Status AppendChosen(const Model::Tensor& tensor, const Choice& choice,
   SAMESEED_RETURN_IF_ERROR(At(
       Label(tensor.name), At(choice.shard ? "shard" : "slice", plan->encoding().CheckCut(slice))));
   AppendTasks(plan, slice, !choice.shard || choice.shard->CarriesShare(plan->shape()), tasks);
-  return absl::OkStatus();
+  return Allowance::Charge(2 * sizeof(Task) * (plan->encoding().parts().size() - 1));
 }
 
 }  // namespace
@@ -28,6 +29,7 @@ absl::StatusOr<Selection> Selection::Of(const Model& model, const Choice& choice
   std::vector<const Model::Tensor*> chosen;
   absl::flat_hash_map<const Plan*, const Model::Tensor*> stored_as;
   for (const Model::Tensor& tensor : model.tensors) {
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(sizeof(Task)));
     if (!choice.only.Matches(tensor.name)) continue;
     chosen.push_back(&tensor);
     const Model::Tensor*& holder = stored_as[tensor.plan.get()];

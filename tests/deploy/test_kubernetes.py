@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from programs import ROOT, STORED, Server, free_port, make_certificate, run, wait_until
+from programs import BIN, ROOT, STORED, Server, free_port, make_certificate, run, wait_until
 
 pytestmark = pytest.mark.skipif(
     not all(map(shutil.which, ["etcd", "kube-apiserver", "kubectl", "helm"])),
@@ -15,6 +15,7 @@ pytestmark = pytest.mark.skipif(
 )
 CHART = ROOT / "deploy/helm/sameseed"
 JOB = ROOT / "deploy/shards-job.yaml"
+ON_A_GPU = ["hash", STORED / "model.yaml", "--device", "cuda"]
 EVERYTHING = (
     "autoscaling.enabled=true,gpus=2,tokenSecretName=k,"
     "tls.secretName=t,tls.requireClientCertificates=true"
@@ -137,6 +138,12 @@ def test_with_everything_on_the_probes_work_under_tls(apply, tmp_path):
         name: "127.0.0.1:0" if "LISTEN" in name else value.lstrip("/")
         for name, value in settings.items()
     }
+    if subprocess.run([BIN / "sameseed", *ON_A_GPU], capture_output=True).returncode != 0:
+        failed = subprocess.run(
+            [BIN / "sameseed-server"], env=local, capture_output=True, timeout=30
+        )
+        assert failed.returncode == 3 and b"listening" not in failed.stdout
+        local["SAMESEED_DEVICE"] = "cpu"
     with Server(env=local) as server:
         probe = [ROOT / "build/bin/sameseed-server", "--probe", server.ready["health"]]
         assert subprocess.run(probe).returncode == 0

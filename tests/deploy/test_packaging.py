@@ -2,17 +2,12 @@
 
 import json
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from programs import BIN, ROOT, STORED, one, output, report
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"no {program}")
+from programs import BIN, ROOT, STORED, needs, one, output, report
 
 
 def block(page, language):
@@ -60,13 +55,3 @@ def test_the_compose_file_is_valid():
 def test_the_documented_workflow_is_valid():
     Path("weights.yml").write_text(block("ci.md", "yaml"))
     assert output("actionlint", "weights.yml") == ""
-
-
-@needs("grpcurl")
-def test_grpcurl_works_by_reflection(server):
-    spec = {"shape": [262145], "seed": "42", "init": {"bits": {}}}
-    request = json.dumps({"format": 1, "tensors": [{"spec": spec}]})
-    answer = output(
-        "grpcurl", "-plaintext", "-d", request, server.address, "sameseed.v1.Sameseed/Checksum"
-    )
-    assert int(json.loads(answer)["outputs"][0]["crc64"]) == 0x1995E19AD0C343FB

@@ -6,7 +6,7 @@ import struct
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
+from grpc_reflection.v1alpha import reflection_pb2
 
 import trials
 from faults import connect
@@ -131,13 +131,14 @@ def test_an_oversized_message_is_refused(stub):
     assert error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
-def test_reflection_lists_the_service(server):
+@pytest.mark.parametrize("version", ["v1", "v1alpha"])
+def test_reflection_lists_the_service(server, version):
+    request = reflection_pb2.ServerReflectionRequest(list_services="").SerializeToString()
     with connect(server.address) as channel:
-        ask = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo
-        (answer,) = ask(iter([reflection_pb2.ServerReflectionRequest(list_services="")]))
-    assert "sameseed.v1.Sameseed" in [
-        service.name for service in answer.list_services_response.service
-    ]
+        method = f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo"
+        (answer,) = channel.stream_stream(method)(iter([request]))
+    listed = reflection_pb2.ServerReflectionResponse.FromString(answer).list_services_response
+    assert "sameseed.v1.Sameseed" in [service.name for service in listed.service]
 
 
 def test_deadlines_and_cancellation_stop_the_work(server, stub):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import tls_faults
 from programs import BIN, ENVIRONMENT, Server, make_certificate, one, run, wait_until
 
 HASH = ["hash", *one("normal", [9])]
@@ -105,3 +106,23 @@ def test_a_port_in_use_is_an_error(server):
     assert "already in use" in refused(
         "--listen", "127.0.0.1:0", "--metrics-listen", server.address, status=3
     )
+
+
+@pytest.mark.parametrize(("fault", "cause"), tls_faults.CAUSES.items())
+def test_a_failed_handshake_names_its_cause(fault, cause):
+    with tls_faults.server_with(fault) as (server, authority):
+        trust = ["--tls-ca", authority] if authority else []
+        assert cause in run(*HASH, "--server", server.address, *trust, status=3).stderr
+        assert bool(server.log("certificate_not_valid")) == (fault in tls_faults.DATES)
+
+
+def test_grpcs_own_forms_of_address_work(server, tmp_path):
+    expected = run(*HASH).stdout
+    port = server.address.split(":")[1]
+    for address in (f"dns:localhost:{port}", f"dns:///localhost:{port}"):
+        assert run(*HASH, "--server", address).stdout == expected
+    with Server(listen=f"unix:{tmp_path}/a b.sock") as first:
+        first.kill()  # Which leaves its socket's file behind.
+        with Server(listen="unix:a b.sock"):
+            for address in ("unix:a b.sock", f"unix://{tmp_path}/a b.sock"):
+                assert run(*HASH, "--server", address).stdout == expected

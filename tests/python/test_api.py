@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import sameseed
+import tls_faults
 from faults import odd_replica, proxy
 from programs import STORED, Server, make_certificate, one, raw, report
 
@@ -117,3 +118,18 @@ def test_tls_tokens_and_a_server_that_is_gone(tmp_path):
             fetch(sameseed.Server(server.address, tls_ca=authority[0]))
     with pytest.raises(ConnectionError, match=server.address):
         fetch(secure)
+
+
+@pytest.mark.parametrize(("fault", "cause"), tls_faults.CAUSES.items())
+def test_a_failed_handshake_names_its_cause(fault, cause):
+    with (
+        tls_faults.server_with(fault) as (server, authority),
+        pytest.raises(sameseed.ServerError, match=cause),
+    ):
+        fetch(sameseed.Server(server.address, tls_ca=authority, patience=0.3))
+
+
+def test_a_unix_socket_and_a_frozen_replica(tmp_path):
+    with Server(listen=f"unix:{tmp_path}/s") as local, Server() as frozen:
+        frozen.process.send_signal(signal.SIGSTOP)
+        np.testing.assert_array_equal(fetch([frozen.address, local.address]), fetch(None))

@@ -67,10 +67,11 @@ class Jobs : public testing::Test {
       reader->outcome = outcome;
       reader->arrived.notify_all();
     };
-    reader->job =
-        std::make_shared<Job>(context_, Method::kGenerate,
-                              wire::SerializeRequest(Method::kGenerate, tasks, resume_offset, 0),
-                              Job::Listener{on_message, on_end});
+    reader->job = std::make_shared<Job>(
+        context_,
+        Job::Request{Method::kGenerate,
+                     wire::SerializeRequest(Method::kGenerate, tasks, resume_offset, 0)},
+        Job::Listener{nullptr, on_message, on_end});
     reader->job->Start();
     return reader;
   }
@@ -87,7 +88,8 @@ class Jobs : public testing::Test {
   Admission admission_{{.memory = 1 << 30, .active = 3, .queued = 100}};
   BufferPool buffers_{engine_->dispatcher(), 2};
   std::unique_ptr<TurnQueue> turns_ = std::make_unique<TurnQueue>(3);
-  const Job::Context context_ = {{*engine_, *turns_, buffers_}, admission_, 1ULL << 41};
+  ChecksumCache cache_{2};
+  const Job::Context context_ = {{*engine_, *turns_, buffers_}, admission_, cache_, 1ULL << 41};
   SharedJobs shared_{context_};
 };
 
@@ -138,10 +140,10 @@ TEST_F(Jobs, EqualChecksumRequestsShareOneJobThatOutlivesTheFirstCaller) {
   std::vector<std::function<void()>> leave;
   leave.reserve(answers.size());
   for (auto& answer : answers) {
-    leave.push_back(
-        shared_.Join(Method::kChecksum, request, [&answer](const Outcome& outcome, bool shared) {
-          answer.set_value({outcome, shared});
-        }));
+    const auto on_end = [&answer](const Outcome& outcome, bool shared) {
+      answer.set_value({outcome, shared});
+    };
+    leave.push_back(shared_.Join({Method::kChecksum, request}, {[] {}, on_end}).leave);
   }
   leave[0]();
   for (const std::shared_ptr<Reader>& blocker : blockers) {
@@ -155,6 +157,36 @@ TEST_F(Jobs, EqualChecksumRequestsShareOneJobThatOutlivesTheFirstCaller) {
     EXPECT_EQ(Must(wire::ParseChecksums(*outcome.response, 1))[0].crc64, Crc64(Expected(modest_)));
   }
   turns_.reset();  // The promises must outlive the thread that set them.
+}
+
+TEST_F(Jobs, LargeRequestsThatMustBePlannedAgainEndRightOrCancelled) {
+  std::vector<Task> many;
+  for (int i = 0; i < 1500; ++i) many.push_back(Tasks(Spec("bits", {3}, Dtype::kU32))[0]);
+  std::string expected;
+  for (size_t i = 0; i < many.size(); ++i) expected += Expected({many[0]});
+  std::vector<std::jthread> clients;
+  clients.reserve(6);
+  for (int i = 0; i < 6; ++i) {
+    clients.emplace_back([&, cancel = i % 2 == 0] {
+      const std::shared_ptr<Reader> reader = Stream(many);
+      if (cancel) reader->job->Cancel();
+      const absl::Status status = reader->ReadAll();
+      EXPECT_TRUE(status.ok() ? reader->bytes == expected : cancel && absl::IsCancelled(status));
+    });
+  }
+}
+
+TEST_F(Jobs, TheCacheDropsWhatWasUsedLongestAgo) {
+  const auto key = [&](uint64_t size) {
+    return cache_.KeyOf(Tasks(Spec("normal", {size}))[0]).value();
+  };
+  cache_.Put(key(100000), {1, 1});
+  cache_.Put(key(100001), {2, 2});
+  EXPECT_EQ(cache_.Find(key(100000)), Checksum({1, 1}));
+  cache_.Put(key(100002), {3, 3});
+  EXPECT_EQ(cache_.Find(key(100001)), std::nullopt);
+  EXPECT_EQ(cache_.Find(key(100000)), Checksum({1, 1}));
+  EXPECT_EQ(cache_.counts().size, 2);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,11 +15,17 @@ import time
 import urllib.request
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("SAMESEED_BIN", ROOT / "build/bin"))
 EXAMPLES = ROOT / "examples"
 STORED = ROOT / "tests/compatibility/stored"
 ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("SAMESEED_")}
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"no {program}")
 
 
 def command(*arguments):
@@ -76,11 +83,11 @@ def peak_memory(pid):
 class Server:
     """A sameseed-server on a free port. Leaving its block checks that it stops cleanly."""
 
-    def __init__(self, *flags, listen="127.0.0.1:0", env=None):
+    def __init__(self, *flags, listen="127.0.0.1:0", env=None, launcher=(), folder=BIN):
         self._log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115
         arguments = ["--listen", listen, "--metrics-listen", "127.0.0.1:0", *map(str, flags)]
         self.process = subprocess.Popen(
-            [BIN / "sameseed-server", *arguments],
+            [*launcher, folder / "sameseed-server", *arguments],
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
@@ -145,14 +152,14 @@ def stubs():
     return modules
 
 
-def make_certificate(folder, name, signer=None):
+def make_certificate(folder, name, signer=None, names="DNS:localhost,IP:127.0.0.1"):
     """Writes NAME.crt and NAME.key for localhost: an authority's own, or signed by `signer`."""
     cert, key = folder / f"{name}.crt", folder / f"{name}.key"
     arguments = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
     arguments += ["-nodes", "-subj", f"/CN={name}", "-keyout", key, "-out", cert]
     if signer:
         arguments += ["-CA", signer[0], "-CAkey", signer[1]]
-        arguments += ["-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1"]
+        arguments += ["-addext", f"subjectAltName={names}"]
         arguments += ["-addext", "basicConstraints=CA:FALSE"]
     subprocess.run(arguments, check=True, capture_output=True)
     return cert, key

@@ -5,6 +5,8 @@ import collections
 import contextlib
 import filecmp
 import random
+import signal
+import time
 import zlib
 
 import grpc
@@ -76,6 +78,26 @@ def interrupted_download(folder, interrupt, flags=(), elements=40_000_000):
     assert filecmp.cmp(expected, actual, shallow=False)
     actual.unlink()
     return under_way
+
+
+def frozen_behind(proxy_for, elements=20_000_000):
+    """Freezes the replica that serves a stream through a proxy, and checks the bytes.
+
+    `proxy_for` takes the two replicas' addresses. Returns the seconds from then to the end.
+    """
+    request = one("normal", [elements])
+    with Server() as first, Server() as second, proxy_for(first.address, second.address) as address:
+        client = start("gen", *request, "--server", address, "-o", "-")
+        head = client.stdout.raw.read(4096)
+        busy = max(first, second, key=lambda server: server.metric("sent_bytes_total"))
+        busy.process.send_signal(signal.SIGSTOP)
+        frozen = time.monotonic()
+        rest, errors = client.communicate(timeout=120)
+        seconds = time.monotonic() - frozen
+        busy.kill()
+    assert client.returncode == 0, errors
+    assert head + rest == raw(*request)
+    return seconds
 
 
 def damaged_download(server, folder, fault, at, upstream=False):

@@ -10,12 +10,13 @@ from google.protobuf.message import DecodeError
 
 from sameseed import _core
 from sameseed._engine import engine
+from sameseed._exchange import CallFailed, Exchange
 from sameseed._messages import message, serialize, tensor_request
-from sameseed._replicas import CallFailed, Replicas
+from sameseed._replicas import Replicas
 from sameseed._server import Server
 from sameseed.errors import DataLossError
 
-_MOST_REQUEST_BYTES = 1 << 20
+_MOST_REQUEST_BYTES = 512 << 10  # Well under the 1 MB that nginx allows by default.
 _MOST_TASKS = 20_000
 
 Write: TypeAlias = Callable[[int, int, bytes], object]  # A task's index, an offset in it, bytes.
@@ -38,16 +39,6 @@ def _portions(
         yield first, requests
 
 
-def _check_seal(metadata: Any, what: str, data: bytes) -> bool:
-    """Returns whether the server sent one."""
-    ours = f"{_core.crc64(data):016x}"
-    theirs = dict(metadata or ()).get(f"sameseed-{what}-crc64")
-    if theirs not in (None, ours):
-        details = f"the {what} was damaged: its crc64 is {ours} here, {theirs} there"
-        raise CallFailed(grpc.StatusCode.DATA_LOSS, details)
-    return theirs is not None
-
-
 def _parse(name: str, data: bytes) -> Any:
     try:
         return message(name).FromString(data)
@@ -67,7 +58,6 @@ class _Download:
     """One portion's stream, resumed from its byte offset as often as it breaks."""
 
     def __init__(self, tasks: Sequence[_core.Task], requests: list[Any], write: Write) -> None:
-        self.acknowledged = False
         self._tasks = tasks
         self._requests = requests
         self._write = write
@@ -78,13 +68,11 @@ class _Download:
     def headway(self) -> object:
         return len(self._checksums), self._offset
 
-    def attempt(self, channel: grpc.Channel, metadata: Any) -> list[tuple[int, int]]:
+    def attempt(self, exchange: Exchange) -> list[tuple[int, int]]:
         first = len(self._checksums)
         request = serialize("GenerateRequest", self._requests[first:], resume_offset=self._offset)
-        call = channel.unary_stream("/sameseed.v1.Sameseed/Generate")(request, metadata=metadata)
-        try:
-            self.acknowledged = _check_seal(call.initial_metadata(), "request", request)
-            for data in call:
+        with contextlib.closing(exchange.messages("Generate", request)) as messages:
+            for data in messages:
                 response = _parse("GenerateResponse", data)
                 payload, start = response.data, 0
                 for segment in response.segments:
@@ -92,11 +80,10 @@ class _Download:
                     self._take(first + segment.output, segment, payload[start:end])
                     start = end
                 if len(self._checksums) == len(self._tasks):
-                    with contextlib.suppress(grpc.RpcError):  # Only the status is still to come.
-                        next(call, None)
+                    # Only the status is still to come.
+                    with contextlib.suppress(grpc.RpcError, CallFailed):
+                        next(messages, None)
                     return self._checksums
-        finally:
-            call.cancel()
         raise CallFailed(grpc.StatusCode.UNAVAILABLE, "the response ended early")
 
     def _take(self, index: int, segment: Any, data: bytes) -> None:
@@ -120,27 +107,20 @@ class _Download:
         self._hasher = _core.Hasher(self._tasks[(index + 1) % len(self._tasks)])
 
 
-class _Unary:
+class _Outputs:
     """A call of Checksum or Stats, which answers with one output for each tensor."""
 
-    def __init__(self, method: str, requests: list[Any], **fields: int) -> None:
-        self.acknowledged = False
+    def __init__(self, method: str, requests: list[Any], afresh: bool, **fields: int) -> None:
         self._method = method
         self._count = len(requests)
+        self._afresh = afresh
         self._request = serialize(f"{method}Request", requests, **fields)
 
     def headway(self) -> object:
         return None
 
-    def attempt(self, channel: grpc.Channel, metadata: Any) -> Sequence[Any]:
-        method = channel.unary_unary(f"/sameseed.v1.Sameseed/{self._method}")
-        try:
-            response, call = method.with_call(self._request, metadata=metadata)
-        except grpc.RpcError as error:
-            self.acknowledged = _check_seal(error.initial_metadata(), "request", self._request)
-            raise
-        _check_seal(call.initial_metadata(), "request", self._request)
-        _check_seal(call.trailing_metadata(), "response", response)
+    def attempt(self, exchange: Exchange) -> Sequence[Any]:
+        response = exchange.answer(self._method, self._request, afresh=self._afresh)
         outputs = _parse(f"{self._method}Response", response).outputs
         if len(outputs) != self._count:
             raise DataLossError("the response was damaged on its way")
@@ -183,7 +163,7 @@ class Client:
         self, method: str, tasks: Sequence[_core.Task], most: int, **fields: int
     ) -> Iterator[Any]:
         for _, requests in _portions(tasks, most):
-            yield from self._replicas.ask(_Unary(method, requests, **fields))
+            yield from self._replicas.ask(_Outputs(method, requests, self._confirms, **fields))
 
     def _confirmed(
         self, tasks: Sequence[_core.Task], checksums: list[tuple[int, int]]

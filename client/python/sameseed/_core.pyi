@@ -133,15 +133,23 @@ class Failover:
     """The retry policy. It raises when it gives up. Codes are gRPC's."""
 
     def __init__(
-        self, addresses: Sequence[str], tls: bool, has_token: bool, patience: float, /
+        self,
+        addresses: Sequence[str],
+        tls: bool,
+        pem: Sequence[bytes],
+        has_token: bool,
+        patience: float,
+        /,
     ) -> None: ...
     def start(self) -> None:
         """Begins the attempts at one more thing."""
     def next(self) -> tuple[Literal["probe", "call", "wait"], int, float]:
-        """What to do, to which replica, and the seconds to allow for a probe or to wait."""
+        """What to do, to which replica, and the seconds to wait, or of silence to allow."""
     def endpoint(self) -> tuple[str, str]:
         """That replica's target and authority."""
-    def probed(self, code: int, message: str, formats: Sequence[int], /) -> None: ...
+    def probed(
+        self, code: int, message: str, link_is_up: bool, formats: Sequence[int], /
+    ) -> None: ...
     def called(
         self, code: int, message: str, retry_after: str, acknowledged: bool, gained: bool, /
     ) -> bool:
@@ -152,6 +160,8 @@ class Hasher:
     def update(self, data: bytes, /) -> bool:
         """False if these cannot be the task's next elements."""
     def finish(self) -> _Checksum: ...
+
+no_answer: str
 
 def default_threads() -> int: ...
 def dtypes() -> list[tuple[str, str]]: ...

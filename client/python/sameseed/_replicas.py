@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from sameseed import _core
 from sameseed._arguments import PathLike, path_bytes
+from sameseed._exchange import CallFailed, Exchange
 from sameseed._messages import message
 from sameseed._server import Server
 from sameseed.errors import InputError
@@ -18,23 +19,13 @@ from sameseed.errors import InputError
 T_co = TypeVar("T_co", covariant=True)
 
 
-class CallFailed(Exception):
-    """A call ended without a gRPC error, but is no good, and another might be."""
-
-    def __init__(self, code: grpc.StatusCode, details: str) -> None:
-        super().__init__(details)
-        self.code = code
-
-
 class Question(Protocol[T_co]):
     """One thing to get from some replica, in as many attempts as it takes."""
-
-    acknowledged: bool  # Whether the server took the last attempt's request in.
 
     def headway(self) -> object:
         """Changes whenever something arrives that a further attempt need not ask for."""
 
-    def attempt(self, channel: grpc.Channel, metadata: Any) -> T_co: ...
+    def attempt(self, exchange: Exchange) -> T_co: ...
 
 
 def _read(path: PathLike | None) -> bytes | None:
@@ -52,6 +43,18 @@ def _try(call: Callable[[], T_co]) -> tuple[Any, int, str, str]:
         return None, error.code().value[0], error.details() or "", retry_after
 
 
+def _is_up(channel: grpc.Channel, details: str) -> bool:
+    """Whether a probe timed out although its connection had opened."""
+    if details != _core.no_answer:
+        return False
+    ready = grpc.channel_ready_future(channel)
+    try:
+        ready.result(timeout=0.1)
+    except grpc.FutureTimeoutError:
+        ready.cancel()
+    return not ready.cancelled()
+
+
 class Replicas:
     def __init__(self, server: Server) -> None:
         given = server.addresses
@@ -61,15 +64,16 @@ class Replicas:
         if (server.tls_cert is None) != (server.tls_key is None):
             raise InputError("server: tls_cert and tls_key go together")
         self._credentials = None
+        roots, cert, key = map(_read, (server.tls_ca, server.tls_cert, server.tls_key))
         if server.tls or server.tls_ca or server.tls_cert:
-            files = (server.tls_ca, server.tls_key, server.tls_cert)
-            self._credentials = grpc.ssl_channel_credentials(*map(_read, files))
+            self._credentials = grpc.ssl_channel_credentials(roots, key, cert)
         self._metadata = []
         if server.token_file is not None:
             token = _core.read_token(path_bytes("token_file", server.token_file))
             self._metadata = [("authorization", f"Bearer {token}")]
         secure = self._credentials is not None
-        self._policy = _core.Failover(addresses, secure, bool(self._metadata), server.patience)
+        pem = [text or b"" for text in (roots, cert, key)]
+        self._policy = _core.Failover(addresses, secure, pem, bool(self._metadata), server.patience)
         self._channels: dict[int, grpc.Channel] = {}
 
     def close(self) -> None:
@@ -84,16 +88,15 @@ class Replicas:
                 time.sleep(seconds)
             elif action == "probe":
                 formats, code, details, _ = _try(partial(self._probe, replica, seconds))
-                self._policy.probed(code, details, formats or ())
+                link_is_up = code == 0 or _is_up(self._channels[replica], details)
+                self._policy.probed(code, details, link_is_up, formats or ())
             else:
-                before, question.acknowledged = question.headway(), False
-                channel = self._channels[replica]
-                answer, code, details, retry_after = _try(
-                    partial(question.attempt, channel, self._metadata)
-                )
+                before = question.headway()
+                exchange = Exchange(self._channels[replica], self._metadata, seconds)
+                answer, code, details, retry_after = _try(partial(question.attempt, exchange))
                 gained = question.headway() != before
                 if not self._policy.called(
-                    code, details, retry_after, question.acknowledged, gained
+                    code, details, retry_after, exchange.acknowledged, gained
                 ):
                     return answer
 
@@ -112,8 +115,9 @@ class Replicas:
         else:
             channel = grpc.secure_channel(target, self._credentials, options)
         self._channels[replica] = channel
-        probe = channel.unary_unary("/sameseed.v1.Sameseed/GetCapabilities")
-        answer = probe(b"", timeout=seconds, metadata=self._metadata)
+        answer = b"".join(
+            Exchange(channel, self._metadata, seconds).messages("GetCapabilities", b"")
+        )
         try:
             return list(message("Capabilities").FromString(answer).formats)
         except DecodeError:

@@ -29,7 +29,7 @@ class Policy : public testing::Test {
         failover_.LookedUp(lookup, now_);
       }
       if (step->kind == Step::kProbe)
-        failover_.Probed(attempts, *step, probe(step->replica), {1}, false, now_);
+        failover_.Probed(attempts, *step, {probe(step->replica)}, {1}, false, now_);
       if (step->kind != Step::kCall) continue;
       ++calls_;
       const CallResult result = call(step->replica);
@@ -102,6 +102,28 @@ TEST_F(Policy, ExcusesTimeThatAReplicaSpentWorking) {
                       std::nullopt, true};
   };
   EXPECT_EQ(Run(2, Up, dies), absl::OkStatus());
+}
+
+TEST_F(Policy, LeavesAFrozenServerBehindAProxyThatTakesTurns) {
+  for (int turn : {0, 1}) {
+    failover_ = Failover(false, false);
+    const Clock::time_point start = now_;
+    const auto answer = [&](size_t) {
+      if (++turn % 2 == 0) return absl::OkStatus();
+      now_ += 4s;
+      return absl::UnavailableError(kNoAnswer);
+    };
+    EXPECT_EQ(Run(1, answer, [&](size_t i) { return CallResult{answer(i)}; }), absl::OkStatus());
+    EXPECT_LT(now_ - start, 15s);
+  }
+}
+
+TEST_F(Policy, OutlastsAProxyThatChoosesAFrozenServerForAMinute) {
+  const auto call = [&](size_t) {
+    now_ += 4s;
+    return CallResult{elapsed() < 62s ? absl::UnavailableError(kNoAnswer) : absl::OkStatus()};
+  };
+  EXPECT_EQ(Run(1, Up, call), absl::OkStatus());
 }
 
 TEST_F(Policy, NeverSendsATokenInTheClearBeyondLoopback) {

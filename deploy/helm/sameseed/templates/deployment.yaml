@@ -13,6 +13,8 @@
 {{- end }}
 {{- $resources := deepCopy .Values.resources }}
 {{- if .Values.gpus }}
+{{- /* The server then starts, and stays healthy, only with a GPU that passes its self-test. */}}
+{{- $env = set $env "SAMESEED_DEVICE" "cuda" }}
 {{- $resources = merge $resources (dict "limits" (dict "nvidia.com/gpu" .Values.gpus)) }}
 {{- end }}
 {{- $secrets := dict "tls" .Values.tls.secretName "tokens" .Values.tokenSecretName }}

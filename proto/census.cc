@@ -1,0 +1,85 @@
+#include "proto/census.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include "core/base/allowance.h"
+#include "core/base/status.h"
+#include "proto/wire.h"
+#include "sameseed/v1/sameseed.pb.h"
+
+namespace sameseed::wire {
+namespace {
+
+namespace protobuf = google::protobuf;
+
+constexpr size_t kMostHoldings = 1000000;
+
+struct Census {
+  size_t tensors = 0;
+  size_t holdings = 0;
+  size_t specs_and_parts = 0;
+  uint64_t memory = 0;
+};
+
+// For each byte of a field that is not a message: the parsed field, and our own copy of it.
+uint64_t MemoryForEachByte(const protobuf::FieldDescriptor* field) {
+  if (field == nullptr || field->type() == protobuf::FieldDescriptor::TYPE_STRING) return 2;
+  return field->type() == protobuf::FieldDescriptor::TYPE_DOUBLE ? 4 : 16;
+}
+
+void Count(const protobuf::Descriptor& type, protobuf::io::CodedInputStream& input,
+           Census& census) {
+  using protobuf::internal::WireFormatLite;
+  for (uint32_t tag = 0; (tag = input.ReadTag()) != 0;) {
+    const bool delimited =
+        WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
+    const protobuf::FieldDescriptor* field =
+        type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag));
+    const protobuf::Descriptor* inner =
+        delimited && field != nullptr ? field->message_type() : nullptr;
+    if (inner == nullptr) {
+      const int start = input.CurrentPosition();
+      if (!WireFormatLite::SkipField(&input, tag)) return;
+      census.memory +=
+          (delimited ? 64 : 16) + MemoryForEachByte(field) * (input.CurrentPosition() - start);
+      continue;
+    }
+    census.memory += 192;
+    if (inner == v1::TensorRequest::descriptor()) {
+      ++census.tensors;
+    } else if (field->containing_type() == v1::CheckRequest::Rank::descriptor()) {
+      ++census.holdings;
+    } else if (field->is_repeated() &&
+               (inner == v1::TensorSpec::descriptor() || inner == v1::TensorPart::descriptor())) {
+      ++census.specs_and_parts;
+    }
+    int size = 0;
+    if (!input.ReadVarintSizeAsInt(&size) || !input.IncrementRecursionDepth()) return;
+    const auto outer = input.PushLimit(size);
+    Count(*inner, input, census);
+    input.PopLimit(outer);
+    input.DecrementRecursionDepth();
+  }
+}
+
+}  // namespace
+
+absl::Status TakeCensus(const protobuf::Descriptor& type, absl::string_view bytes) {
+  SAMESEED_RETURN_IF_ERROR(Allowance::Charge(2 * bytes.size()));
+  protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                       static_cast<int>(bytes.size()));
+  Census census;
+  Count(type, input, census);
+  if (census.holdings > kMostHoldings)
+    return BadInput(
+        "ranks: the request is over the limit of 1,000,000 holdings; divide it with only");
+  if (std::max(census.tensors, census.specs_and_parts) > kMaxTensorsInRequest) {
+    return BadInput("tensors: the request is over the limit of 100,000 ",
+                    census.tensors > kMaxTensorsInRequest ? "tensors" : "parts and sources",
+                    "; split it");
+  }
+  return Allowance::Charge(census.memory - std::min<uint64_t>(census.memory, 2 * bytes.size()));
+}
+
+}  // namespace sameseed::wire

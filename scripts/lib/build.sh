@@ -1,0 +1,36 @@
+# Configuring and building with CMake.
+# shellcheck shell=bash
+
+# Empties a build folder of what another compiler or other libraries made. Ninja would not notice,
+# since installed headers keep their old dates.
+forget_other_toolchains() {
+  local stamp=$TOOLCHAIN
+  [[ $TOOLCHAIN == system ]] || stamp+=" $(cksum <"$TOOLS/toolchain/.packages")"
+  if [[ $(cat "$1/.toolchain" 2>/dev/null || echo system) != "$stamp" ]]; then
+    rm -rf "${1:?}"/{CMakeCache.txt,CMakeFiles,build.ninja,bench,client,core,proto,server,tests}
+  fi
+  mkdir -p "$1"
+  echo "$stamp" >"$1/.toolchain"
+}
+
+# build FOLDER [-DOPTION | --preset=NAME]... [TARGET]...: configures if anything changed, and builds.
+build() {
+  local folder=$ROOT/$1 argument options=() targets=()
+  shift
+  for argument in "$@"; do
+    if [[ $argument == -* ]]; then options+=("$argument"); else targets+=("$argument"); fi
+  done
+  mkdir -p "$folder"
+  (
+    flock 9 # Two scripts started together take turns.
+    forget_other_toolchains "$folder"
+    if [[ ! -f $folder/build.ninja || $(cat "$folder/.options" 2>/dev/null) != "${options[*]}" ]]; then
+      say "Configuring ${folder#"$ROOT/"}"
+      cmake -S "$ROOT" -B "$folder" -G Ninja --log-level=WARNING "${options[@]}" || exit
+      echo "${options[*]}" >"$folder/.options"
+    fi
+    [[ $(ninja -C "$folder" -n "${targets[@]}") == *"no work to do"* ]] && exit
+    say "Building ${targets[*]:-everything}; the first time takes a few minutes"
+    ninja -C "$folder" -j "$(nproc)" "${targets[@]}"
+  ) 9>"$folder/.lock" </dev/null >&2 || die "the build failed"
+}

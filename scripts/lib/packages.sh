@@ -1,0 +1,140 @@
+# Installing the compiler, libraries and tools that are missing, from apt or conda-forge.
+# shellcheck shell=bash
+
+has_apt() { has apt-get && has dpkg-query; }
+
+# packages_in FILE LIST...: prints the packages of the named lists, one a line.
+packages_in() {
+  local list
+  for list in "${@:2}"; do
+    sed -n "s/^$list: //p" "$ROOT/scripts/$1"
+  done | xargs -r -n 1
+}
+
+missing_from_debian() {
+  local package
+  for package in $(packages_in packages.txt "$@"); do
+    dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' || echo "$package"
+  done
+}
+
+# Where the compiler and the libraries come from: the system, if it has them or this user can
+# install them unattended, and otherwise conda-forge, which needs no root. A conda build stays one.
+choose_toolchain() {
+  if grep -qs ^conda "$ROOT/$BUILD/.toolchain"; then
+    echo conda
+  elif ! has micromamba; then
+    echo system
+  elif has_apt && { ((EUID == 0)) || [[ -z $(missing_from_debian build test python) ]] ||
+    sudo -n true 2>/dev/null; }; then
+    echo system
+  else
+    echo conda
+  fi
+}
+
+TOOLCHAIN=${SAMESEED_TOOLCHAIN:-$(choose_toolchain)}
+[[ $TOOLCHAIN =~ ^(system|conda)$ ]] || die "SAMESEED_TOOLCHAIN is system or conda, not $TOOLCHAIN"
+
+# Installs what the named lists of scripts/packages.txt stand for.
+need() {
+  local list from_system=()
+  for list in "$@"; do
+    if [[ $TOOLCHAIN == conda && $list =~ ^(build|test)$ ]]; then
+      use_conda_toolchain
+    else
+      from_system+=("$list")
+    fi
+  done
+  ((${#from_system[@]} > 0)) || return 0
+  if has_apt; then
+    need_debian "${from_system[@]}"
+  elif [[ " ${from_system[*]} " == *" build "* ]]; then
+    check_installed_by_hand
+  fi
+}
+
+need_debian() {
+  local missing sudo=()
+  mapfile -t missing < <(missing_from_debian "$@")
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    sudo=(sudo)
+    if ! has sudo || ! { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; then
+      has micromamba || die "put micromamba on the PATH, which needs no root, or have root run: apt-get install ${missing[*]}"
+      die "have root run: apt-get install ${missing[*]}"
+    fi
+  fi
+  say "Installing ${missing[*]}"
+  "${sudo[@]}" apt-get update -qq >&2 || say "apt-get update failed; going on with the old lists"
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -q --no-install-recommends "${missing[@]}" </dev/null >&2 ||
+    die "could not install: ${missing[*]}"
+}
+
+# A system without apt may have been given the libraries by hand. CMake names any that are missing.
+check_installed_by_hand() {
+  if has c++ && has cmake && has ninja && pkg-config --exists grpc++ 2>/dev/null; then return; fi
+  die "put micromamba on the PATH; it fetches the compiler and the libraries, and needs no root"
+}
+
+# Makes $TOOLS/NAME from conda-forge: the list of that name in scripts/conda-packages.txt, or else
+# the one package.
+conda_environment() {
+  local prefix=$TOOLS/$1 platform packages
+  platform=linux-$(uname -m | sed s/x86_//)
+  packages=$(packages_in conda-packages.txt "$1" | sed "s/{platform}/$platform/")
+  packages=${packages:-$1}
+  mkdir -p "$TOOLS"
+  (
+    flock 9
+    [[ $(cat "$prefix/.packages" 2>/dev/null) != "$packages" ]] || exit 0
+    has micromamba || die "put micromamba on the PATH; it fetches $1 from conda-forge, and needs no root"
+    say "Installing $1 from conda-forge"
+    rm -rf "$prefix"
+    xargs micromamba create -q -y -p "$prefix" --override-channels -c conda-forge <<<"$packages" >&2 ||
+      die "could not install $1"
+    echo "$packages" >"$prefix/.packages"
+  ) 9>"$TOOLS/.lock" || exit
+}
+
+# Puts programs from conda-forge on the PATH, after any that are there. Fails if there is no
+# micromamba to get them with.
+need_conda() {
+  local name
+  for name in "$@"; do
+    [[ -d $TOOLS/$name ]] || has micromamba || return 1
+    conda_environment "$name"
+    PATH=$PATH:$TOOLS/$name/bin
+  done
+}
+
+use_conda_toolchain() {
+  local prefix=$TOOLS/toolchain
+  [[ $TOOLS != *[[:space:]]* ]] ||
+    die "conda's compiler cannot live in $TOOLS; set SAMESEED_TOOLS to a folder with no blank in its path"
+  conda_environment toolchain
+  [[ $PATH == "$prefix/bin:"* ]] || PATH=$prefix/bin:$PATH
+  CXX=$prefix/bin/$(uname -m)-conda-linux-gnu-g++
+  # Flags from the user's own environment would bring in that one's libraries.
+  export CXX CUDAHOSTCXX=$CXX CMAKE_PREFIX_PATH=$prefix PKG_CONFIG=$prefix/bin/pkgconf \
+    PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig \
+    CXXFLAGS='' LDFLAGS="-L$prefix/lib -Wl,-rpath,$prefix/lib -Wl,-rpath-link,$prefix/lib"
+  if [[ $(cuda_setting) == ON ]]; then
+    conda_environment cuda
+    export CUDACXX=$TOOLS/cuda/bin/nvcc
+  fi
+}
+
+find_nvcc() { command -v nvcc || command -v /usr/local/cuda/bin/nvcc; }
+
+# ON where there is a GPU and a toolkit can be had, unless SAMESEED_CUDA says otherwise.
+cuda_setting() {
+  if [[ -n ${SAMESEED_CUDA:-} ]]; then
+    echo "$SAMESEED_CUDA"
+  elif nvidia-smi -L >/dev/null 2>&1 && { [[ $TOOLCHAIN == conda ]] || find_nvcc >/dev/null; }; then
+    echo ON
+  else
+    echo OFF
+  fi
+}

@@ -1,0 +1,63 @@
+# Virtual environments: for the tests, for each stack of frameworks, and for release 1.0.
+# shellcheck shell=bash
+
+# install_requirements VENV PYTHON NAME...: installs scripts/requirements/NAME.txt for each name
+# into a virtual environment, which is made with that Python if it is not there.
+install_requirements() {
+  local venv=$1 python=$2 name file
+  [[ -x $venv/bin/pip && -x $venv/bin/python ]] || "$python" -m venv --clear "$venv" ||
+    die "could not make $venv"
+  for name in "${@:3}"; do
+    file=$ROOT/scripts/requirements/$name.txt
+    cmp -s "$file" "$venv/.$name" && continue
+    say "Installing the Python packages in ${file#"$ROOT/"}"
+    "$venv/bin/pip" install -q --no-compile --upgrade -r "$file" </dev/null >&2 || die "pip failed"
+    cp "$file" "$venv/.$name"
+  done
+}
+
+# Installs the named requirements into $VENV, which serves the ordinary suite and the linters.
+need_python() {
+  local python=/usr/bin/python3
+  if [[ $TOOLCHAIN == conda ]]; then
+    conda_environment python3.12
+    python=$TOOLS/python3.12/bin/python
+  else
+    need python
+    [[ -x $python ]] || python=python3
+  fi
+  install_requirements "$VENV" "$python" "$@"
+}
+
+# Builds the release wheels, once in a run.
+build_wheels() {
+  [[ -n ${wheels_built:-} ]] || "$ROOT/scripts/build-wheel" >/dev/null
+  wheels_built=yes
+}
+
+# need_stack NAME PYTHON_VERSION [REQUIREMENTS]...: sets $STACK to a virtual environment with the
+# frameworks of scripts/requirements/NAME.txt and our wheel, installed as a user would install it.
+need_stack() {
+  STACK=$ROOT/build/stacks/$1
+  conda_environment "python$2"
+  install_requirements "$STACK" "$TOOLS/python$2/bin/python" "$1" "${@:3}"
+  build_wheels
+  "$STACK/bin/pip" install -q --force-reinstall --no-deps --no-index -f "$ROOT/dist" sameseed >&2
+}
+
+# Sets $SAMESEED_RELEASED to the bin folder of a virtual environment that has release 1.0, built from
+# this repository's history: its two programs, and a Python with its package.
+need_released() {
+  local folder=$ROOT/build/released
+  export SAMESEED_RELEASED=$folder/venv/bin
+  [[ ! -x $SAMESEED_RELEASED/sameseed ]] || return 0
+  need build python wheel
+  mkdir -p "$folder/source"
+  git -C "$ROOT" archive 888b9c0 | tar -x -C "$folder/source" ||
+    die "release 1.0 is built from commit 888b9c0; fetch the whole history"
+  install_requirements "$folder/venv" /usr/bin/python3 test
+  say "Building release 1.0, which takes a few minutes"
+  "$SAMESEED_RELEASED/pip" install -q -r "$folder/source/scripts/requirements/wheel.txt" >&2
+  PATH=$SAMESEED_RELEASED:$PATH CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
+    pip install -q --no-build-isolation "$folder/source" >&2 || die "release 1.0 did not build"
+}

@@ -1,0 +1,122 @@
+#include "server/question.h"
+
+#include "core/base/allowance.h"
+#include "core/base/status.h"
+#include "core/engine/digest.h"
+#include "core/io/lock.h"
+#include "core/library/generate.h"
+#include "proto/response.h"
+
+namespace sameseed::server {
+
+using wire::Method;
+
+absl::StatusOr<std::unique_ptr<const Question>> Question::Parse(Method method,
+                                                                absl::string_view bytes) {
+  SAMESEED_ASSIGN_OR_RETURN(wire::Request request, wire::ParseRequest(method, bytes));
+  std::unique_ptr<Question> question(new Question(method, std::move(request)));
+  if (question->request_.model) SAMESEED_RETURN_IF_ERROR(question->OpenModel());
+  SAMESEED_RETURN_IF_ERROR(question->CheckResumption());
+  SAMESEED_RETURN_IF_ERROR(question->ChooseHashed());
+  return question;
+}
+
+absl::Status Question::OpenModel() {
+  const wire::ModelRequest model = *std::exchange(request_.model, std::nullopt);
+  if (method_ == Method::kCheck && model.shard) {
+    return BadInput("model: shard: each holding says its own slice; leave the shard out");
+  }
+  OpenOptions options = {model.overrides, model.only, std::nullopt, model.shard};
+  options.write_ties = method_ == Method::kCheck || (model.write_ties && method_ != Method::kLock);
+  SAMESEED_RETURN_IF_ERROR(Allowance::Charge(2 * (model.manifest.size() + model.layout.size())));
+  if (!model.layout.empty()) {
+    SAMESEED_ASSIGN_OR_RETURN(Layout layout, Layout::Parse(model.layout, "layout"));
+    options.layout = std::make_shared<Layout>(std::move(layout));
+  }
+  SAMESEED_ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Parse(model.manifest, "manifest"));
+  SAMESEED_ASSIGN_OR_RETURN(weights_, Weights::Open(manifest, options));
+  if (method_ != Method::kLock) return weights_->digest_check();
+  SAMESEED_RETURN_IF_ERROR(weights_->CheckLockable());
+  return CheckLockSize(weights_->model(), weights_->selection());
+}
+
+absl::Status Question::CheckResumption() const {
+  if (request_.resume_output > outputs().size()) {
+    return BadInput("resume_output: ", request_.resume_output, " is past the ", outputs().size(),
+                    " outputs");
+  }
+  const uint64_t most = made().empty() ? 0 : made()[0].bytes();
+  if (request_.resume_offset <= most) return absl::OkStatus();
+  return BadInput("resume_offset: ", request_.resume_offset, " is past the first output's ", most,
+                  " bytes");
+}
+
+absl::Span<const Task> Question::made() const {
+  if (method_ != Method::kGenerate && method_ != Method::kStats) return {};
+  return outputs().subspan(request_.resume_output);
+}
+
+absl::Status Question::ChooseHashed() {
+  const auto add = [&](absl::Span<const Task> tasks) {
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(2 * sizeof(Task) * tasks.size()));
+    hashed_.insert(hashed_.end(), tasks.begin(), tasks.end());
+    return absl::OkStatus();
+  };
+  if (method_ == Method::kListTensors) return absl::OkStatus();
+  if (method_ == Method::kCheck) {
+    const bool partial = !weights_->options().only.empty();
+    SAMESEED_ASSIGN_OR_RETURN(
+        holdings_, HoldingsCheck::Of(weights_->selection(), partial, std::move(request_.holdings)));
+    SAMESEED_ASSIGN_OR_RETURN(unarranged_, weights_->arranged() ? weights_->In(nullptr) : weights_);
+    SAMESEED_RETURN_IF_ERROR(add(unarranged_->tasks()));
+    return add(holdings_->tasks());
+  }
+  const bool wants_checksums = method_ == Method::kChecksum || method_ == Method::kLock;
+  std::vector<Task> proofs;
+  if (weights_ != nullptr && method_ != Method::kLock) {
+    const absl::Span<const Task> tasks = wants_checksums ? outputs() : made();
+    proofs = TasksToProve(
+        *weights_, tasks, [&](size_t) { return method_ != Method::kStats; },
+        CheckFor(*weights_, tasks));
+  }
+  hashed_is_outputs_ = wants_checksums && proofs.empty();
+  if (wants_checksums && !hashed_is_outputs_) SAMESEED_RETURN_IF_ERROR(add(outputs()));
+  return add(proofs);
+}
+
+absl::StatusOr<std::string> Question::Answer(absl::Span<const Checksum> hashed,
+                                             absl::Span<const Checksum> made,
+                                             absl::Span<const Statistics> measured) const {
+  if (weights_ != nullptr && method_ != Method::kLock) {
+    LockComparison lock(*weights_);
+    for (size_t i = 0; i < hashed.size(); ++i) lock.Add(this->hashed()[i], hashed[i].crc64);
+    for (size_t i = 0; i < made.size(); ++i) lock.Add(this->made()[i], made[i].crc64);
+    SAMESEED_RETURN_IF_ERROR(lock.Result());
+  }
+  switch (method_) {
+    case Method::kChecksum:
+      return wire::SerializeChecksums(outputs(), hashed.first(outputs().size()),
+                                      weights_ != nullptr ? &weights_->selection() : nullptr);
+    case Method::kStats:
+      return wire::SerializeStatistics(outputs(), measured);
+    case Method::kListTensors:
+      return wire::SerializeListing(weights_->selection());
+    case Method::kLock: {
+      std::vector<uint64_t> crcs;
+      for (const Checksum& checksum : hashed) crcs.push_back(checksum.crc64);
+      const std::string digest = Digest(weights_->selection(), hashed).value_or("");
+      return wire::SerializeLock(FormatLock(weights_->model(), weights_->selection(), crcs, digest),
+                                 digest);
+    }
+    case Method::kCheck: {
+      const size_t whole = unarranged_->tasks().size();
+      return wire::SerializeCheck(
+          weights_->selection(), holdings_->Faults(hashed.subspan(whole)),
+          Digest(unarranged_->selection(), hashed.first(whole)).value_or(""));
+    }
+    default:
+      return "";
+  }
+}
+
+}  // namespace sameseed::server

@@ -1,0 +1,48 @@
+"""Clients that have nothing but the proto."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from programs import EXAMPLES, ROOT, STORED, needs, output, report
+
+DEBIANS_GO_LIBRARIES = "/usr/share/gocode"
+
+
+@needs("protoc-gen-go-grpc")
+def test_the_go_client_streams_and_checks_a_model(server, tmp_path):
+    folder = tmp_path / "src/example"
+    shutil.copytree(EXAMPLES / "go", folder)
+    options = "paths=source_relative,Msameseed/v1/sameseed.proto=example/sameseed/v1"
+    plugins = [f"--{plugin}_out={options}:{folder}" for plugin in ("go", "go-grpc")]
+    output("protoc", f"-I{ROOT}/proto", *plugins, "sameseed/v1/sameseed.proto")
+    go = os.environ | {"GO111MODULE": "off", "GOPATH": f"{tmp_path}:{DEBIANS_GO_LIBRARIES}"}
+    assert output("gofmt", "-l", folder / "main.go") == ""
+    output("go", "build", "-o", tmp_path / "client", cwd=folder, env=go)
+    for model in (EXAMPLES / "tiny-llama.yaml", STORED / "model.lock"):
+        digest = report("hash", model)["digest"]
+        assert output("./client", server.address, model) == f"digest {digest}\n"
+
+
+@needs("grpcurl")
+def test_grpcurl_locks_a_model_by_reflection(server):
+    request = json.dumps({"model": {"manifest": (STORED / "model.yaml").read_text()}})
+    method = "sameseed.v1.Sameseed/Lock"
+    answer = output("grpcurl", "-plaintext", "-d", request, server.address, method)
+    last = json.loads(answer[answer.rfind("\n{") + 1 :])
+    assert last["lock"] == (STORED / "model.lock").read_text()
+
+
+@needs("buf")
+def test_the_proto_passes_bufs_lint_and_breaks_no_release():
+    output("buf", "lint", ROOT / "proto")
+    for released in ROOT.glob("tests/compatibility/**/sameseed.binpb"):
+        output("buf", "breaking", ROOT / "proto", "--against", released)
+
+    shutil.copytree(ROOT / "proto", "broken")
+    proto = Path("broken/sameseed/v1/sameseed.proto")
+    proto.write_text(proto.read_text().replace("uint64 resume_offset = 3;", ""))
+    against = ["buf", "breaking", "broken", "--against", STORED / "sameseed.binpb"]
+    assert "resume_offset" in subprocess.run(against, capture_output=True, text=True).stdout
