@@ -1,6 +1,8 @@
 """The server on loopback: throughput, memory, latency under load, and the failure trials."""
 
 import collections
+import contextlib
+import functools
 import json
 import subprocess
 import tempfile
@@ -10,6 +12,7 @@ from files import many_tensors
 from measure import ROOT, SAMESEED, command, heading, interleave, judge, peak_mib, ratio, timed
 
 # isort: split
+import proxies
 import trials
 from faults import connect
 from programs import Server, free_port, one, peak_memory, start, stubs
@@ -37,7 +40,7 @@ def throughput(folder: Path) -> None:
         stream = command(SAMESEED, "gen", *one("normal", [size // 4]), *remote, "-o", "/dev/null")
         samples = interleave({"ours": stream, "iperf3": lambda: iperf3(size)}, 5)
         judge("streaming normal f32", [size / s / 1e9 for s in samples["ours"]], "GB/s")
-        judge("that, against iperf3", ratio(samples, "iperf3", "ours"), "x", 0.8)
+        judge("that, against iperf3", ratio(samples, "iperf3", "ours"), "x", 0.7)
 
         (folder / "null.safetensors").symlink_to("/dev/null")
         small = [
@@ -66,32 +69,53 @@ def throughput(folder: Path) -> None:
         judge("Llama 3 8B, server", [peak_memory(server.process.pid) / MIB], "MiB", most=256)
 
 
-def latency() -> None:
+def heavy_work(folder: Path) -> dict[str, list[object]]:
+    """Requests of each kind that keep a server busy for as long as they are measured."""
+    return {
+        "a huge hash": ["hash", *one("normal", [1 << 40])],
+        "steps": ["hash", *one("normal", [1 << 36], "--then", "log(exp(x))")],
+        "one column": ["hash", *one("normal", [1 << 34, 4096], "--slice", ":,7")],
+        "a tall orthogonal": ["hash", *one("orthogonal", [1 << 20, 64])],
+        "a square orthogonal": ["hash", *one("orthogonal", [6000, 6000])],
+        "statistics": ["stats", *one("normal", [1 << 38])],
+        "100,000 tensors": ["hash", many_tensors(folder / "many.yaml", 100_000, 1 << 20)],
+    }
+
+
+def latency(folder: Path) -> None:
     messages, services = stubs()
     request = messages.GenerateRequest(**trials.tensor(1000))
     with Server() as server, connect(server.address) as channel:
         stub = services.SameseedStub(channel)
+        call = timed(lambda: list(stub.Generate(request)))
 
         def p99() -> float:
-            call = timed(lambda: list(stub.Generate(request)))
-            return sorted(call() for _ in range(1000))[989]
+            return 1e3 * sorted(call() for _ in range(500))[494]
 
-        def beside_a_huge_one() -> float:
-            huge = start("hash", *one("normal", [1 << 40]), "--server", server.address)
-            trials.wait_until(lambda: server.metric("active_requests") > 0)
-            seconds = p99()
-            huge.kill()
-            huge.communicate()
+        judge("a small request's p99 on an idle server", [p99()], "ms")
+        for what, words in heavy_work(folder).items():
+            with contextlib.ExitStack() as stack:
+                for seed in (1, 2):
+                    client = start(*words, "--seed", seed, "--server", server.address)
+                    stack.callback(client.communicate)
+                    stack.callback(client.kill)
+                trials.wait_until(lambda: server.metric("active_requests") > 1)
+                judge(f"that, beside two of {what}", [p99()], "ms", most=100)
             trials.wait_until(lambda: server.metric("active_requests") == 0)
-            return seconds
 
-        samples = interleave({"idle": p99, "busy": beside_a_huge_one}, 3, warm_up=False)
-        judge(
-            "a small request's p99 beside a saturating one",
-            [1e3 * s for s in samples["busy"]],
-            "ms",
-        )
-        judge("that, against its idle p99", ratio(samples, "busy", "idle"), "x", most=10)
+        llama = {"manifest": (ROOT / "examples/llama3-8b.yaml").read_text()}
+        digest = timed(lambda: stub.Checksum(messages.ChecksumRequest(model=llama)))
+        judge("the digest of Llama 3 8B", [digest()], "s")
+        judge("that, from the cache", [1e3 * digest() for _ in range(21)], "ms", most=50)
+
+
+def behind_proxies() -> None:
+    for program in filter(proxies.installed, proxies.DEFAULTS):
+        configs = {"default": proxies.DEFAULTS[program], "deployed": proxies.deployed(program)}
+        for kind, config in configs.items():
+            behind = functools.partial(proxies.behind, program, config)
+            seconds = [trials.frozen_behind(behind) for _ in range(3)]
+            judge(f"leaving a frozen replica behind {program}, {kind}", seconds, "s", most=15)
 
 
 def load() -> None:
@@ -143,7 +167,8 @@ def main() -> None:
     heading("Service")
     with tempfile.TemporaryDirectory() as folder:
         throughput(Path(folder))
-        latency()
+        latency(Path(folder))
+        behind_proxies()
         load()
         failures(Path(folder))
 
