@@ -88,6 +88,10 @@ std::string Reason(const absl::Status& status) {
     return absl::StrCat("a proxy answered with HTTP ", http,
                         http >= 502 && http <= 504 ? ": it could not reach a server" : "");
   }
+  if (absl::StrContains(status.message(), "RST_STREAM with error code 0")) {
+    return "it ended the call without an answer, as a proxy does when a request is over its size "
+           "limit; in nginx that is client_max_body_size";
+  }
   std::string reason(status.message());
   if (absl::StartsWith(reason, "failed to connect")) reason.erase(0, reason.rfind(": ") + 2);
   return reason;

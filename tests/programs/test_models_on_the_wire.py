@@ -151,7 +151,7 @@ def test_a_bad_model_is_refused_and_a_path_is_never_opened(stub, model, complain
 
 
 def test_an_edited_lock_is_not_served(stub):
-    edited = {"manifest": LOCK.replace('seed: "', 'seed: "1', 1)}
+    edited = {"manifest": LOCK.replace('seed: "1', 'seed: "', 1)}
     for ask in (
         lambda: outputs(stub, **edited),
         lambda: outputs(stub, **edited, shard={"world": 2}),
@@ -169,15 +169,16 @@ def test_checksums_are_kept_within_a_bound_but_a_confirmation_is_computed():
         assert report("hash", *arguments, "--server", server.address) == report("hash", *arguments)
         return server.metric("work_total") - before
 
+    Path("m.yaml").write_text("seed: 1\ntensors:\n  w{1..8}:\n    {shape: [99999], init: normal}")
     with Server("--cached-checksums", 20) as server, Server() as other:
-        first = work(LLAMA)
-        assert first > 0 and work(LLAMA) < first / 10 and server.metric("cache_hits_total") > 0
-        assert work(LLAMA, "--seed", 1) == first
-        assert work(LLAMA, "--seed", 1, "--dtype", "bf16") == first
-        assert server.metric("cached_checksums") <= 20
+        whole = work("m.yaml")
+        assert whole > 0 and work("m.yaml") == 0 and server.metric("cache_hits_total") == 8
+        for other_values in (["--seed", 2], ["--dtype", "bf16"], ["--slice", "1:"]):
+            assert work("m.yaml", *other_values) > 0.99 * whole
+        assert server.metric("cached_checksums") == 20 and work("m.yaml") == whole
 
         both = ["--server", f"{server.address},{other.address}", "--confirm", "replica"]
         for _ in range(3):
             before = server.metric("work_total") + other.metric("work_total")
-            run("hash", LLAMA, *both)
-            assert server.metric("work_total") + other.metric("work_total") >= before + first
+            run("hash", "m.yaml", *both)
+            assert server.metric("work_total") + other.metric("work_total") >= before + whole

@@ -77,7 +77,7 @@ def test_tall_orthogonals_let_a_small_request_by_and_hear_their_cancellation():
             client.kill()
             client.communicate()
         wait_until(lambda: server.metric("active_requests") == 0)
-        wait_until(lambda: [r["status"] for r in server.log("request")].count("CANCELLED") == 2)
+        wait_until(lambda: [r["code"] for r in server.log("request")].count("CANCELLED") == 2)
 
 
 def test_queued_and_long_work_sends_progress():

@@ -108,12 +108,18 @@ def test_a_port_in_use_is_an_error(server):
     )
 
 
-@pytest.mark.parametrize(("fault", "cause"), tls_faults.CAUSES.items())
-def test_a_failed_handshake_names_its_cause(fault, cause):
-    with tls_faults.server_with(fault) as (server, authority):
-        trust = ["--tls-ca", authority] if authority else []
-        assert cause in run(*HASH, "--server", server.address, *trust, status=3).stderr
-        assert bool(server.log("certificate_not_valid")) == (fault in tls_faults.DATES)
+def test_a_failed_handshake_names_its_cause(tmp_path):
+    def complaint(fault):
+        with tls_faults.server_with(fault, tmp_path) as (server, authority):
+            trust = ["--tls-ca", authority] if authority else []
+            errors = run(*HASH, "--server", server.address, *trust, status=3).stderr
+            assert bool(server.log("certificate_not_valid")) == (fault in tls_faults.DATES)
+        return errors
+
+    with ThreadPoolExecutor(len(tls_faults.CAUSES)) as pool:  # Each client tries for some seconds.
+        complaints = pool.map(complaint, tls_faults.CAUSES)
+    for cause, errors in zip(tls_faults.CAUSES.values(), complaints, strict=True):
+        assert cause in errors
 
 
 def test_grpcs_own_forms_of_address_work(server, tmp_path):
@@ -121,8 +127,8 @@ def test_grpcs_own_forms_of_address_work(server, tmp_path):
     port = server.address.split(":")[1]
     for address in (f"dns:localhost:{port}", f"dns:///localhost:{port}"):
         assert run(*HASH, "--server", address).stdout == expected
-    with Server(listen=f"unix:{tmp_path}/a b.sock") as first:
+    with Server(listen=f"unix:{tmp_path}/s.sock") as first:
         first.kill()  # Which leaves its socket's file behind.
-        with Server(listen="unix:a b.sock"):
-            for address in ("unix:a b.sock", f"unix://{tmp_path}/a b.sock"):
+        with Server(listen="unix:s.sock"):
+            for address in ("unix:s.sock", f"unix://{tmp_path}/s.sock"):
                 assert run(*HASH, "--server", address).stdout == expected

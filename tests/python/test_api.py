@@ -121,9 +121,9 @@ def test_tls_tokens_and_a_server_that_is_gone(tmp_path):
 
 
 @pytest.mark.parametrize(("fault", "cause"), tls_faults.CAUSES.items())
-def test_a_failed_handshake_names_its_cause(fault, cause):
+def test_a_failed_handshake_names_its_cause(fault, cause, tmp_path):
     with (
-        tls_faults.server_with(fault) as (server, authority),
+        tls_faults.server_with(fault, tmp_path) as (server, authority),
         pytest.raises(sameseed.ServerError, match=cause),
     ):
         fetch(sameseed.Server(server.address, tls_ca=authority, patience=0.3))

@@ -60,7 +60,7 @@ def test_a_long_wait_in_the_queue_is_not_death(client, served_by):
             time.sleep(20)
         assert waiting.communicate(timeout=30)[0] == ask(client, *request)
         server.stop()
-        assert [r["status"] for r in server.log("request") if "Checksum" in r["method"]] == ["OK"]
+        assert [r["code"] for r in server.log("request") if "Checksum" in r["method"]] == ["OK"]
 
 
 def test_old_and_new_replicas_share_a_request(server):

@@ -56,7 +56,7 @@ def test_long_work_outlasts_the_proxys_timeout(program, command):
     ):
         assert report(*request, "--server", address) == report(*request)
         slow.stop()
-        assert {line["status"] for line in slow.log("request")} == {"OK"}
+        assert {line["code"] for line in slow.log("request")} == {"OK"}
 
 
 @pytest.mark.skipif(not proxies.installed("nginx"), reason="no nginx")
@@ -73,8 +73,10 @@ def test_a_request_over_the_proxys_limit_is_named_and_fits_the_deployed_one(serv
 
 def test_a_stock_client_gets_a_refusals_own_status(behind, server):
     messages, services = stubs()
-    with behind(server.address, server.address) as address, connect(address) as channel:
-        with pytest.raises(grpc.RpcError, match="seed: is required"):
-            services.SameseedStub(channel).Checksum(
-                messages.ChecksumRequest(**trials.tensor(1, None))
-            )
+    request = messages.ChecksumRequest(**trials.tensor(1, None))
+    with (
+        behind(server.address, server.address) as address,
+        connect(address) as channel,
+        pytest.raises(grpc.RpcError, match="seed: is required"),
+    ):
+        services.SameseedStub(channel).Checksum(request)

@@ -124,7 +124,10 @@ class Server:
             self.process.send_signal(signal.SIGCONT)
             self.process.terminate()
             try:
-                assert self.process.wait(40) == 0, self.log_text()[-4000:]
+                assert self.process.wait(40) == 0, (
+                    self.process.returncode,
+                    self.log_text()[-4000:],
+                )
             finally:
                 self.kill()
 

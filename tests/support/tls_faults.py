@@ -2,7 +2,6 @@
 
 import contextlib
 import subprocess
-from pathlib import Path
 
 from programs import Server, make_certificate
 
@@ -23,8 +22,8 @@ DATES = {
 
 def _redate(cert, signer, start, end):
     """Only openssl's `ca` command can choose a certificate's first day."""
-    Path("index").touch()
-    Path("ca.conf").write_text(
+    cert.with_name("index").touch()
+    cert.with_name("ca.conf").write_text(
         "[ca]\ndefault_ca=c\n[c]\ndatabase=index\nnew_certs_dir=.\nrand_serial=yes\n"
         "default_md=sha256\npolicy=p\ncopy_extensions=copy\n[p]\ncommonName=supplied\n"
     )
@@ -34,13 +33,14 @@ def _redate(cert, signer, start, end):
         ["req", "-new", "-key", key, "-subj", "/CN=server", "-addext", name, "-out", "csr"],
         ["ca", "-batch", "-notext", "-config", "ca.conf", *sign, "-in", "csr", "-out", cert],
     ):
-        subprocess.run(["openssl", *command], check=True, capture_output=True)
+        subprocess.run(["openssl", *command], check=True, capture_output=True, cwd=cert.parent)
 
 
 @contextlib.contextmanager
-def server_with(fault):
+def server_with(fault, folder):
     """Yields the server, and the authority for its client to trust, or None for plaintext."""
-    here = Path.cwd()
+    here = folder / fault
+    here.mkdir()
     authority = make_certificate(here, "ca")
     names = "DNS:elsewhere.test" if fault == "name" else "IP:127.0.0.1"
     signer = make_certificate(here, "other") if fault == "authority" else authority
