@@ -1,4 +1,4 @@
-"""What has been released keeps working. Nothing in stored/ or locks/ is ever regenerated."""
+"""What has been released keeps working. Nothing in the folders here is ever regenerated."""
 
 import os
 from pathlib import Path
@@ -7,8 +7,10 @@ import pytest
 import yaml
 from google.protobuf import descriptor_pb2
 
-from programs import EXAMPLES, STORED, run, stubs
+from programs import BIN, EXAMPLES, ROOT, STORED, command, output, run, stubs
 
+RELEASES = {"1.0": STORED, "1.1": STORED.with_name("1.1")}
+each_release = pytest.mark.parametrize("stored", RELEASES.values(), ids=RELEASES)
 LOCKS = Path(__file__).with_name("locks")
 # All of DeepSeek-V3 takes minutes, so it is sampled unless SAMESEED_TEST_EVERYTHING is set.
 SAMPLES = {"deepseek-v3": ["--only", "model.layers.2.*", "--only", "model.layers.60.mlp.[gs]*"]}
@@ -24,12 +26,38 @@ def test_every_example_still_matches_its_lock(manifest):
     )
 
 
-def test_the_stored_manifest_lock_and_weights_still_agree():
-    run("lock", STORED / "model.yaml", "-o", STORED / "model.lock", "--check")
-    run("verify", STORED / "model.safetensors", "--lock", STORED / "model.lock")
+@each_release
+def test_the_stored_manifest_lock_and_weights_still_agree(stored):
+    run("lock", stored / "model.yaml", "-o", stored / "model.lock", "--check")
+    run("verify", stored / "model.safetensors", "--lock", stored / "model.lock")
     for source in ("model.yaml", "model.lock"):
-        run("gen", STORED / source, "-o", "again.safetensors")
-        assert Path("again.safetensors").read_bytes() == (STORED / "model.safetensors").read_bytes()
+        run("gen", stored / source, "-o", "again.safetensors")
+        assert Path("again.safetensors").read_bytes() == (stored / "model.safetensors").read_bytes()
+
+
+def test_the_stored_layout_and_quantized_folder_still_give_their_bytes():
+    stored = RELEASES["1.1"]
+    folder = stored / "quantized"
+    for lock, layout, weights in (
+        (stored / "model.lock", stored / "layout.yaml", stored / "arranged.safetensors"),
+        (folder / "sameseed.lock", folder / "sameseed.layout", folder / "model.safetensors"),
+    ):
+        run("gen", lock, "--layout", layout, "-o", "again.safetensors")
+        assert Path("again.safetensors").read_bytes() == weights.read_bytes()
+    run("verify", folder, "--lock", folder / "sameseed.lock")
+
+
+def test_no_known_answer_has_been_changed_or_removed():
+    released = (RELEASES["1.1"] / "known_answers.txt").read_text().splitlines()
+    current = (ROOT / "core/format/known_answers.txt").read_text().splitlines()
+    assert len(released) > 100 and set(released) <= set(current)
+
+
+def test_every_released_c_function_is_still_declared():
+    """Another test finds that the library exports all that the header declares."""
+    header = (ROOT / "client/c/sameseed.h").read_text()
+    symbols = (RELEASES["1.1"] / "c_symbols.txt").read_text().split()
+    assert len(symbols) > 10 and all(f" {symbol}(" in header for symbol in symbols)
 
 
 def test_the_stored_rank_files_still_make_the_model():
@@ -57,18 +85,18 @@ def promises(scope, prefix=""):
         yield from promises(message, f"{prefix}.{message.name}")
 
 
-def test_the_proto_keeps_every_released_field_and_method():
+@each_release
+def test_the_proto_keeps_every_released_field_and_method(stored):
     (released,) = descriptor_pb2.FileDescriptorSet.FromString(
-        (STORED / "sameseed.binpb").read_bytes()
+        (stored / "sameseed.binpb").read_bytes()
     ).file
     current = descriptor_pb2.FileDescriptorProto.FromString(stubs()[0].DESCRIPTOR.serialized_pb)
     assert len(set(promises(released))) > 100
     assert not set(promises(released)) - set(promises(current))
 
 
-@pytest.mark.parametrize(
-    "command", yaml.safe_load((STORED / "flags.yaml").read_text()).items(), ids=lambda c: c[0]
-)
-def test_every_released_flag_is_still_there(command):
-    name, flags = command
-    assert set(flags.split()) <= set(run(name, "--help").stdout.replace(",", " ").split())
+@each_release
+def test_every_released_flag_is_still_there(stored):
+    for name, flags in yaml.safe_load((stored / "flags.yaml").read_text()).items():
+        words = [BIN / name] if name == "sameseed-server" else command(name)
+        assert set(flags.split()) <= set(output(*words, "--help").replace(",", " ").split()), name

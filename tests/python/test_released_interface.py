@@ -1,0 +1,25 @@
+"""Programs that were written for release 1.1 keep working, and get the same weights."""
+
+import json
+
+import pytest
+from released_interface import TRACES, signatures
+
+from programs import STORED
+
+RELEASE = STORED.with_name("1.1")
+
+
+def test_every_released_call_is_still_accepted():
+    current = signatures()
+    for name, released in json.loads((RELEASE / "python.json").read_text()).items():
+        positional = [p for p in released if not p.startswith("*")]
+        assert current[name][: len(positional)] == positional, name
+        assert set(released) <= set(current[name]), name
+        assert all(p.endswith("=") for p in set(current[name]) - set(released)), name
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_tracing_gives_the_released_digest(name):
+    released = json.loads((RELEASE / "traced.json").read_text())
+    assert TRACES[name]().digest(seed=42) == released[name]
