@@ -25,9 +25,11 @@ jobs:
           ${{ fromJSON((github.event_name == 'push' || github.event_name == 'pull_request')
             && '[".ci/run"]'
             || '["scripts/test gpu-code compilers arm tsan fuzz sweep", "scripts/test conda install deploy",
-                 "scripts/test oldest", "scripts/test latest"]') }}
+                 "scripts/test oldest", "scripts/test latest", "scripts/test manual released"]') }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # Release 1.0 is built from the history.
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: mamba-org/setup-micromamba@v2
         with:

@@ -14,7 +14,9 @@ from programs import ROOT
 from roots import PATH, fresh_debian, inside, needs_root
 
 pytestmark = needs_root
-COMMANDS = re.findall(r"^(scripts/.*?) +#", (ROOT / "README.md").read_text(), re.MULTILINE)
+COMMANDS = re.findall(
+    r"^(scripts/(?:run|test).*?) +#", (ROOT / "README.md").read_text(), re.MULTILINE
+)
 # Package clients may need this machine's certificates.
 TRUST = {key: value for key, value in os.environ.items() if value.endswith("certificates.crt")}
 NOBODY = "65534:65534"

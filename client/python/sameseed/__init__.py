@@ -2,6 +2,11 @@
 
 >>> sameseed.tensor("normal(std=0.02)", (4096, 4096), seed=42, name="w", dtype="bf16")
 
+A manifest may be given as a `Manifest` or as a path, and a lock can stand for one. Functions that
+take `**choice` take the command line's flags as keywords: `seed`, `dtype`, `scaling`, `only` and
+`layout`, and for a `SlicedChoice` also `slice` or `shard`. `server` is an address, several, or a
+`Server`; without it the work is done in this process.
+
 `sameseed.torch`, `sameseed.jax` and `sameseed.transformers` are imported when first used.
 """
 
