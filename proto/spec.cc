@@ -1,6 +1,7 @@
 #include "proto/spec.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -161,6 +162,13 @@ absl::Status ReadStages(const v1::TensorSpec& message, SpecBuilder& spec) {
 // A plan's values fit its dtype, so those of an integer dtype are whole and fit in 64 bits.
 int64_t Exact(const Number& number) { return static_cast<int64_t>(number.Whole().value_or(0)); }
 
+// Whether doubles would lose digits, which a layout that gives the values an integer dtype shows.
+bool NeedIntegers(absl::Span<const Number> values) {
+  const auto fits = [](const Number& value) { return value.Whole() == Exact(value); };
+  const auto is_long = [](const Number& value) { return std::abs(value.real) >= 0x1p53; };
+  return std::ranges::any_of(values, is_long) && std::ranges::all_of(values, fits);
+}
+
 void WriteStages(const TensorSpec& spec, bool integers, v1::TensorSpec& message);
 
 void WriteInitializer(const Initializer& initializer, bool integers, Message& m) {
@@ -182,13 +190,14 @@ void WriteInitializer(const Initializer& initializer, bool integers, Message& m)
             if (t.high) m.mutable_truncated_normal()->set_high(*t.high);
           },
           [&](const init::Constant& c) {
-            integers ? m.mutable_constant()->set_integer(Exact(c.value))
-                     : m.mutable_constant()->set_real(c.value.real);
+            integers || NeedIntegers({c.value}) ? m.mutable_constant()->set_integer(Exact(c.value))
+                                                : m.mutable_constant()->set_real(c.value.real);
           },
           [&](const init::Literal& l) {
             Message::Literal& list = *m.mutable_literal();
+            const bool whole = integers || NeedIntegers(*l.values);
             for (const Number& value : *l.values) {
-              integers ? list.add_integers(Exact(value)) : list.add_reals(value.real);
+              whole ? list.add_integers(Exact(value)) : list.add_reals(value.real);
             }
           },
           [&](const init::Eye&) { m.mutable_eye(); },

@@ -3,11 +3,6 @@
 #include <new>
 
 namespace sameseed::server {
-namespace {
-
-absl::Status OutOfMemory() { return absl::ResourceExhaustedError("the server ran out of memory"); }
-
-}  // namespace
 
 BatchRun::BatchRun(const Resources& resources, absl::Span<const Task> tasks, Options options)
     : resources_(resources),

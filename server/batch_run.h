@@ -15,6 +15,10 @@
 
 namespace sameseed::server {
 
+inline absl::Status OutOfMemory() {
+  return absl::ResourceExhaustedError("the server ran out of memory");
+}
+
 // What all requests share.
 struct Resources {
   Engine& engine;

@@ -123,9 +123,9 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
     const std::shared_ptr<StreamCall> self = shared_from_this();
     job_ = std::make_shared<Job>(
         context, std::move(request),
-        Job::Listener{[self] { self->Accept(); },
-                      [self](Message message) { self->Send(std::move(message)); },
-                      [self](const Outcome& outcome) { self->End(outcome); }});
+        Job::Callbacks{[self] { self->Accept(); },
+                       [self](Message message) { self->Send(std::move(message)); },
+                       [self](const Outcome& outcome) { self->End(outcome); }});
     Follow({[job = job_] { job->Cancel(); }, job_->meter()});
     job_->Start();
   }

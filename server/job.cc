@@ -20,12 +20,10 @@ absl::Status Full() {
   return absl::ResourceExhaustedError("the server is full; try again shortly");
 }
 
-absl::Status OutOfMemory() { return absl::ResourceExhaustedError("the server ran out of memory"); }
-
 }  // namespace
 
-Job::Job(const Context& context, Request request, Listener listener)
-    : context_(context), request_(std::move(request)), listener_(std::move(listener)) {}
+Job::Job(const Context& context, Request request, Callbacks callbacks)
+    : context_(context), request_(std::move(request)), callbacks_(std::move(callbacks)) {}
 
 void Job::Start() {
   ticket_ = context_.admission.Arrive(request_.bytes.size());
@@ -142,7 +140,7 @@ bool Job::Ask(uint64_t memory, bool small) {
   if (verdict == Verdict::kRun || verdict == Verdict::kWait) {
     granted_ = memory;
     meter_->queued = verdict == Verdict::kWait;
-    if (listener_.on_accepted) std::exchange(listener_.on_accepted, nullptr)();
+    if (callbacks_.on_accepted) std::exchange(callbacks_.on_accepted, nullptr)();
     if (verdict == Verdict::kRun) return true;
     planned_ = {};  // Plans take far more room than their request, so they are made again later.
     waiting_ = shared_from_this();
@@ -219,7 +217,7 @@ bool Job::Send(const Batch& batch, const std::shared_ptr<uint8_t>& bytes) {
     message.data = {bytes, bytes.get() + skipped};
     message.size = batch.bytes - skipped;
   }
-  listener_.on_message(std::move(message));
+  callbacks_.on_message(std::move(message));
   return true;
 }
 
@@ -245,13 +243,13 @@ void Job::Conclude() try {
   }
   End(answer.status());
 } catch (const std::bad_alloc&) {
-  if (listener_.on_end) End(OutOfMemory());
+  if (callbacks_.on_end) End(OutOfMemory());
 }
 
 void Job::End(const absl::Status& status, bool retry_later) {
   outcome_.status = status;
   outcome_.retry_later = retry_later;
-  std::exchange(listener_, {}).on_end(outcome_);
+  std::exchange(callbacks_, {}).on_end(outcome_);
 }
 
 void Job::MessageSent() {

@@ -71,7 +71,7 @@ class Job : public std::enable_shared_from_this<Job> {
   };
 
   // None may call back into the job.
-  struct Listener {
+  struct Callbacks {
     // Called at most once, first: when the job is running or queued, and so will not be turned
     // away.
     std::function<void()> on_accepted;
@@ -80,7 +80,7 @@ class Job : public std::enable_shared_from_this<Job> {
     std::function<void(const Outcome&)> on_end;  // Called once, last.
   };
 
-  Job(const Context& context, Request request, Listener listener);
+  Job(const Context& context, Request request, Callbacks callbacks);
 
   void Start();
   void MessageSent();
@@ -125,7 +125,7 @@ class Job : public std::enable_shared_from_this<Job> {
   const std::shared_ptr<Meter> meter_ = std::make_shared<Meter>();
 
   // These need no lock: planning, each pass and the ending follow one another, and never overlap.
-  Listener listener_;
+  Callbacks callbacks_;
   std::shared_ptr<Admission::Ticket> ticket_;
   uint64_t granted_ = 0;
   bool large_ = false;

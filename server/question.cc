@@ -64,9 +64,11 @@ absl::Status Question::ChooseHashed() {
   };
   if (method_ == Method::kListTensors) return absl::OkStatus();
   if (method_ == Method::kCheck) {
-    const bool partial = !weights_->options().only.empty();
+    SAMESEED_ASSIGN_OR_RETURN(const NameFilter only, NameFilter::Parse(weights_->options().only));
+    // Globs say nothing of a layout's own names.
+    const NameFilter* chosen = weights_->arranged() && !only.empty() ? nullptr : &only;
     SAMESEED_ASSIGN_OR_RETURN(
-        holdings_, HoldingsCheck::Of(weights_->selection(), partial, std::move(request_.holdings)));
+        holdings_, HoldingsCheck::Of(weights_->selection(), chosen, std::move(request_.holdings)));
     SAMESEED_ASSIGN_OR_RETURN(unarranged_, weights_->arranged() ? weights_->In(nullptr) : weights_);
     SAMESEED_RETURN_IF_ERROR(add(unarranged_->tasks()));
     return add(holdings_->tasks());

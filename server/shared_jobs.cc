@@ -4,7 +4,7 @@
 
 namespace sameseed::server {
 
-SharedJobs::Membership SharedJobs::Join(Job::Request request, Listener listener) {
+SharedJobs::Membership SharedJobs::Join(Job::Request request, Callbacks callbacks) {
   const Key key = {request.method, Sha256(request.bytes), request.use_cache ? 0 : ++loners_};
   MutexLock lock(mutex_);
   std::shared_ptr<Group>& slot = groups_[key];
@@ -13,13 +13,13 @@ SharedJobs::Membership SharedJobs::Join(Job::Request request, Listener listener)
     slot = std::make_shared<Group>();
     const auto accept = [this, group = slot] { Accept(*group); };
     const auto finish = [this, key, group = slot](const Outcome& o) { Finish(key, group, o); };
-    slot->job = fresh =
-        std::make_shared<Job>(context_, std::move(request), Job::Listener{accept, nullptr, finish});
+    slot->job = fresh = std::make_shared<Job>(context_, std::move(request),
+                                              Job::Callbacks{accept, nullptr, finish});
   }
   const std::shared_ptr<Group> group = slot;
   const uint64_t member = group->joined++;
-  if (group->accepted) listener.on_accepted();
-  group->members.emplace(member, std::move(listener));
+  if (group->accepted) callbacks.on_accepted();
+  group->members.emplace(member, std::move(callbacks));
   Membership membership = {[this, key, group, member] { Leave(key, group, member); },
                            group->job->meter()};
   lock.Unlock();
@@ -31,7 +31,7 @@ SharedJobs::Membership SharedJobs::Join(Job::Request request, Listener listener)
 void SharedJobs::Accept(Group& group) {
   const MutexLock lock(mutex_);
   group.accepted = true;
-  for (const auto& [member, listener] : group.members) listener.on_accepted();
+  for (const auto& [member, callbacks] : group.members) callbacks.on_accepted();
 }
 
 void SharedJobs::Leave(const Key& key, const std::shared_ptr<Group>& group, uint64_t member) {
@@ -51,11 +51,11 @@ void SharedJobs::Leave(const Key& key, const std::shared_ptr<Group>& group, uint
 void SharedJobs::Finish(const Key& key, const std::shared_ptr<Group>& group,
                         const Outcome& outcome) {
   MutexLock lock(mutex_);
-  const std::map<uint64_t, Listener> members = std::exchange(group->members, {});
+  const std::map<uint64_t, Callbacks> members = std::exchange(group->members, {});
   const std::shared_ptr<Job> job = std::exchange(group->job, nullptr);
   if (job != nullptr) groups_.erase(key);  // Otherwise the key may now be another group's.
   lock.Unlock();
-  for (const auto& [member, listener] : members) listener.on_end(outcome, member > 0);
+  for (const auto& [member, callbacks] : members) callbacks.on_end(outcome, member > 0);
 }
 
 }  // namespace sameseed::server

@@ -17,7 +17,7 @@ namespace sameseed::server {
 class SharedJobs {
  public:
   // As a Job's. `on_end` may be called before Join returns.
-  struct Listener {
+  struct Callbacks {
     std::function<void()> on_accepted;
     std::function<void(const Outcome&, bool shared)> on_end;
   };
@@ -31,12 +31,12 @@ class SharedJobs {
   explicit SharedJobs(const Job::Context& context) : context_(context) {}
 
   // A request that may not use the cache gets a job of its own.
-  Membership Join(Job::Request request, Listener listener);
+  Membership Join(Job::Request request, Callbacks callbacks);
 
  private:
   struct Group {
     std::shared_ptr<Job> job;
-    std::map<uint64_t, Listener> members;
+    std::map<uint64_t, Callbacks> members;
     uint64_t joined = 0;
     bool accepted = false;
   };

@@ -19,10 +19,10 @@ absl::StatusOr<Verdict> Compare(Side expected, Side actual, const Flags& flags) 
 
 absl::Status Verify(const Flags& flags) {
   SAMESEED_ASSIGN_OR_RETURN(auto weights, WeightsOf(flags));
-  SAMESEED_ASSIGN_OR_RETURN(weights, WithLayoutOf(flags.files, std::move(weights)));
-  SAMESEED_ASSIGN_OR_RETURN(Side files, Side::OfFiles(flags.files));
+  SAMESEED_ASSIGN_OR_RETURN(auto sides, SidesToVerify(std::move(weights), flags.files));
+  auto& [expected, files] = sides;
   const std::string name = files.files.named ? files.OnlyName().value_or("") : "";
-  SAMESEED_ASSIGN_OR_RETURN(Verdict verdict, Compare(Side::Of(weights), std::move(files), flags));
+  SAMESEED_ASSIGN_OR_RETURN(Verdict verdict, Compare(std::move(expected), std::move(files), flags));
   if (flags.init) verdict.expected = "--init";
   if (flags.init && !flags.name && !name.empty()) {
     verdict.problems.push_back(

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "core/base/allowance.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -12,15 +11,8 @@
 namespace sameseed {
 namespace {
 
-struct SliceOrder {
-  bool operator()(const Slice& a, const Slice& b) const {
-    const auto ends = [](Range range) { return std::pair(range.begin, range.end); };
-    return std::ranges::lexicographical_compare(a, b, {}, ends, ends);
-  }
-};
-
 // The distinct slices that are held of one stored tensor, each with the index of its task.
-using HeldSlices = std::map<Slice, size_t, SliceOrder>;
+using HeldSlices = std::map<Slice, size_t>;
 
 // Some elements that no slice has, if there are any.
 absl::StatusOr<std::optional<Slice>> FindGap(const Shape& shape, const HeldSlices& held) {
@@ -30,6 +22,8 @@ absl::StatusOr<std::optional<Slice>> FindGap(const Shape& shape, const HeldSlice
     SAMESEED_RETURN_IF_ERROR(Allowance::Charge(gaps.size() * sizeof(Range) * shape.size()));
     std::vector<Slice> left;
     for (Slice& gap : gaps) {
+      // The slices come in order, so no later one reaches back to it either.
+      if (!gap.empty() && gap[0].end <= slice[0].begin) return gap;
       const Slice common = Intersect(gap, slice);
       if (Elements(common) == 0) {
         left.push_back(std::move(gap));
@@ -48,16 +42,19 @@ absl::StatusOr<std::optional<Slice>> FindGap(const Shape& shape, const HeldSlice
   return gaps.empty() ? std::nullopt : std::optional(gaps[0]);
 }
 
+std::string ShapeProblem(const Holding& holding, const Shape& shape) {
+  if (holding.shape.empty() || holding.shape == shape) return "";
+  return absl::StrCat("its whole shape is ", FormatShape(holding.shape), ", but the model's is ",
+                      FormatShape(shape));
+}
+
 // Completes its slice, and says how it is not of this tensor's form, if it is not.
 std::string FormProblem(Holding& holding, const Region& whole) {
   if (holding.dtype.value_or(whole.dtype) != whole.dtype) {
     return absl::StrCat("it is ", Info(*holding.dtype).name, ", but the model's is ",
                         Info(whole.dtype).name);
   }
-  if (!holding.shape.empty() && holding.shape != whole.shape) {
-    return absl::StrCat("its whole shape is ", FormatShape(holding.shape), ", but the model's is ",
-                        FormatShape(whole.shape));
-  }
+  if (std::string problem = ShapeProblem(holding, whole.shape); !problem.empty()) return problem;
   while (holding.slice.size() < whole.shape.size())
     holding.slice.push_back(whole.slice[holding.slice.size()]);
   return std::string(At("slice", CheckSlice(holding.slice, whole.shape)).message());
@@ -65,7 +62,8 @@ std::string FormProblem(Holding& holding, const Region& whole) {
 
 }  // namespace
 
-absl::StatusOr<HoldingsCheck> HoldingsCheck::Of(const Selection& selection, bool partial,
+absl::StatusOr<HoldingsCheck> HoldingsCheck::Of(const Selection& selection,
+                                                const NameFilter* chosen,
                                                 std::vector<Holding> holdings) {
   // A tie may be held under any of its names, so each stands for the task that is no repeat.
   using Stored = std::pair<const Plan*, Part>;
@@ -78,22 +76,30 @@ absl::StatusOr<HoldingsCheck> HoldingsCheck::Of(const Selection& selection, bool
     if (!selection.origins[i].repeat) originals.emplace(stored(i), i);
     named.emplace(selection.tasks[i].name, i);
   }
-  absl::flat_hash_set<absl::string_view> computed;
-  for (const Model::Computed* buffer : selection.computed) computed.insert(buffer->name);
+  absl::flat_hash_map<absl::string_view, const Shape*> computed;
+  for (const Model::Computed* buffer : selection.computed)
+    computed.emplace(buffer->name, &buffer->shape);
 
   HoldingsCheck check;
   std::vector<HeldSlices> held(selection.tasks.size());
   for (Holding& holding : holdings) {
+    const auto fault = [&](std::string problem) {
+      check.faults_.push_back({holding.name, holding.rank, std::move(problem)});
+    };
+    if (const auto buffer = computed.find(holding.name); buffer != computed.end()) {
+      if (std::string problem = ShapeProblem(holding, *buffer->second); !problem.empty())
+        fault(problem);
+      continue;
+    }
     const auto found = named.find(holding.name);
     if (found == named.end()) {
-      if (!partial && !computed.contains(holding.name))
-        check.faults_.push_back({holding.name, holding.rank, "the model has no such tensor"});
+      if (chosen != nullptr && chosen->Matches(holding.name)) fault("the model has no such tensor");
       continue;
     }
     const size_t index = originals.at(stored(found->second));
     const Task& whole = selection.tasks[index];
     if (std::string problem = FormProblem(holding, whole.region); !problem.empty()) {
-      check.faults_.push_back({holding.name, holding.rank, std::move(problem)});
+      fault(problem);
       continue;
     }
     if (Elements(holding.slice) == 0) continue;

@@ -35,8 +35,8 @@ struct HoldingFault {
 class HoldingsCheck {
  public:
   // `selection` is of whole tensors, with ties written, and must outlive the check. Holdings of
-  // other names are faults, unless it is `partial`.
-  static absl::StatusOr<HoldingsCheck> Of(const Selection& selection, bool partial,
+  // other names are faults if `chosen` matches them, and never if that is null.
+  static absl::StatusOr<HoldingsCheck> Of(const Selection& selection, const NameFilter* chosen,
                                           std::vector<Holding> holdings);
 
   // The slices whose checksums Faults needs.

@@ -9,11 +9,7 @@
 namespace sameseed {
 namespace {
 
-bool ComesBefore(const HeldSlice& a, const HeldSlice& b) {
-  return std::lexicographical_compare(
-      a.slice.begin(), a.slice.end(), b.slice.begin(), b.slice.end(),
-      [](Range x, Range y) { return std::pair(x.begin, x.end) < std::pair(y.begin, y.end); });
-}
+bool ComesBefore(const HeldSlice& a, const HeldSlice& b) { return a.slice < b.slice; }
 
 // The slices are sorted and distinct.
 std::string FindOverlap(const std::vector<HeldSlice>& slices) {

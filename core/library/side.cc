@@ -110,12 +110,14 @@ std::vector<absl::string_view> NamesOf(const Side& side) {
 
 }  // namespace
 
-bool IsRecord(const Weights& weights) {
+bool IsTakenOnTrust(const Weights& weights) {
   return weights.from_lock() && !weights.arranged() && !weights.selection().sliced;
 }
 
 Side Side::Of(std::shared_ptr<const Weights> weights) {
   std::string label = weights->label();
+  if (weights->arranged())
+    absl::StrAppend(&label, " as ", weights->options().layout->source, " arranges it");
   return {std::move(label), std::move(weights)};
 }
 
@@ -143,7 +145,7 @@ std::optional<std::string> Side::OnlyName() const {
 }
 
 uint64_t Side::Work() const {
-  return weights == nullptr || IsRecord(*weights) ? 0 : WorkOf(weights->tasks());
+  return weights == nullptr || IsTakenOnTrust(*weights) ? 0 : WorkOf(weights->tasks());
 }
 
 absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>& globs) {

@@ -13,7 +13,7 @@
 namespace sameseed {
 
 // Whether a lock has the checksums of just these tensors, so that they need not be made again.
-bool IsRecord(const Weights& weights);
+bool IsTakenOnTrust(const Weights& weights);
 
 struct Side {
   static Side Of(std::shared_ptr<const Weights> weights);

@@ -20,7 +20,7 @@ void NoteProblem(const absl::Status& status, Verdict& verdict) {
 absl::StatusOr<Inventory> InventoryOf(const Side& side, const Context& context) {
   if (side.weights == nullptr)
     return Inventory::Of(side.files, context.cpu.team(), context.progress("reading"));
-  return Inventory::Of(side.weights->selection(), context.generator, !IsRecord(*side.weights),
+  return Inventory::Of(side.weights->selection(), context.generator, !IsTakenOnTrust(*side.weights),
                        context.progress("hashing"));
 }
 
@@ -106,9 +106,10 @@ absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::
     if (side->weights == nullptr) continue;
     // Slices and a layout's tensors are made again from a lock's specs, which must be proved first.
     const Weights& weights = *side->weights;
-    const absl::Status status = IsRecord(weights) ? weights.digest_check()
-                                                  : CheckAgainstLock(weights, weights.tasks(), {},
-                                                                     LockCheck::kWhole, context);
+    const absl::Status status =
+        IsTakenOnTrust(weights)
+            ? weights.digest_check()
+            : CheckAgainstLock(weights, weights.tasks(), {}, LockCheck::kWhole, context);
     if (!absl::IsFailedPrecondition(status)) SAMESEED_RETURN_IF_ERROR(status);
     NoteProblem(status, verdict);
   }
@@ -137,21 +138,23 @@ absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::
   return verdict;
 }
 
-absl::StatusOr<std::shared_ptr<const Weights>> WithLayoutOf(
-    const std::vector<std::string>& files, std::shared_ptr<const Weights> weights) {
-  if (files.size() != 1 || weights->arranged()) return weights;
+absl::StatusOr<std::pair<Side, Side>> SidesToVerify(std::shared_ptr<const Weights> weights,
+                                                    const std::vector<std::string>& files) {
+  SAMESEED_ASSIGN_OR_RETURN(Side actual, Side::OfFiles(files));
   const std::filesystem::path path = std::filesystem::path(files[0]) / "sameseed.layout";
-  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) return weights;
-  SAMESEED_ASSIGN_OR_RETURN(Layout layout, Layout::Load(path));
-  return weights->In(std::make_shared<Layout>(std::move(layout)));
+  if (std::error_code ignored;
+      files.size() == 1 && !weights->arranged() && std::filesystem::exists(path, ignored)) {
+    SAMESEED_ASSIGN_OR_RETURN(Layout layout, Layout::Load(path));
+    SAMESEED_ASSIGN_OR_RETURN(weights, weights->In(std::make_shared<Layout>(std::move(layout))));
+  }
+  return std::pair(Side::Of(std::move(weights)), std::move(actual));
 }
 
 absl::StatusOr<Verdict> Verify(std::shared_ptr<const Weights> weights,
                                const std::vector<std::string>& files, const Context& context) {
-  SAMESEED_ASSIGN_OR_RETURN(Side actual, Side::OfFiles(files));
-  SAMESEED_ASSIGN_OR_RETURN(weights, WithLayoutOf(files, std::move(weights)));
   const std::vector<std::string> only = weights->options().only;
-  return Diff(Side::Of(std::move(weights)), std::move(actual), only, context);
+  SAMESEED_ASSIGN_OR_RETURN(auto sides, SidesToVerify(std::move(weights), files));
+  return Diff(std::move(sides.first), std::move(sides.second), only, context);
 }
 
 absl::StatusOr<std::string> DefaultLockPath(const Weights& weights) {

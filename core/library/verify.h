@@ -18,9 +18,10 @@ namespace sameseed {
 absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::string>& only,
                              const Context& context);
 
-// The weights as a lone folder's own sameseed.layout arranges them, unless they have a layout.
-absl::StatusOr<std::shared_ptr<const Weights>> WithLayoutOf(const std::vector<std::string>& files,
-                                                            std::shared_ptr<const Weights> weights);
+// What Verify gives to Diff, for a caller that needs to know the work first. Weights that have no
+// layout take that of a lone folder, its sameseed.layout.
+absl::StatusOr<std::pair<Side, Side>> SidesToVerify(std::shared_ptr<const Weights> weights,
+                                                    const std::vector<std::string>& files);
 
 // Whether the files hold the chosen tensors, and no others that were chosen. With a slice or a
 // shard, they hold just that of each.

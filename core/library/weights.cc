@@ -72,44 +72,42 @@ absl::StatusOr<std::shared_ptr<const Weights>> Weights::Make(const Manifest& man
                                                              const OpenOptions& options,
                                                              bool each_must_match) {
   if (options.slice && options.shard) return BadInput("give either --slice or --shard, not both");
-  std::shared_ptr<Weights> weights(new Weights);
-  weights->options_ = options;
-  weights->label_ = manifest.source;
-  weights->path_ = manifest.path;
-  weights->from_lock_ = manifest.is_lock;
-  SAMESEED_ASSIGN_OR_RETURN(weights->model_, Model::From(manifest, options.overrides));
-  SAMESEED_RETURN_IF_ERROR(weights->Choose(each_must_match));
-  if (manifest.is_lock) weights->digest_check_ = CheckDigest(manifest, weights->model_);
-  return weights;
+  SAMESEED_ASSIGN_OR_RETURN(Model model, Model::From(manifest, options.overrides));
+  const auto opened = std::make_shared<Opened>(
+      Opened{std::move(model), manifest.source, manifest.path, manifest.is_lock});
+  if (manifest.is_lock) {
+    opened->digest_check = CheckDigest(manifest, opened->model);
+    opened->locked.reserve(opened->model.tensors.size());
+    for (const Model::Tensor& tensor : opened->model.tensors)
+      opened->locked.emplace(tensor.name, &tensor);
+  }
+  return Choose(opened, options, each_must_match);
 }
 
 absl::StatusOr<std::shared_ptr<const Weights>> Weights::In(
     std::shared_ptr<const Layout> layout) const {
-  std::shared_ptr<Weights> weights(new Weights);
-  weights->options_ = options_;
-  weights->options_.layout = std::move(layout);
-  weights->label_ = label_;
-  weights->path_ = path_;
-  weights->from_lock_ = from_lock_;
-  weights->model_ = model_;
-  weights->digest_check_ = digest_check_;
-  SAMESEED_RETURN_IF_ERROR(weights->Choose(/*each_must_match=*/false));
-  return weights;
+  OpenOptions options = options_;
+  options.layout = std::move(layout);
+  return Choose(opened_, std::move(options), /*each_must_match=*/false);
 }
 
-absl::Status Weights::Choose(bool each_must_match) {
-  Choice choice = {{}, options_.slice, options_.shard, options_.write_ties};
-  SAMESEED_ASSIGN_OR_RETURN(choice.only, At("--only", NameFilter::Parse(options_.only)));
-  if (each_must_match) SAMESEED_RETURN_IF_ERROR(choice.only.CheckEachMatches(model_.Names()));
-  if (options_.layout != nullptr) {
-    SAMESEED_ASSIGN_OR_RETURN(arranged_,
-                              Arrange(model_, *options_.layout, std::exchange(choice.only, {})));
+absl::StatusOr<std::shared_ptr<const Weights>> Weights::Choose(std::shared_ptr<const Opened> opened,
+                                                               OpenOptions options,
+                                                               bool each_must_match) {
+  std::shared_ptr<Weights> weights(new Weights);
+  Choice choice = {{}, options.slice, options.shard, options.write_ties};
+  SAMESEED_ASSIGN_OR_RETURN(choice.only, At("--only", NameFilter::Parse(options.only)));
+  if (each_must_match)
+    SAMESEED_RETURN_IF_ERROR(choice.only.CheckEachMatches(opened->model.Names()));
+  if (options.layout != nullptr) {
+    SAMESEED_ASSIGN_OR_RETURN(weights->arranged_, Arrange(opened->model, *options.layout,
+                                                          std::exchange(choice.only, {})));
   }
-  SAMESEED_ASSIGN_OR_RETURN(selection_, At(label_, Selection::Of(model(), choice)));
-  if (!from_lock_) return absl::OkStatus();
-  locked_.reserve(model_.tensors.size());
-  for (const Model::Tensor& tensor : model_.tensors) locked_.emplace(tensor.name, &tensor);
-  return absl::OkStatus();
+  weights->opened_ = std::move(opened);
+  weights->options_ = std::move(options);
+  SAMESEED_ASSIGN_OR_RETURN(weights->selection_,
+                            At(weights->label(), Selection::Of(weights->model(), choice)));
+  return weights;
 }
 
 absl::Status Weights::CheckLockable() const {
@@ -120,8 +118,8 @@ absl::Status Weights::CheckLockable() const {
 }
 
 const Model::Tensor* Weights::FindLocked(absl::string_view name) const {
-  const auto found = locked_.find(name);
-  return found == locked_.end() ? nullptr : found->second;
+  const auto found = opened_->locked.find(name);
+  return found == opened_->locked.end() ? nullptr : found->second;
 }
 
 }  // namespace sameseed

@@ -47,24 +47,24 @@ class Weights {
   Weights& operator=(const Weights&) = delete;
 
   // With a layout, the model has only the chosen tensors, as that arranges them.
-  const Model& model() const { return arranged_ ? *arranged_ : model_; }
+  const Model& model() const { return arranged_ ? *arranged_ : opened_->model; }
   bool arranged() const { return arranged_.has_value(); }
 
   // The model whose names the globs match.
-  const Model& unarranged() const { return model_; }
+  const Model& unarranged() const { return opened_->model; }
 
   const Selection& selection() const { return selection_; }
   const std::vector<Task>& tasks() const { return selection_.tasks; }
   const OpenOptions& options() const { return options_; }
 
   // What messages call the manifest, and the file that it came from, if any.
-  const std::string& label() const { return label_; }
-  const std::string& path() const { return path_; }
+  const std::string& label() const { return opened_->label; }
+  const std::string& path() const { return opened_->path; }
 
-  bool from_lock() const { return from_lock_; }
+  bool from_lock() const { return opened_->from_lock; }
 
   // A Mismatch if it is from a lock whose digest is not that of its own entries.
-  const absl::Status& digest_check() const { return digest_check_; }
+  const absl::Status& digest_check() const { return opened_->digest_check; }
 
   // A lock is of whole tensors, as the manifest has them.
   absl::Status CheckLockable() const;
@@ -73,21 +73,28 @@ class Weights {
   const Model::Tensor* FindLocked(absl::string_view name) const;
 
  private:
+  // What does not depend on the choice, and so is shared by every layout of it.
+  struct Opened {
+    Model model;
+    std::string label;
+    std::string path;
+    bool from_lock = false;
+    absl::Status digest_check;
+    absl::flat_hash_map<absl::string_view, const Model::Tensor*> locked;
+  };
+
   Weights() = default;
   static absl::StatusOr<std::shared_ptr<const Weights>> Make(const Manifest& manifest,
                                                              const OpenOptions& options,
                                                              bool each_must_match);
-  absl::Status Choose(bool each_must_match);
+  static absl::StatusOr<std::shared_ptr<const Weights>> Choose(std::shared_ptr<const Opened> opened,
+                                                               OpenOptions options,
+                                                               bool each_must_match);
 
-  Model model_;
+  std::shared_ptr<const Opened> opened_;
   std::optional<Model> arranged_;
   Selection selection_;
   OpenOptions options_;
-  std::string label_;
-  std::string path_;
-  bool from_lock_ = false;
-  absl::Status digest_check_;
-  absl::flat_hash_map<absl::string_view, const Model::Tensor*> locked_;
 };
 
 }  // namespace sameseed

@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "core/base/allowance.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/spec/model.h"
@@ -44,6 +45,8 @@ bool EndsInClass(absl::string_view glob) {
 // range number `next`.
 bool Matches(const NamePattern& pattern, size_t next, const std::string& start,
              const std::string& name, bool wild) {
+  // A server discards whatever was planned beyond its allowance, so any answer will do.
+  if (!Allowance::Charge(16 + start.size() * name.size() / 256).ok()) return true;
   if (next == pattern.ranges().size()) return start == name || (wild && GlobMatches(start, name));
   const auto matches_with = [&](uint64_t number) {
     return Matches(pattern, next + 1, absl::StrCat(start, number, pattern.texts()[next + 1]), name,

@@ -130,7 +130,32 @@ def test_a_wrong_missing_or_foreign_shard_is_named_with_its_rank(stub):
     assert faults(lambda r: r[1]["outputs"].pop()) == [("b", "no rank holds [2:4,0:32]")]
     assert faults(lambda r: r[2]["outputs"].append({"name": "c", "share": 0})) == [("c", 2)]
     assert faults(lambda r: r[0]["outputs"].append({"name": "tied", "crc64": 7})) == [("tied", 0)]
+    assert faults(lambda r: r[0]["outputs"].append({"name": "mask", "shape": [9]})) == [("mask", 0)]
     assert len(faults(list.clear)) == 2
+
+
+def test_only_passes_over_other_names_but_not_extra_ones_that_it_matches(stub):
+    model = {"manifest": MANIFEST, "only": ["a*"]}
+    ranks = held(stub, 2, manifest=MANIFEST)
+    assert check(stub, ranks, **model).ok
+    ranks[1]["outputs"].append({"name": "a2", "crc64": 1})
+    assert [(f.name, f.rank) for f in check(stub, ranks, **model).faults] == [("a2", 1)]
+
+
+def test_a_gap_among_many_holdings_is_found(stub):
+    rows = [{"axes": [{"begin": row, "end": row + 1}]} for row in range(0, 40_000, 2)]
+    ranks = [{"outputs": [{"name": "w", "slice": row, "crc64": 0} for row in rows]}]
+    manifest = "seed: 1\ntensors: {w: {shape: [40000], init: zeros}}"
+    assert check(stub, ranks, manifest=manifest).fault_count == len(rows) + 1
+
+
+def test_the_cache_tells_integers_apart_that_a_double_would_not(stub):
+    layout = "layout: 1\ntensors: {w: {from: 'cat(0, w, w)', dtype: i64}}"
+    crcs = set()
+    for number in (2**53, 2**53 + 1):
+        manifest = f"seed: 1\ntensors: {{w: {{shape: [99999], init: constant({number})}}}}"
+        crcs.add(outputs(stub, manifest=manifest, layout=layout)[0].crc64)
+    assert len(crcs) == 2
 
 
 @pytest.mark.parametrize(

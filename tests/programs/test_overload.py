@@ -80,6 +80,17 @@ def test_tall_orthogonals_let_a_small_request_by_and_hear_their_cancellation():
         wait_until(lambda: [r["code"] for r in server.log("request")].count("CANCELLED") == 2)
 
 
+def test_a_glob_that_takes_long_to_match_holds_up_nobody():
+    manifest = "seed: 1\ntensors:\n  w{1..200}:\n    {shape: [], init: ones}"
+    request = messages.ListTensorsRequest(model={"manifest": manifest, "only": ["*[{0..999999}]z"]})
+    with Server("--threads", 1) as server, connect(server.address) as channel:
+        call = services.SameseedStub(channel).ListTensors.future(request)
+        wait_until(lambda: server.metric("active_requests") == 1)
+        run(*SMALL, "--server", server.address)
+        assert call.cancel()
+        wait_until(lambda: server.metric("active_requests") == 0)
+
+
 def test_queued_and_long_work_sends_progress():
     with Server("--max-active", 1) as server, connect(server.address) as channel:
         stub = services.SameseedStub(channel)

@@ -71,7 +71,7 @@ class Jobs : public testing::Test {
         context_,
         Job::Request{Method::kGenerate,
                      wire::SerializeRequest(Method::kGenerate, tasks, resume_offset, 0)},
-        Job::Listener{nullptr, on_message, on_end});
+        Job::Callbacks{nullptr, on_message, on_end});
     reader->job->Start();
     return reader;
   }
