@@ -37,7 +37,7 @@ uint64_t WorkPerElement(const Values& values) {
 
 // Each run of a slice needs a Philox block of its own, and a place in the whole tensor's checksum.
 uint64_t WorkPerElement(const Task& task, const Slice& slice) {
-  constexpr uint64_t kWorkOfARun = 12;
+  constexpr uint64_t kWorkOfARun = 16;
   const Shape& shape = task.plan->shape();
   uint64_t work = WorkPerElement(task.values());
   if (slice.empty() || slice.back().size() > kWorkOfARun || Elements(slice) == 0) return work;
@@ -50,10 +50,10 @@ uint64_t TableWork(const Values& values) {
   for (const Source& source : values.sources()) {
     if (!source.needs_table()) continue;
     const Shape& matrix = source.input->shape();
-    // QR takes about 2mn^2 multiply-adds, and eight of those take as long as one element.
+    // QR takes about 2mn^2 multiply-adds, and 48 of those take as long as one element.
     const uint64_t each =
         source.Is<init::Orthogonal>()
-            ? 8 + std::min(matrix[0], matrix[1]) / 4
+            ? 20 + std::min(matrix[0], matrix[1]) / 24
             : 2 + kWorkOfANorm / std::max<uint64_t>(matrix[1], 1) + WorkPerElement(*source.input);
     work = SaturatingAdd(SaturatingAdd(work, TableWork(*source.input)),
                          SaturatingMultiply(Elements(matrix), each));
