@@ -9,6 +9,8 @@
 #include <new>
 #include <string>
 
+#include "absl/synchronization/mutex.h"
+
 namespace sameseed {
 
 int ExitStatusOf(const absl::Status& status) {
@@ -36,6 +38,8 @@ int RunMain(const char* program, const std::function<int()>& main) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
+  // Debian builds Abseil with this check on, which slows every lock that gRPC takes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   try {
     return main();
   } catch (const std::bad_alloc&) {
