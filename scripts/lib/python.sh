@@ -4,15 +4,15 @@
 # install_requirements VENV PYTHON NAME...: installs scripts/requirements/NAME.txt for each name
 # into a virtual environment, which is made with that Python if it is not there.
 install_requirements() {
-  local venv=$1 python=$2 name file
-  [[ -x $venv/bin/pip && -x $venv/bin/python ]] || "$python" -m venv --clear "$venv" ||
-    die "could not make $venv"
+  local folder=$1 python=$2 name file
+  [[ -x $folder/bin/pip && -x $folder/bin/python ]] || "$python" -m venv --clear "$folder" ||
+    die "could not make $folder"
   for name in "${@:3}"; do
     file=$ROOT/scripts/requirements/$name.txt
-    cmp -s "$file" "$venv/.$name" && continue
+    cmp -s "$file" "$folder/.$name" && continue
     say "Installing the Python packages in ${file#"$ROOT/"}"
-    "$venv/bin/pip" install -q --no-compile --upgrade -r "$file" </dev/null >&2 || die "pip failed"
-    cp "$file" "$venv/.$name"
+    "$folder/bin/pip" install -q --no-compile --upgrade -r "$file" </dev/null >&2 || die "pip failed"
+    cp "$file" "$folder/.$name"
   done
 }
 
