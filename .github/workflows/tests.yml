@@ -24,7 +24,7 @@ jobs:
         command: >-
           ${{ fromJSON((github.event_name == 'push' || github.event_name == 'pull_request')
             && '[".ci/run"]'
-            || '["scripts/test gpu-code compilers arm tsan fuzz sweep", "scripts/test conda install deploy",
+            || '["scripts/test gpu-code compilers arm avx512 tsan fuzz sweep", "scripts/test conda install deploy",
                  "scripts/test oldest", "scripts/test latest", "scripts/test manual released"]') }}
     steps:
       - uses: actions/checkout@v4
