@@ -229,6 +229,7 @@ void BindLibrary(nb::module_& m) {
   BindFile<Layout>(m, "Layout");
   BindFile<Manifest>(m, "Manifest")
       .def_prop_ro("is_lock", [](const ManifestHandle& manifest) { return manifest->is_lock; })
+      .def_prop_ro("digest", [](const ManifestHandle& manifest) { return manifest->digest; })
       .def("open", Open);
   nb::class_<WeightsHandle>(m, "Weights")
       .def_prop_ro("from_lock", [](const WeightsHandle& weights) { return weights->from_lock(); })

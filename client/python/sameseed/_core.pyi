@@ -97,6 +97,7 @@ class Layout:
 
 class Manifest:
     is_lock: bool
+    digest: str  # That which a lock records.
     @staticmethod
     def parse(data: bytes, source: str, /) -> tuple[Manifest, str]: ...
     def set_path(self, path: bytes, /) -> None:

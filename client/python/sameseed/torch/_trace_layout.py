@@ -71,6 +71,15 @@ def traced_entries(
         return {name: _entry(name, tensor, recorder, given) for name, tensor in converted.items()}
 
 
+def layout_of(
+    entries: dict[str, Placed], manifest: Manifest, only: str | Sequence[str] | None = None
+) -> Layout:
+    """Refuses entries that do not arrange the whole manifest."""
+    layout = Layout(layout_text(entries), "<trace_layout>")
+    open_weights(manifest, {"seed": 0, "only": only, "layout": layout})
+    return layout
+
+
 def trace_layout(
     convert: Callable[[dict[str, torch.Tensor]], Mapping[str, torch.Tensor]],
     manifest: ManifestLike,
@@ -93,7 +102,4 @@ def trace_layout(
     if not callable(convert):
         raise InputError("trace_layout takes a function from a dictionary of tensors to another")
     manifest = Manifest._given(manifest)
-    entries = traced_entries(convert, manifest, only)
-    layout = Layout(layout_text(entries), "<trace_layout>")
-    open_weights(manifest, {"seed": 0, "only": only, "layout": layout})
-    return layout
+    return layout_of(traced_entries(convert, manifest, only), manifest, only)

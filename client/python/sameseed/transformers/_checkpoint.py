@@ -1,7 +1,6 @@
 """checkpoint: a folder that from_pretrained loads."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -53,7 +52,7 @@ def checkpoint(
     Args:
         config: A Transformers config, a dictionary of its fields, or the path of a config.json or
             of its folder.
-        folder: It may exist, but the only weights that are replaced are those of an earlier call.
+        folder: It may exist. Only the unchanged weights of an earlier call are ever replaced.
         seed: The model's seed.
         set: Fields to change, such as {"text_config.num_hidden_layers": 2}.
         dtype: By default, the config's.
@@ -83,4 +82,4 @@ def checkpoint(
         for each in (model.config, generation, words):
             if each is not None:
                 each.save_pretrained(staging)
-    return re.findall(r'^digest: "?(\w+)', locked.text, re.MULTILINE)[0]
+    return locked._parsed.digest

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sameseed.errors import InputError
+from sameseed.errors import SameseedError
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -52,7 +52,7 @@ def parser_for(module: str, description: str | None) -> argparse.ArgumentParser:
 def status_of(module: str, work: Callable[[], object]) -> int:
     try:
         work()
-    except (InputError, OSError, ImportError) as error:
+    except (SameseedError, OSError, ImportError) as error:
         print(f"{module}: {error}", file=sys.stderr)
         return 2 if isinstance(error, ValueError | FileNotFoundError) else 3
     return 0

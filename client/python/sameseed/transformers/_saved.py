@@ -49,12 +49,11 @@ def _as_saved(model: Any, chosen: Chosen, state: dict[str, Any]) -> Mapping[str,
 
 def saved_layout(model: Any, manifest: Manifest) -> Layout:
     """With any quantization, which it also spells out in the model's config."""
-    from sameseed.torch._layout_text import layout_text
-    from sameseed.torch._trace_layout import traced_entries
+    from sameseed.torch._trace_layout import layout_of, traced_entries
     from sameseed.transformers._quantization import quantize
 
     chosen = Chosen(manifest, 0, None, None)
     entries = traced_entries(lambda state: _as_saved(model, chosen, state), manifest)
     if settings := quantization_of(model.config):
         entries, model.config.quantization_config = quantize(entries, model, settings)
-    return Layout(layout_text(entries), "<trace_layout>")
+    return layout_of(entries, manifest)
