@@ -93,6 +93,17 @@ def test_a_tokenizer_keeps_the_configs_special_ids_and_can_be_copied():
             checkpoint(FIELDS, "third", seed=1, set={"vocab_size": 100}, tokenizer=source)
 
 
+@pytest.mark.parametrize("kind", ["qwen2", "gpt2", "phi3"])
+def test_a_tokenizer_fits_when_the_config_has_no_special_ids_in_range(kind):
+    sizes = {"vocab_size": 300, "hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 4}
+    fields = {"model_type": kind, "num_key_value_heads": 4, "pad_token_id": None, **sizes}
+    checkpoint(fields, "model", seed=1, tokenizer=True)
+    generate = transformers.pipeline("text-generation", "model")
+    assert len(generate.tokenizer) == 300
+    results = generate(["a", "hello"], batch_size=2, max_new_tokens=2, do_sample=False)
+    assert results[1][0]["generated_text"].startswith("hello")
+
+
 def test_only_our_own_weights_are_replaced_and_a_failure_leaves_them():
     checkpoint(FIELDS, "model", seed=1, max_file_size="100KB")
     Path("model/notes.txt").write_text("kept")
@@ -103,10 +114,33 @@ def test_only_our_own_weights_are_replaced_and_a_failure_leaves_them():
         with pytest.raises(sameseed.InputError, match="no tensor matches"):
             checkpoint(FIELDS, folder, seed=3, overrides={"typo": "ones"})
     assert sorted(Path("model").iterdir()) == files and list(Path().iterdir()) == [Path("model")]
-    assert sameseed.torch.digest(loaded("model")) == digest
-    Path("model/sameseed.lock").unlink()
-    with pytest.raises(sameseed.InputError, match="did not write these weights"):
-        checkpoint(FIELDS, "model", seed=1)
+    assert sameseed.torch.digest(loaded("model")) == digest == report("verify", "model")["digest"]
+
+
+@pytest.mark.parametrize("change", ["trained", "pickled", "no lock"])
+def test_weights_that_cannot_be_made_again_are_never_replaced(change):
+    checkpoint(FIELDS, "model", seed=1)
+    model = loaded("model")
+    if change == "trained":
+        model.model.norm.weight.data[0] += 1
+        model.save_pretrained("trained")
+        Path("trained/model.safetensors").replace("model/model.safetensors")
+    elif change == "pickled":
+        torch.save(model.state_dict(), "model/pytorch_model.bin")
+    else:
+        Path("model/sameseed.lock").unlink()
+    before = {path: path.read_bytes() for path in Path("model").iterdir()}
+    with pytest.raises(sameseed.InputError, match="did not write the weights"):
+        checkpoint(FIELDS, "model", seed=2)
+    assert {path: path.read_bytes() for path in Path("model").iterdir()} == before
+
+
+def test_a_new_checkpoint_keeps_other_weights_and_drops_the_old_generation_config():
+    checkpoint(FIELDS, "model", seed=1)
+    Path("model/model_ema.safetensors").write_text("kept")
+    checkpoint(FIELDS, "model", seed=1, class_name="LlamaModel")
+    assert Path("model/model_ema.safetensors").read_text() == "kept"
+    assert not Path("model/generation_config.json").exists()
 
 
 @pytest.mark.parametrize(

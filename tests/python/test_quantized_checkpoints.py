@@ -75,6 +75,22 @@ def test_a_quantized_llama_loads_near_its_plain_twin(name):
     assert stored["lm_head.weight"].dtype == torch.bfloat16
 
 
+@pytest.mark.parametrize("name", SCHEMES)
+def test_an_f32_model_runs_or_is_refused(name):
+    settings, most = SCHEMES[name]
+    if name in ("mxfp8", "mxfp4", "nvfp4"):
+        with pytest.raises(sameseed.InputError, match="set dtype to bfloat16"):
+            error_of(LLAMA | {"dtype": None}, settings)
+    else:
+        assert 0.01 < error_of(LLAMA | {"dtype": None}, settings) < most
+
+
+@pytest.mark.parametrize(("strategy", "size"), [("group", 32), ("tensor_group", 16)])
+def test_four_bit_weights_need_no_scale_dtype(strategy, size):
+    weights = {"type": "float", "num_bits": 4, "strategy": strategy, "group_size": size}
+    assert 0.01 < error_of(LLAMA, compressed("MXFP4A16", weights=weights, format=None)) < 0.2
+
+
 def scaled_experts():
     return sum("experts" in key and ".weight_scale" in key for key in tensors_in("quantized"))
 

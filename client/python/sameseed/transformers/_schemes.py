@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+import torch
 from torch import nn
 
 from sameseed.errors import InputError
 
 _BROADCAST = ("compressed", "compressed:row")
+_UNPACKED_TO_BF16 = ("mx:compressed", "nvfp4:compressed")
 _PLAIN = "for the plain model, set quantization_config to null"
 
 
@@ -103,13 +105,15 @@ def _encoding_for(weights: Any) -> Encoding:
         (8, "block", "[128, 128]", None): "compressed:block",
         (8, "group", "32", "uint8"): "mx:compressed",
         (4, "group", "32", "uint8"): "mx:compressed",
+        (4, "group", "32", "None"): "mx:compressed",
         (4, "tensor_group", "16", "float8_e4m3fn"): "nvfp4:compressed",
+        (4, "tensor_group", "16", "None"): "nvfp4:compressed",
     }
     scaling = known.get((weights.num_bits, weights.strategy, str(size), scales))
     if scaling is None or weights.type != "float" or not weights.symmetric or weights.dynamic:
-        shown = ("type", "num_bits", "strategy", "group_size", "block_structure", "symmetric")
+        shown = "type num_bits strategy group_size block_structure scale_dtype symmetric dynamic"
         raise _refuse(
-            "weights with " + ", ".join(f"{key} {getattr(weights, key)}" for key in shown)
+            "weights with " + ", ".join(f"{key} {getattr(weights, key)}" for key in shown.split())
         )
     return Encoding("f8_e4m3fn" if weights.num_bits == 8 else "f4_e2m1fn", scaling)
 
@@ -136,6 +140,12 @@ class CompressedTensors:
                 if getattr(getattr(group, field), "dynamic", True) is not True:
                     raise _refuse_static("activations", f"set {field} to null")
             encoding = group.weights and _encoding_for(group.weights)
+            if encoding and encoding.scaling in _UNPACKED_TO_BF16 and model.dtype != torch.bfloat16:
+                raise _refuse(
+                    f"MX or NVFP4 weights in a model of {model.dtype}, since Transformers would "
+                    "unpack them to bfloat16",
+                    "set dtype to bfloat16",
+                )
             group.format = group.format or infer_module_format(nn.Linear, group).value
             self._targets |= dict.fromkeys(group.targets, encoding)
 

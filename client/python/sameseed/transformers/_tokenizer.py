@@ -1,5 +1,6 @@
 """A checkpoint's tokenizer: the user's own, or one with a token for each byte."""
 
+import itertools
 import os
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,9 @@ def _byte_level(text_config: Any, size: int) -> Any:
         index = given[0] if isinstance(given, list) and given else given
         if isinstance(index, int) and 0 <= index < size:
             specials[f"{role}_token"] = tokens.setdefault(index, f"<|{role}|>")
+    if "eos_token" not in specials:
+        free = next(index for index in itertools.count() if index not in tokens)
+        specials["eos_token"] = tokens[free] = "<|eos|>"
     if size < len(tokens) + 256:
         raise InputError(
             f"tokenizer: a token a byte needs a vocab_size of {len(tokens) + 256}, not {size}"
@@ -35,8 +39,9 @@ def _byte_level(text_config: Any, size: int) -> Any:
         add_prefix_space=False, use_regex=False
     )
     inner.decoder = tokenizers.decoders.ByteLevel()
-    if "eos_token" in specials:
-        specials.setdefault("pad_token", specials["eos_token"])
+    # Some models get their own tokenizer class, which would add a token for each role left empty.
+    for role in (*_ROLES, "unk"):
+        specials.setdefault(f"{role}_token", specials["eos_token"])
     return transformers.PreTrainedTokenizerFast(
         tokenizer_object=inner, model_input_names=["input_ids", "attention_mask"], **specials
     )
