@@ -67,7 +67,7 @@ def test_computed_buffers_come_from_the_models_own_code(name, emptied):
     model = on_meta(ARCHITECTURES[name])
     manifest = saved(ARCHITECTURES[name])
     if TRANSFORMERS_4:
-        with pytest.raises(sameseed.InputError, match="use trace's own result"):
+        with pytest.raises(sameseed.InputError, match="that trace returned"):
             sameseed.torch.init_(model, manifest)
         manifest = sameseed.torch.trace(ARCHITECTURES[name], seed=42)
     sameseed.torch.init_(model.to_empty(device="cpu") if emptied else model, manifest)

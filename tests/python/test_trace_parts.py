@@ -199,6 +199,15 @@ def test_a_computed_buffer_is_filled_and_checked_but_is_in_no_digest(make):
         check(model, manifest)
 
 
+def test_a_narrow_computed_buffer_may_not_be_three_percent_off():
+    manifest = trace(build := with_buffer(lambda: torch.arange(-1.0, 8).abs().log()), seed=1)
+    model = init_(build().bfloat16(), manifest)
+    check(model, manifest)
+    model.table *= 1.03
+    with pytest.raises(sameseed.MismatchError, match="table: wrong values on rank 0"):
+        check(model, manifest)
+
+
 def test_a_computed_buffer_without_its_trace_needs_values_from_elsewhere():
     class Masked(nn.Module):
         def __init__(self):

@@ -12,12 +12,12 @@ from sameseed.torch._adapters.dtensor import local_shards
 from sameseed.torch._model import modules_of, tensors_of
 
 
-def _are_close(a: torch.Tensor, b: torch.Tensor) -> bool:
-    """To within the rounding that the model's own arithmetic may do differently elsewhere."""
+def _are_close(a: torch.Tensor, b: torch.Tensor, steps: int = 8) -> bool:
+    """To within some steps of rounding, which another machine may do differently."""
     if a.shape != b.shape or not (a.is_floating_point() or a.is_complex()):
         return torch.equal(a, b.to(a.dtype))
     limits = [torch.finfo(t.dtype) for t in (a, b) if t.is_floating_point() or t.is_complex()]
-    slack, floor = max(8 * each.eps for each in limits), max(each.tiny for each in limits)
+    slack, floor = max(steps * each.eps for each in limits), max(each.tiny for each in limits)
     wide = torch.complex128 if a.is_complex() or b.is_complex() else torch.float64
     slabs = zip(a.flatten().split(1 << 20), b.flatten().split(1 << 20), strict=True)
     return all(torch.allclose(x.to(wide), y.to(wide), slack, floor, True) for x, y in slabs)
@@ -109,6 +109,8 @@ def buffer_values(
     traced: Mapping[str, torch.Tensor],
 ) -> dict[str, torch.Tensor]:
     """The values of these buffers: the caller's, the trace's, or from the model's own init code."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"buffers: must map names to tensors, but is a {type(given).__name__}")
     if strangers := given.keys() - buffers.keys():
         raise InputError(
             f"buffers: the model has no non-persistent buffer {min(strangers)!r}, nor one that "
@@ -127,7 +129,7 @@ def buffer_values(
 
 
 def _advice(name: str) -> str:
-    return f"give buffers={{{name!r}: value}}, or use trace's own result"
+    return f"give buffers={{{name!r}: value}}, or pass the manifest that trace returned"
 
 
 def require_values(buffers: Mapping[str, torch.Tensor], values: Mapping[str, torch.Tensor]) -> None:
@@ -156,6 +158,11 @@ def write_buffers(model: nn.Module, values: Mapping[str, torch.Tensor]) -> None:
             view[kept].copy_(value, non_blocking=view.is_cuda and not value.is_pinned())
 
 
+def _holds(view: torch.Tensor, value: torch.Tensor) -> bool:
+    steps = 8 if view.element_size() >= 4 else 1  # Eight steps of bf16 would be 6%.
+    return not view.is_meta and _are_close(view.cpu(), value.cpu().to(view.dtype), steps)
+
+
 def wrong_buffers(
     buffers: Mapping[str, torch.Tensor], values: Mapping[str, torch.Tensor]
 ) -> list[str]:
@@ -168,6 +175,5 @@ def wrong_buffers(
         name
         for name, value in values.items()
         for box, view in local_shards(name, buffers[name])
-        if view.is_meta
-        or not _are_close(view.cpu(), value[tuple(slice(*e) for e in box)].cpu().to(view.dtype))
+        if not _holds(view, value[tuple(slice(*ends) for ends in box)])
     ]
