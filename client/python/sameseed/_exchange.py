@@ -9,6 +9,7 @@ import grpc
 from sameseed import _core
 
 _PROGRESS_HEADER = "sameseed-progress"
+_LONGEST_SILENCE_WITHOUT_PROGRESS = 3600.0  # As in the C++ client.
 _TICK = 0.1
 
 
@@ -81,7 +82,8 @@ class Exchange:
             headers = call.initial_metadata()
             self.acknowledged = _check_seal(headers, "request", request)
             # A server of release 1.0 promises no progress, and is silent while it works.
-            silence = self._silence if _PROGRESS_HEADER in dict(headers or ()) else None
+            timed = _PROGRESS_HEADER in dict(headers or ()) or rpc == "GetCapabilities"
+            silence = self._silence if timed else _LONGEST_SILENCE_WITHOUT_PROGRESS
             watchdog.allow(silence)
             data = b""
             for data in call:
