@@ -2,18 +2,12 @@
 
 import ctypes
 import gc
-import re
-from pathlib import Path
 
 import torch
 import transformers
 
 import sameseed
-from measure import heading, interleave, judge, ratio, timed
-
-
-def memory_mib(field: str) -> float:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+from measure import extra_mib, heading, interleave, judge, ratio, timed
 
 
 def gpt2(dtype: torch.dtype, least: float) -> None:
@@ -28,10 +22,9 @@ def gpt2(dtype: torch.dtype, least: float) -> None:
     manifest = sameseed.torch.trace(build)
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # Or memory that was freed would hide what is used.
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = memory_mib("VmRSS")
-    parameters = sum(parameter.nbytes for parameter in with_sameseed().parameters()) / 2**20
-    extra = memory_mib("VmHWM") - before - parameters
+    with torch.device("meta"):
+        parameters = sum(parameter.nbytes for parameter in build().parameters()) / 2**20
+    extra = extra_mib(with_sameseed) - parameters
     samples = interleave({"ours": timed(with_sameseed), "theirs": timed(build)}, 5, warm_up=False)
     judge(
         f"GPT-2 built on meta and `init_`, {dtype}",

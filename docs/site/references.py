@@ -16,13 +16,20 @@ def fenced(language: str, text: str) -> str:
     return f"```{language}\n{text.strip()}\n```"
 
 
+def docstring(item: Any) -> str:
+    text = item.docstring.value + "\n" if item.docstring else ""
+    return re.sub(
+        r"(^(>>>|\.\.\.) .*\n)+", lambda m: fenced("pycon", m[0]) + "\n", text, flags=re.M
+    )
+
+
 def described(item: Any, kind: str, depth: int = 4) -> str:
     """A function, a class or a member as a Sphinx directive, which makes it searchable."""
     is_callable = item.is_function or (item.is_class and item.parameters)
     signature = (
         re.sub(r"\bself(, )?|\bcls(, )?", "", item.signature()) if is_callable else item.name
     )
-    paragraphs = [item.docstring.value if item.docstring else ""]
+    paragraphs = [docstring(item)]
     if item.is_class:
         paragraphs += [
             described(member, "method" if member.is_function else "attribute", depth - 1)
@@ -40,9 +47,7 @@ def python() -> Iterator[str]:
     yield "# Python reference"
     for module in (package, *(package[name] for name in ("torch", "jax", "transformers"))):
         yield from (f"## {module.path}", fenced(f"{{py:module}} {module.path}", ""))
-        yield re.sub(
-            r"(^>>> .*\n)+", lambda m: fenced("pycon", m[0]), module.docstring.value, flags=re.M
-        )
+        yield docstring(module)
         for name in sorted(module.exports, key=lambda name: name[0].isupper()):
             item = module[name]
             yield described(item, "data" if item.is_attribute else item.kind.value)

@@ -18,7 +18,7 @@ def parameters(function):
     """Each as `name`, with `=` if it is optional, and after `*` if it must be named."""
     found = inspect.signature(function).parameters.values()
     return [
-        "*" * (p.kind == p.KEYWORD_ONLY) + p.name + "=" * (p.default is not p.empty) for p in found
+        "*" * (p.kind >= p.KEYWORD_ONLY) + p.name + "=" * (p.default is not p.empty) for p in found
     ]
 
 

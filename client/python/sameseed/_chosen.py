@@ -92,13 +92,16 @@ class Chosen:
             near = difflib.get_close_matches(names[0], self.stored, 1)
             more = f" (and {len(names) - 1} more)" if names[1:] else ""
             advice = f"; its nearest name is {near[0]!r}" if near else ""
-            owner = "layout" if self.is_arranged else "manifest"
-            raise InputError(f"the {owner} has no {names[0]!r}{more}{advice}")
+            raise InputError(f"the {self.owner} has no {names[0]!r}{more}{advice}")
+
+    @property
+    def owner(self) -> str:
+        """What to call the source of the names, in an error."""
+        return "layout" if self.is_arranged else "manifest"
 
     def require_shape(self, name: str, shape: Sequence[int]) -> None:
         right = self.computed[name] if name in self.computed else self.stored[name].shape
         if list(shape) != right:
-            owner = "layout" if self.is_arranged else "manifest"
             raise InputError(
-                f"{name} has shape {list(shape)} in the model, but {right} in the {owner}"
+                f"{name} has shape {list(shape)} in the model, but {right} in the {self.owner}"
             )

@@ -111,7 +111,10 @@ def diff(
     server: ServerLike | None = None,
     **choice: Unpack[Choice],
 ) -> Verdict:
-    """Compares any two of manifest, lock and weight files. Defaults apply to manifests only."""
+    """Compares two models, each a manifest, a lock, a weight file or a folder of them.
+
+    `seed`, `dtype` and `scaling` apply to manifests alone, since the others have their own.
+    """
     first, second = (
         side._parsed if isinstance(side, Manifest) else path_bytes(name, side)
         for name, side in (("expected", expected), ("actual", actual))

@@ -22,8 +22,8 @@ class Generator(Protocol):
 def set_threads(threads: int | None) -> None:
     """Sets how many threads generate, which never changes a bit.
 
-    The default is the processors or the container's quota, shared among the ranks that torchrun
-    started on this machine.
+    None restores the default: the processors or the container's quota, shared among the ranks that
+    torchrun started on this machine.
     """
     global _threads
     if threads is not None and threads not in range(1, 1025):

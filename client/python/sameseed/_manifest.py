@@ -39,6 +39,7 @@ class Manifest(TextFile):
 
     @property
     def is_lock(self) -> bool:
+        """Whether it records checksums and a digest."""
         return self._parsed.is_lock
 
     def names(self) -> list[str]:
@@ -47,7 +48,7 @@ class Manifest(TextFile):
         return [*entries_of(weights), *(name for name, *_ in weights.computed())]
 
     def digest(self, *, server: ServerLike | None = None, **choice: Unpack[Choice]) -> str:
-        """The digest that `sameseed hash` prints."""
+        """Generates the weights without keeping them, and returns what `sameseed hash` prints."""
         weights = open_weights(self, choice)
         with place_for(server) as place:
             return weights.hash(place)[1] or ""

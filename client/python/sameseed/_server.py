@@ -13,6 +13,9 @@ class Server:
     Attributes:
         addresses: Replicas, as HOST:PORT in a list or between commas.
         tls: Use TLS, and trust the system's authorities. Any of the three files turns it on too.
+        tls_ca: The certificates of the authorities to trust instead.
+        tls_cert: This client's certificate, for a server that asks for one.
+        tls_key: That certificate's key.
         token_file: Holds a bearer token, which is never sent in the clear beyond loopback.
         patience: How many seconds to go on trying while no replica answers.
         confirm: Also compute each checksum in this process, to catch a faulty server.

@@ -24,6 +24,7 @@ class TextFile:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Reads a file."""
         with open(path, "rb") as file:
             chunks = [file.read(1 << 20) for _ in range(1 + (_MOST_BYTES >> 20))]
         loaded = cls(b"".join(chunks), os.fspath(path))

@@ -27,6 +27,7 @@ class Written:
     Attributes:
         digest: That of the model. A slice or a shard has none.
         size: Of all the files, in bytes.
+        checksums: Of each stored tensor, by name.
         left_out: The computed buffers, which the model makes for itself.
     """
 
@@ -38,7 +39,12 @@ class Written:
 
 @dataclass(frozen=True)
 class ElementChanges:
-    """How many elements differ out of how many, and the place and both values of the first."""
+    """Which elements of a tensor differ.
+
+    Attributes:
+        differing: How many, out of `total`.
+        at: The index of the first, whose two values are `expected` and `actual`.
+    """
 
     differing: int
     total: int
@@ -84,6 +90,7 @@ class Verdict:
 
     @property
     def ok(self) -> bool:
+        """Whether there is no difference and no problem."""
         return not self.differences and not self.problems
 
     def raise_unless_ok(self) -> None:

@@ -86,6 +86,7 @@ def name_ranks(ranks: list[int]) -> str:
 def raise_for(title: str, faults: list[str], unseen: int = 0) -> None:
     """`unseen` counts the tensors in doubt that were not looked into."""
     more = len(faults[MOST_SHOWN:]) + unseen
-    lines = [title, *faults[:MOST_SHOWN], *([f"and up to {more} more"] if more else [])]
+    rest = f"and up to {more} more" if unseen else f"and {more} more"
+    lines = [title, *faults[:MOST_SHOWN], *([rest] if more else [])]
     if faults:
         raise MismatchError("\n  ".join(lines))

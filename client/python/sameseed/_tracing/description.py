@@ -82,11 +82,12 @@ class Description:
         stages = {"then": then, "parts": [part.fields(shape) for part in parts]}
         return cls({"init": init} | {key: value for key, value in stages.items() if value})
 
-    def lines(self) -> list[str]:
-        lines = []
+    def entry(self, name: str, shape: Sequence[int], dtype: str, stream: str) -> list[str]:
+        """The lines that stand under the tensor's name."""
+        lines = [f"shape: {list(shape)}"]
         for key, value in self.fields.items():
             if key == "parts" and isinstance(value, list):
                 lines += ["parts:", *(f"  - {_flow(part)}" for part in value)] if value else []
             else:
                 lines.append(f"{key}: {scalar(value) if isinstance(value, str) else _flow(value)}")
-        return lines
+        return [*lines, f"dtype: {dtype}", *[f"stream_name: {scalar(stream)}"] * (stream != name)]

@@ -79,7 +79,8 @@ def check(
     """Checks every shard of a pytree, on every device, and returns the model's digest.
 
     Every process must call it. The digest is the one that `sameseed hash` prints for the leaves'
-    dtypes, with the same `only` and with no layout. The other arguments are as in `load`.
+    dtypes, with the same `only` and with no layout. `only` has globs of the names to check,
+    and other leaves are then ignored. The other arguments are as in `load`.
 
     Raises:
         MismatchError: In every process, naming tensors and processes, which it calls ranks.

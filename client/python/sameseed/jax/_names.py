@@ -15,6 +15,7 @@ from sameseed._chosen import Chosen
 from sameseed.errors import InputError
 
 Names: TypeAlias = Mapping[str, str | tuple[str, Sequence[int]]]
+"""From leaves' paths to the manifest's names, as `load` describes."""
 
 
 def leaves_of(tree: Any) -> list[tuple[str, Any]]:
@@ -50,8 +51,7 @@ def source_of(path: str, leaf: Any, chosen: Chosen, names: Names | None) -> Sour
     if name not in chosen.entries:
         near = difflib.get_close_matches(name, chosen.entries, 1)
         advice = f"did you mean {near[0]!r}?" if near else "map it with names="
-        owner = "layout" if chosen.is_arranged else "manifest"
-        raise InputError(f"{path}: the {owner} has no {name!r}; {advice}")
+        raise InputError(f"{path}: the {chosen.owner} has no {name!r}; {advice}")
     if not hasattr(leaf, "dtype"):
         raise InputError(f"{path}: a leaf needs a shape and a dtype, but is {type(leaf).__name__}")
     plan = chosen.entries[name].plan.with_dtype(dtype_name(leaf.dtype) or "")

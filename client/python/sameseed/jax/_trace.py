@@ -8,20 +8,18 @@ import jax
 import numpy as np
 
 from sameseed._manifest import Manifest
-from sameseed._plans import LONG_NAMES
+from sameseed._plans import SHORT_NAMES
 from sameseed._tracing.description import Description
 from sameseed._tracing.formula import Computed, Piece, Unknown
 from sameseed._tracing.listing import Listing, Override
 from sameseed._tracing.literals import initializer_for
-from sameseed._tracing.manifest_text import check_name, scalar
+from sameseed._tracing.manifest_text import check_name
 from sameseed._tracing.parts import of_parts
 from sameseed._tracing.twins import Twins
 from sameseed.errors import InputError, TraceError
 from sameseed.jax._interpreter import Interpreter
 from sameseed.jax._names import leaves_of
 from sameseed.jax._values import Keys, Value, compact, is_key, recorded, widened
-
-_DTYPES = {long_name: name for name, long_name in LONG_NAMES.items()}
 
 
 def _fixed(dtype: Any, held: Piece) -> str | Unknown:
@@ -62,7 +60,7 @@ def _listing(init: Callable[[Any], Any], overrides: Mapping[str, Override]) -> L
             )
         if not name or name in listing.lines:
             raise TraceError(f"each leaf needs a path of its own, but one has {name!r}")
-        if (dtype := _DTYPES.get(leaf.dtype.name)) is None:
+        if (dtype := SHORT_NAMES.get(leaf.dtype.name)) is None:
             raise TraceError(f"{name}: no initializer gives the dtype {leaf.dtype}")
         listing.lines[name], listing.dtypes[name] = [], dtype
         description = listing.overridden(name, overrides) or _description(value, leaf)
@@ -71,8 +69,7 @@ def _listing(init: Callable[[Any], Any], overrides: Mapping[str, Override]) -> L
         elif isinstance(stream := twins.stream_of(name, leaf.shape, description.draws), Unknown):
             listing.failures[name] = stream.reason
         else:
-            lines = [f"shape: {list(leaf.shape)}", *description.lines(), f"dtype: {dtype}"]
-            listing.lines[name] = lines + [f"stream_name: {scalar(stream)}"] * (stream != name)
+            listing.lines[name] = description.entry(name, leaf.shape, dtype, stream)
     return listing
 
 

@@ -72,7 +72,6 @@ class Entries:
 
     def _lines(self, name: str, description: Description | Unknown) -> list[str] | Unknown:
         tensor = self._tensors[name]
-        lines = [f"shape: {list(tensor.shape)}"]
         if isinstance(description, Unknown) and description is not LEFT_TO_COMPUTE:
             return description
         if self._tainted and name not in self._given and _may_be_random(description):
@@ -81,7 +80,8 @@ class Entries:
             if not self._storages.realize(tensor):
                 return Unknown("it shares its memory with random values")
             self.computed[name] = tensor
-            return [*lines, f"dtype: {_core.buffer_dtype(str(tensor.dtype))}", "computed: true"]
+            kind = _core.buffer_dtype(str(tensor.dtype))
+            return [f"shape: {list(tensor.shape)}", f"dtype: {kind}", "computed: true"]
         if (dtype := DTYPES.get(str(tensor.dtype))) is None:
             raise TraceError(f"{name}: no initializer gives the dtype {tensor.dtype}")
         stream: str | Unknown = name
@@ -92,8 +92,7 @@ class Entries:
             stream = self._twins.stream_of(name, shape, description.draws)
         if isinstance(stream, Unknown):
             return stream
-        lines += [*description.lines(), f"dtype: {dtype}"]
-        return lines + ([f"stream_name: {scalar(stream)}"] if stream != name else [])
+        return description.entry(name, tensor.shape, dtype, stream)
 
     def _normed_tensor(self, tensor: torch.Tensor, description: Description) -> str | None:
         """The name of the tensor that these are the norms of, if the model still holds that."""
