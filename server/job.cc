@@ -238,7 +238,7 @@ void Job::Conclude() try {
       planned_.question->Answer(planned_.hashed, planned_.made,
                                 statistics_ ? statistics_->Take() : std::vector<Statistics>());
   if (answer.ok() && request_.method != Method::kGenerate) {
-    outcome_.response = std::make_shared<std::string>(*std::move(answer));
+    outcome_.response = std::make_shared<std::string>(std::move(*answer));
     outcome_.ticket = ticket_;
   }
   End(answer.status());

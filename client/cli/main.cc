@@ -202,7 +202,9 @@ class Program {
     verify.add_option("files", f_.files, "safetensors or npy files, or folders of them")
         ->type_name("FILE")
         ->required();
-    Group(verify, "What").Text("--lock", "LOCK", f_.lock, "Compare with a lock's checksums");
+    Group(verify, "What")
+        .Text("--lock", "LOCK", f_.lock,
+              "Compare with a lock; by default, a folder's sameseed.lock");
     Group(verify, "What")
         .Text("--manifest", "FILE", f_.manifest, "Compare with a manifest's weights");
     AddDefaults(verify, f_);
@@ -239,7 +241,8 @@ class Program {
     const bool flag = absl::StartsWith(extras[0], "-");
     if (!flag && !chosen.empty()) {
       return BadInput("unexpected argument ", Excerpt(extras[0]),
-                      "; put quotes round a value that holds blanks or *", help);
+                      "; put its flag before it, or quotes round a value that holds blanks or *",
+                      help);
     }
     const std::string typed = extras[0].substr(0, extras[0].find('='));
     return BadInput("unknown ", flag ? "flag " : "command ", Excerpt(typed),

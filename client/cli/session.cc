@@ -79,6 +79,10 @@ absl::StatusOr<OpenOptions> OpenOptionsOf(const Flags& flags) {
 
 absl::StatusOr<std::shared_ptr<const Weights>> WeightsOf(const Flags& flags) {
   const int given = (flags.manifest ? 1 : 0) + (flags.lock ? 1 : 0) + (flags.init ? 1 : 0);
+  if (flags.init && flags.manifest && flags.files.empty()) {
+    return BadInput("--init does not go with a manifest, which ", Excerpt(*flags.manifest),
+                    " was taken for; if it is part of a flag's value, put quotes round that");
+  }
   if (given != 1) {
     return BadInput(given == 0 ? "give " : "give only one of ",
                     flags.files.empty() ? "a manifest" : "--lock, --manifest",

@@ -1,6 +1,8 @@
 // verify and diff.
 #include "core/library/verify.h"
 
+#include <filesystem>
+
 #include "client/cli/report.h"
 #include "client/cli/session.h"
 #include "core/base/arithmetic.h"
@@ -15,10 +17,19 @@ absl::StatusOr<Verdict> Compare(Side expected, Side actual, const Flags& flags) 
   return sameseed::Diff(std::move(expected), std::move(actual), flags.only, session.context());
 }
 
+// A checkpoint folder is compared with its own lock, unless something else is given.
+Flags WithFoldersLock(Flags flags) {
+  const std::filesystem::path own = std::filesystem::path(flags.files[0]) / "sameseed.lock";
+  std::error_code ignored;
+  if (!flags.lock && !flags.manifest && !flags.init && std::filesystem::exists(own, ignored))
+    flags.lock = own.string();
+  return flags;
+}
+
 }  // namespace
 
 absl::Status Verify(const Flags& flags) {
-  SAMESEED_ASSIGN_OR_RETURN(auto weights, WeightsOf(flags));
+  SAMESEED_ASSIGN_OR_RETURN(auto weights, WeightsOf(WithFoldersLock(flags)));
   SAMESEED_ASSIGN_OR_RETURN(auto sides, SidesToVerify(std::move(weights), flags.files));
   auto& [expected, files] = sides;
   const std::string name = files.files.named ? files.OnlyName().value_or("") : "";

@@ -46,6 +46,10 @@ absl::Status SyntaxError(const yaml_parser_t& parser, absl::string_view text) {
   } else if (absl::StartsWith(text, "//") || absl::StrContains(text, " // ") ||
              absl::StrContains(text, "\n//")) {
     advice = "; comments start with #, not //";
+  } else if (absl::StrContains(problem, "unexpected ':'")) {
+    advice = "; put a blank after each key's colon";
+  } else if (absl::StrContains(problem, "expected '-' indicator")) {
+    advice = absl::StrCat("; the \"- \" on line ", parser.context_mark.line + 1, " starts a list");
   } else if (absl::StrContains(content, "..") || absl::StrContains(content, "([")) {
     advice = "; put quotes round text that holds {ranges} or [lists]";
   } else if (parser.context != nullptr) {

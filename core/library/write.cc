@@ -32,6 +32,12 @@ absl::Status CheckNotAnInput(const Weights& weights, const std::string& output) 
     if (std::filesystem::equivalent(path, output, ignored))
       return BadInput("-o ", Printable(output), " would overwrite the ", what);
   }
+  for (const char* ending : {".lock", ".layout", ".yaml", ".yml"}) {
+    if (std::filesystem::path(output).extension() == ending) {
+      return BadInput("-o ", Printable(output), " would overwrite a ", ending,
+                      " file with weights");
+    }
+  }
   return absl::OkStatus();
 }
 

@@ -116,9 +116,10 @@ class Reader {
       SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, At(key, TextOf(value)));
       return At(key, *manifest_.defaults.Set(key, text));
     }
-    return BadInput(
-        UnknownName("key", key, {"format", "seed", "dtype", "scaling", "tensors"}),
-        value.kind == Node::kMap ? " (an anchor goes on the first tensor to use it)" : "");
+    const std::vector<absl::string_view> known = {"format", "seed", "dtype", "scaling", "tensors"};
+    const bool holds_anchors = value.kind == Node::kMap && DidYouMean(key, known).empty();
+    return BadInput(UnknownName("key", key, known),
+                    holds_anchors ? " (an anchor goes on the first tensor to use it)" : "");
   }
 
   absl::StatusOr<NamePattern> ParseName(absl::string_view text) const {

@@ -315,3 +315,10 @@ def test_awkward_names_stay_text_everywhere(server, ascii_only):
     run("verify", "out", "--manifest", "m.json")
     for arguments in (["hash"], ["gen"], ["stats"], ["diff", "m.lock", "--seed", 2]):
         assert "\x1b" not in run(*arguments, "m.json", status=None).stdout
+
+
+def test_weights_never_replace_a_lock():
+    run("lock", *one("normal", [4]), "-o", "w.lock")
+    text = Path("w.lock").read_text()
+    assert "would overwrite" in run("gen", *one("normal", [4]), "-o", "w.lock", status=2).stderr
+    assert Path("w.lock").read_text() == text

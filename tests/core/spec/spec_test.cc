@@ -191,6 +191,8 @@ TEST(Manifests, ErrorsNameFileLineTensorAndField) {
       {"seed: 1\ntensors:\n\tw: 1\n", "not tabs"},
       {"seed: 1\nseed: 2\n", "m.yaml:2: duplicate \"seed\""},
       {"seed: 010\n", "leading zero"},
+      {"tensors:\n  w{0..1}: {shape:[4], init: ones}\n", "put a blank after each key's colon"},
+      {"tensors:\n  - a: {}\n  b{0..1}: {}\n", "on line 2 starts a list"},
       {"seed:\u00a01\ntensors: {}\n", "line 1 holds a no-break space"},
       {OneTensor(ones) + "---\nseed: 2\n", "second YAML document"},
       {OneTensor("shape: 2, init: normal(mean=0, std=1)"), "needs quotes"},
