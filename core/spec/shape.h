@@ -18,7 +18,7 @@ inline constexpr uint64_t kMaxElements = uint64_t{1} << 60;
 // [begin, end).
 struct Range {
   uint64_t size() const { return end - begin; }
-  auto operator<=>(const Range&) const = default;
+  auto operator<=>(const Range&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
 
   uint64_t begin = 0;
   uint64_t end = 0;

@@ -161,6 +161,7 @@ TEST_F(Jobs, EqualChecksumRequestsShareOneJobThatOutlivesTheFirstCaller) {
 
 TEST_F(Jobs, LargeRequestsThatMustBePlannedAgainEndRightOrCancelled) {
   std::vector<Task> many;
+  many.reserve(1500);
   for (int i = 0; i < 1500; ++i) many.push_back(Tasks(Spec("bits", {3}, Dtype::kU32))[0]);
   std::string expected;
   for (size_t i = 0; i < many.size(); ++i) expected += Expected({many[0]});
