@@ -1,6 +1,7 @@
 """nginx and HAProxy in front of two replicas, on loopback."""
 
 import contextlib
+import os
 import shutil
 import socket
 import subprocess
@@ -59,6 +60,8 @@ def behind(program, config, first, second):
             scratch = "".join(f"{kind}_temp_path {folder}/{kind}; " for kind in kinds)
             config = config.replace("http {", f"http {{ access_log off; {scratch}")
             alone = f"daemon off; master_process off; pid {folder}/pid;"
+            if os.geteuid() == 0:  # Or it looks for a group named nobody, which Debian lacks.
+                alone += "user root;"
             arguments = ["-e", "stderr", "-c", path, "-g", alone]
         path.write_text(config)
         with subprocess.Popen([installed(program), *arguments]) as process:
