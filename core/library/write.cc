@@ -32,6 +32,12 @@ absl::Status CheckNotAnInput(const Weights& weights, const std::string& output) 
     if (std::filesystem::equivalent(path, output, ignored))
       return BadInput("-o ", Printable(output), " would overwrite the ", what);
   }
+  return absl::OkStatus();
+}
+
+absl::Status CheckNotADescription(const std::string& output) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(output, ignored)) return absl::OkStatus();
   for (const char* ending : {".lock", ".layout", ".yaml", ".yml"}) {
     if (std::filesystem::path(output).extension() == ending) {
       return BadInput("-o ", Printable(output), " would overwrite a ", ending,
@@ -47,6 +53,7 @@ absl::StatusOr<Written> WriteWeights(const Weights& weights, const std::string& 
                                      std::optional<uint64_t> max_file_size, LockCheck check,
                                      const Context& context) {
   SAMESEED_RETURN_IF_ERROR(CheckNotAnInput(weights, path));
+  SAMESEED_RETURN_IF_ERROR(CheckNotADescription(path));
   SAMESEED_ASSIGN_OR_RETURN(WeightWriter writer,
                             WeightWriter::Open(path, weights.tasks(), max_file_size));
   Written written = {{}, writer.size()};

@@ -57,7 +57,8 @@ class Dice {
 
 TEST_F(Library, WhateverLockWritesItReadsBackAndFindsUpToDate) {
   Dice dice(1);
-  for (int locked = 0; locked < 300;) {
+  for (int locked = 0, tries = 0; locked < 300; ++tries) {
+    ASSERT_LT(tries, 30000) << "nearly everything is refused";
     const std::string text = dice.Manifest();
     const OpenOptions options = {.only = {dice.OneOf({"*", "*", "tie", "l.*"})}};
     const auto weights = Weights::Open(Must(Manifest::Parse(text, "m.yaml")), options);
