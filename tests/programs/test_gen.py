@@ -20,7 +20,7 @@ import pytest
 from safetensors import deserialize
 from safetensors.numpy import load_file
 
-from programs import EXAMPLES, STORED, command, one, raw, report, run, start, wait_until
+from programs import EXAMPLES, SLOW, STORED, command, one, raw, report, run, start, wait_until
 
 MODEL = STORED / "model.yaml"
 
@@ -158,7 +158,7 @@ class TestAnExistingFileSurvives:
 
     @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
     def test_a_signal(self, stop):
-        process = start("gen", *one("normal", [10**8], "--then", "exp(exp(x) / 99)"), "-o", "w.bin")
+        process = start("gen", *one("normal", [10**8], *SLOW), "-o", "w.bin")
         wait_until(lambda: int(Path(f"/proc/{process.pid}/io").read_text().split()[3]) > 0)
         process.send_signal(stop)
         process.communicate()

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from programs import BIN, one, raw, run, start, wait_until
+from programs import BIN, SLOW, one, raw, run, start, wait_until
 
 FAULTY = {"LD_PRELOAD": str(BIN.parent / "lib/libfail_at.so")}
 
@@ -106,7 +106,7 @@ class TestAFolderIsTheOldModelOrTheNew:
 def test_a_later_run_clears_the_hidden_file_of_a_killed_one_but_not_of_a_living_one():
     run("gen", *one("normal", [9]), "-o", "w.npy", status=-9, env=FAULTY | {"FAIL_AT": "2"})
     (abandoned,) = hidden_files()
-    slow = one("normal", [10**8], "--then", "exp(exp(x) / 99)")
+    slow = one("normal", [10**8], *SLOW)
     living = start("gen", *slow, "-o", "slow.bin", env=FAULTY | {"NO_LINKS": "1"})
     try:
         wait_until(lambda: set(hidden_files()) - {abandoned})

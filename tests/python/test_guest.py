@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from programs import SLOW_STEPS
+
 
 def python(code, *arguments):
     command = [
@@ -64,7 +66,7 @@ def test_the_interpreter_ends_cleanly_with_a_daemon_thread_inside(work):
 
 
 ENDLESS = "{shape: [10000000000000], init: normal"
-SLOW = "{shape: [200000000], init: normal, then: [exp(exp(exp(x) / 999))]}"
+SLOW = f"{{shape: [200000000], init: normal, then: [{', '.join(SLOW_STEPS)}]}}"
 PHASES = {
     "hashing": f"model('{ENDLESS}}}').digest()",
     "finding a scale": f"model('{ENDLESS}, dtype: f8_e5m2, scaling: dynamic}}').digest()",

@@ -22,6 +22,9 @@ BIN = Path(os.environ.get("SAMESEED_BIN", ROOT / "build/bin"))
 EXAMPLES = ROOT / "examples"
 STORED = ROOT / "tests/compatibility/stored"
 ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("SAMESEED_")}
+# For work that a test interrupts. These take a fast core a second for four million elements.
+SLOW_STEPS = ["log(exp(" * 6 + "x" + "))" * 6] * 32
+SLOW = [word for step in SLOW_STEPS for word in ("--then", step)]
 
 
 def needs(program):
