@@ -1,6 +1,7 @@
 // verify and diff.
 #include "core/library/verify.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "client/cli/report.h"
@@ -26,6 +27,12 @@ Flags WithFoldersLock(Flags flags) {
   return flags;
 }
 
+bool HoldsASlice(const WeightFiles& files) {
+  return std::ranges::any_of(files.tensors, [](const auto& entry) {
+    return entry.second.slices.size() == 1 && !entry.second.slices[0].region.whole();
+  });
+}
+
 }  // namespace
 
 absl::Status Verify(const Flags& flags) {
@@ -33,7 +40,13 @@ absl::Status Verify(const Flags& flags) {
   SAMESEED_ASSIGN_OR_RETURN(auto sides, SidesToVerify(std::move(weights), flags.files));
   auto& [expected, files] = sides;
   const std::string name = files.files.named ? files.OnlyName().value_or("") : "";
+  const bool lone_rank = !expected.weights->selection().sliced && HoldsASlice(files.files);
   SAMESEED_ASSIGN_OR_RETURN(Verdict verdict, Compare(std::move(expected), std::move(files), flags));
+  if (lone_rank && !verdict.ok()) {
+    verdict.problems.emplace_back(
+        "these are one rank's slices; name every rank's files, or add that rank's --shard or "
+        "--slice");
+  }
   if (flags.init) verdict.expected = "--init";
   if (flags.init && !flags.name && !name.empty()) {
     verdict.problems.push_back(

@@ -101,7 +101,10 @@ std::string Quote(absl::string_view text) {
 
 std::string Excerpt(absl::string_view text) {
   constexpr size_t kMost = 100;
-  return text.size() <= kMost ? Quote(text) : Quote(text.substr(0, kMost)) + "...";
+  absl::string_view rest = text;
+  while (!rest.empty() && text.size() - rest.size() < kMost) TakeCodePoint(rest);
+  text.remove_suffix(rest.size());
+  return rest.empty() ? Quote(text) : Quote(text) + "...";
 }
 
 std::string Printable(absl::string_view text) {

@@ -40,7 +40,8 @@ absl::StatusOr<std::shared_ptr<const document::Document>> ParseDocument(absl::st
   const bool safetensors =
       bytes.size() > 8 && bytes.substr(5, 4) == absl::string_view("\0\0\0{", 4);
   if (safetensors || absl::StartsWith(bytes, "\x93NUMPY")) {
-    return BadInput(shown, ": holds weights, but ", wanted, " is needed here");
+    return BadInput(shown, ": holds weights, but ", wanted,
+                    " is needed here; only verify and diff read weights");
   }
   if (bytes.size() > most_bytes)
     return BadInput(shown, ": is over the limit of ", most_bytes >> 20, " MiB");

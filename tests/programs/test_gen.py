@@ -140,7 +140,8 @@ def test_ties_change_no_checksum():
         ([MODEL, "--only", "embed.wieght"], 'did you mean "embed.weight"?'),
         ([MODEL, "--sead", "1"], 'did you mean "--seed"?'),
         (["absent.yaml"], "absent.yaml: no such file"),
-        ([STORED / "model.safetensors"], "holds weights"),
+        ([STORED / "model.safetensors"], "only verify and diff read weights"),
+        (one("語" * 50, [2]), '語"...'),
     ],
 )
 def test_bad_input_exits_2_and_writes_nothing(arguments, complaint):

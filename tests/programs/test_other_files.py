@@ -43,7 +43,7 @@ def test_npy_files_in_any_order(shape, order, dtype):
 def test_one_ranks_file(source):
     run("gen", "m.yaml", "--shard", "1/3", "-o", "rank1.safetensors")
     assert report("verify", "rank1.safetensors", *source, "--shard", "1/3")["digest"] is None
-    run("verify", "rank1.safetensors", *source, status=1)
+    assert "add that rank's --shard" in run("verify", "rank1.safetensors", *source, status=1).stdout
     wrong = run("verify", "rank1.safetensors", *source, "--shard", "0/3", status=1)
     assert "the file holds [3:6,0:6] of it, not [0:3,0:6]" in wrong.stderr
 
