@@ -18,6 +18,9 @@ constexpr hn::ScalableTag<int32_t> kI32;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Bits = hn::Vec<hn::ScalableTag<uint32_t>>;
 constexpr size_t kLanes = hn::MaxLanes(kF32);
+constexpr size_t kMaskBytes = (kLanes + 7) / 8;
+// Vectors whose polynomials advance together, to hide their latency.
+constexpr size_t kValueWays = 4;
 
 static_assert(HWY_NATIVE_FMA, "MulAdd must round once");
 
@@ -52,42 +55,44 @@ class Quantile {
     }
   }
 
-  // The quantiles of probabilities. Lanes beyond the rows in registers get rubbish, and a bit each
-  // in the kLanes bits at `missed`.
-  HWY_INLINE Floats Of(Floats p, uint8_t* missed) const {
-    const Bits depth = hn::Sub(top_, AsBits(p));
-    hn::StoreMaskBits(kI32, Beyond(depth), missed);
-    return Polynomial(depth);
-  }
+  // How far below the first row a probability lies: its row, above its place in that row.
+  HWY_INLINE Bits DepthOf(Floats p) const { return hn::Sub(top_, AsBits(p)); }
 
- private:
-  static HWY_INLINE hn::Mask<hn::ScalableTag<int32_t>> Beyond(Bits depth) {
+  static HWY_INLINE hn::Mask<hn::ScalableTag<int32_t>> Misses(Bits depth) {
     return hn::Gt(hn::BitCast(kI32, depth), hn::Set(kI32, (kRows << 23) - 1));
   }
 
-  HWY_INLINE Floats Polynomial(Bits depth) const {
-    const Bits mantissa =
-        hn::OrAnd(hn::Set(kU32, format::kOneBits), depth, hn::Set(kU32, format::kMantissaMask));
-    const Floats x = hn::Sub(AsFloats(mantissa), Splat(1));
-    Bits row = hn::ShiftRight<23>(depth);
-#if HWY_ARCH_X86
-    if (HWY_IS_DEBUG_BUILD) row = hn::And(row, hn::Set(kU32, kRows - 1));  // Highway asserts this.
-    const auto index = hn::IndicesFromVec(kF32, row);
-#else
-    row = hn::Add(hn::Mul(row, hn::Set(kU32, 0x04040404)), hn::Set(kU32, 0x03020100));
-    const uint8x16_t index = vreinterpretq_u8_u32(row.raw);
-#endif
-    Floats z = hn::Zero(kF32);
-    HWY_UNROLL(8)
-    for (int term = format::kQuantileTerms - 1; term >= 0; --term) {
-#if HWY_ARCH_X86
-      const Floats coefficient = hn::TableLookupLanes(terms_[term], index);
-#else
-      const Floats coefficient(vreinterpretq_f32_u8(vqtbl4q_u8(terms_[term], index)));
-#endif
-      z = term == format::kQuantileTerms - 1 ? coefficient : hn::MulAdd(z, x, coefficient);
+  // The quantiles at depths whose sign bits are ignored. Lanes that miss get rubbish.
+  HWY_INLINE void At(const Bits (&depths)[kValueWays], Floats (&z)[kValueWays]) const {
+    Floats x[kValueWays];
+    Bits rows[kValueWays];
+    HWY_UNROLL(4)
+    for (size_t way = 0; way < kValueWays; ++way) {
+      const Bits mantissa = hn::OrAnd(hn::Set(kU32, format::kOneBits), depths[way],
+                                      hn::Set(kU32, format::kMantissaMask));
+      x[way] = hn::Sub(AsFloats(mantissa), Splat(1));
+      rows[way] = hn::ShiftRight<23>(depths[way]);
+      // x86's look-ups ignore the higher bits, but Highway asserts that there are none.
+      if (!HWY_ARCH_X86 || HWY_IS_DEBUG_BUILD)
+        rows[way] = hn::And(rows[way], hn::Set(kU32, kRows - 1));
+      z[way] = Coefficients(format::kQuantileTerms - 1, rows[way]);
     }
-    return z;
+    HWY_UNROLL(8)
+    for (int term = format::kQuantileTerms - 2; term >= 0; --term) {
+      HWY_UNROLL(4)
+      for (size_t way = 0; way < kValueWays; ++way)
+        z[way] = hn::MulAdd(z[way], x[way], Coefficients(term, rows[way]));
+    }
+  }
+
+ private:
+  HWY_INLINE Floats Coefficients(int term, Bits rows) const {
+#if HWY_ARCH_X86
+    return hn::TableLookupLanes(terms_[term], hn::IndicesFromVec(kF32, rows));
+#else
+    const Bits bytes = hn::Add(hn::Mul(rows, hn::Set(kU32, 0x04040404)), hn::Set(kU32, 0x03020100));
+    return Floats(vreinterpretq_f32_u8(vqtbl4q_u8(terms_[term], vreinterpretq_u8_u32(bytes.raw))));
+#endif
   }
 
   Bits top_;
@@ -123,16 +128,13 @@ inline void UniformValues(const format::Distribution d, const uint32_t* words, s
   }
 }
 
-HWY_INLINE Floats NormalsOf(const Quantile& quantile, const format::Distribution& d, Bits words,
-                            uint8_t* missed) {
-  // The word's sign is the opposite of z's, which negating the std puts right exactly.
-  const Bits negated = hn::OrAnd(AsBits(quantile.Of(NearerTail(words), missed)), words,
-                                 hn::Set(kU32, format::kSignBit));
-  return hn::MulAdd(AsFloats(negated), Splat(-d.scale), Splat(d.shift));
-}
+// A probability whose quantile is a value's magnitude, and a word whose top bit decides its sign.
+struct Tail {
+  Floats probability;
+  Bits sign;
+};
 
-HWY_INLINE Floats TruncatedNormalsOf(const Quantile& quantile, const format::Distribution& d,
-                                     Bits words, uint8_t* missed) {
+HWY_INLINE Tail TruncatedTail(const format::Distribution& d, Bits words) {
   const Floats nearer = NearerTail(words);
   const Floats farther = hn::Sub(Splat(1), nearer);
   const Floats upper = AsFloats(UpperHalfMask(words));
@@ -140,55 +142,76 @@ HWY_INLINE Floats TruncatedNormalsOf(const Quantile& quantile, const format::Dis
       hn::MulAdd(hn::IfVecThenElse(upper, farther, nearer), Splat(d.mass), Splat(d.below));
   const Floats right =
       hn::MulAdd(hn::IfVecThenElse(upper, nearer, farther), Splat(d.mass), Splat(d.above));
-  const Floats z = quantile.Of(hn::Min(hn::Min(left, right), Splat(0.5F)), missed);
-  // The difference's sign bit says that left < right.
-  const Bits value =
-      hn::OrAnd(AsBits(z), AsBits(hn::Sub(left, right)), hn::Set(kU32, format::kSignBit));
-  return Clamp(hn::MulAdd(AsFloats(value), Splat(d.scale), Splat(d.shift)), Splat(d.low),
-               Splat(d.high));
+  return {hn::Min(hn::Min(left, right), Splat(0.5F)), AsBits(hn::Sub(left, right))};
 }
 
-// The few values that the registers miss are mended after many vectors, since a branch for each
-// would often be mispredicted.
+// Lists the lanes whose bits are set in some vectors' masks, and returns how many there are.
+HWY_INLINE size_t ListLanes(const uint8_t* masks, size_t vectors, uint16_t* lanes) {
+  constexpr size_t kMaskBits = 8 * kMaskBytes;
+  size_t found = 0;
+  for (size_t byte = 0; byte < vectors * kMaskBytes; byte += 8) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, masks + byte, 8);
+    if (Quantile::kRows >= 16 && bits == 0) continue;  // One lane in 65,536 has a bit.
+    // Mostly once, whether or not there is a bit.
+    do {
+      const size_t bit = 8 * byte + std::countr_zero(bits);
+      lanes[found] = bit / kMaskBits * kLanes + bit % kMaskBits;
+      found += bits != 0 ? 1 : 0;
+      bits &= bits - 1;
+    } while (bits != 0);
+  }
+  return found;
+}
+
+// One pass finds the depths and another their quantiles, since a processor overlaps short chains of
+// instructions better than long ones. The few values that the registers miss are made apart, since
+// a branch for each would often be mispredicted.
 template <format::Distribution::Kind kKind>
 HWY_FLATTEN void ValuesByQuantile(format::Distribution d, const uint32_t* words, size_t count,
                                   uint8_t* out) {
   constexpr bool kNormal = kKind == format::Distribution::kNormal;
   constexpr size_t kAtOnce = 2048;
-  constexpr size_t kMaskBytes = (kLanes + 7) / 8;
-  constexpr size_t kMaskBits = 8 * kMaskBytes;
   d.kind = kKind;
   const Quantile quantile(kNormal ? 0.5F : std::min({0.5F, d.mass + d.below, d.mass + d.above}));
-  HWY_ALIGN uint32_t kept[kAtOnce];  // Since `out` may be `words`.
+  const Bits sign_bit = hn::Set(kU32, format::kSignBit);
+  // A normal's sign is the opposite of its word's, which negating the std puts right exactly.
+  const Floats scale = Splat(kNormal ? -d.scale : d.scale);
+  HWY_ALIGN uint32_t signed_depths[kAtOnce];
   uint8_t missed[kAtOnce / kLanes * kMaskBytes + 8];
+  uint16_t places[kAtOnce + 1];
+  float rare[kAtOnce];
   for (size_t first = 0; first < count; first += kAtOnce, words += kAtOnce, out += 4 * kAtOnce) {
     const size_t vectors = (std::min(count - first, kAtOnce) + kKernelStride - 1) / kKernelStride *
                            (kKernelStride / kLanes);
-    HWY_UNROLL(2)
+    HWY_UNROLL(4)
     for (size_t i = 0; i < vectors; ++i) {
       const Bits loaded = hn::LoadU(kU32, words + i * kLanes);
-      hn::Store(loaded, kU32, kept + i * kLanes);
-      uint8_t* mask = missed + i * kMaskBytes;
-      StoreBytes(kNormal ? NormalsOf(quantile, d, loaded, mask)
-                         : TruncatedNormalsOf(quantile, d, loaded, mask),
-                 out + 4 * i * kLanes);
+      const Tail tail = kNormal ? Tail{NearerTail(loaded), loaded} : TruncatedTail(d, loaded);
+      const Bits depth = quantile.DepthOf(tail.probability);
+      hn::StoreMaskBits(kI32, Quantile::Misses(depth), missed + i * kMaskBytes);
+      hn::Store(hn::OrAnd(depth, tail.sign, sign_bit), kU32, signed_depths + i * kLanes);
     }
-    uint16_t places[kAtOnce + 1];
-    size_t found = 0;
-    for (size_t byte = 0; byte < vectors * kMaskBytes; byte += 8) {
-      uint64_t bits = 0;
-      std::memcpy(&bits, missed + byte, 8);
-      do {  // Mostly once, whether or not there is a bit.
-        const size_t bit = 8 * byte + std::countr_zero(bits);
-        places[found] = bit / kMaskBits * kLanes + bit % kMaskBits;
-        found += bits != 0 ? 1 : 0;
-        bits &= bits - 1;
-      } while (bits != 0);
+    const size_t found = ListLanes(missed, vectors, places);
+    // Now, since `out` may be `words`.
+    for (size_t i = 0; i < found; ++i)
+      rare[i] = ValueOf(format::kQuantileTable, d, words[places[i]]);
+    for (size_t i = 0; i < vectors; i += kValueWays) {
+      Bits depths[kValueWays];
+      Floats z[kValueWays];
+      HWY_UNROLL(4)
+      for (size_t way = 0; way < kValueWays; ++way)
+        depths[way] = hn::Load(kU32, signed_depths + (i + way) * kLanes);
+      quantile.At(depths, z);
+      HWY_UNROLL(4)
+      for (size_t way = 0; way < kValueWays; ++way) {
+        const Floats value = hn::MulAdd(AsFloats(hn::OrAnd(AsBits(z[way]), depths[way], sign_bit)),
+                                        scale, Splat(d.shift));
+        StoreBytes(kNormal ? value : Clamp(value, Splat(d.low), Splat(d.high)),
+                   out + 4 * (i + way) * kLanes);
+      }
     }
-    for (size_t i = 0; i < found; ++i) {
-      const float value = ValueOf(format::kQuantileTable, d, kept[places[i]]);
-      std::memcpy(out + size_t{4} * places[i], &value, 4);
-    }
+    for (size_t i = 0; i < found; ++i) std::memcpy(out + size_t{4} * places[i], &rare[i], 4);
   }
 }
 
