@@ -1,9 +1,11 @@
 """One thread: `fill_` beside PyTorch, and the slow corners of the CPU beside release 1.0.
 
-A busy host slows the two sides unequally, so each ratio is of each side's best round.
+A busy host slows the two sides unequally, so each ratio is of each side's best round. Flags, such as
+--cpu-target avx2, are passed to the commands.
 """
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,7 +31,7 @@ def fills(dtype: torch.dtype) -> tuple[Callable[[], float], Callable[[], float]]
 def main() -> None:
     torch.set_num_threads(1)
     sameseed.set_threads(1)
-    common = ["--init", "normal", "--seed", 42, "--threads", 1]
+    common = ["--init", "normal", "--seed", 42, "--threads", 1, *sys.argv[1:]]
     trials, targets = {}, {}
     for dtype, least in ((torch.float32, 3.7), (torch.bfloat16, 4.7)):
         what = f"fill_ with a normal, {dtype}"

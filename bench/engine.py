@@ -25,6 +25,7 @@ SIDE = 4096
 ENGINE = ctypes.CDLL(str(Path(SAMESEED).parents[1] / "lib/libbench_engine.so"))
 ENGINE.SameseedTime.restype = ctypes.c_double
 MEMORY = torch.zeros(SIDE, SIDE)  # Everyone but JAX fills this, with its pages already there.
+HALF = MEMORY.view(torch.bfloat16).view(-1)[: SIDE * SIDE].view(SIDE, SIDE)
 OUT = ctypes.c_void_p(MEMORY.data_ptr())
 Trials = dict[str, Callable[[], float]]
 
@@ -74,14 +75,13 @@ def mkl() -> Trials:
 def peers() -> Trials:
     import jax
 
-    half = MEMORY.view(torch.bfloat16).view(-1)[: SIDE * SIDE].view(SIDE, SIDE)
     key, generator = jax.random.key(0), np.random.default_rng(0)
     return {
         "memset": timed(lambda: ctypes.memset(OUT, 1, 4 * SIDE * SIDE)),
         "PyTorch normal": timed(MEMORY.normal_),
-        "PyTorch normal bf16": timed(half.normal_),
+        "PyTorch normal bf16": timed(HALF.normal_),
         "PyTorch truncated": timed(lambda: torch.nn.init.trunc_normal_(MEMORY)),
-        "PyTorch truncated bf16": timed(lambda: torch.nn.init.trunc_normal_(half)),
+        "PyTorch truncated bf16": timed(lambda: torch.nn.init.trunc_normal_(HALF)),
         "JAX normal": timed(lambda: jax.random.normal(key, (SIDE, SIDE)).block_until_ready()),
         "NumPy normal": timed(
             lambda: generator.standard_normal(dtype=np.float32, out=MEMORY.numpy())
@@ -122,6 +122,11 @@ def held_to_avx2() -> None:
         {"ours": ours("normal", target="avx2"), "theirs": timed(MEMORY.normal_)}, 15
     )
     judge("normal f32, both held to AVX2", ratio(samples, "theirs", "ours"), "x PyTorch", 3)
+    for dtype, memory, least in (("f32", MEMORY, 3.7), ("bf16", HALF, 4.7)):
+        fill = ours("normal", dtype, target="avx2", checksum=False)
+        samples = interleave({"ours": fill, "theirs": timed(memory.normal_)}, 100)
+        best = min(samples["theirs"]) / min(samples["ours"])
+        judge(f"{dtype} likewise, as fill_ makes it: best of 100", [best], "x PyTorch", least)
 
 
 def on_two_threads() -> None:
