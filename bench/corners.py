@@ -1,7 +1,7 @@
 """One thread: `fill_` beside PyTorch, and the slow corners of the CPU beside release 1.0.
 
-A busy host slows the two sides unequally, so each ratio is of each side's best round. Flags, such as
---cpu-target avx2, are passed to the commands.
+A busy host slows the two sides unequally, so each ratio is of each side's best round. Flags such
+as --cpu-target avx2 are passed to the commands.
 """
 
 import os
