@@ -33,6 +33,7 @@ def as_bytes(*tensors):
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2", "float4_e2m1fn_x2"])
 @pytest.mark.parametrize(("scaling", "mode"), [("mx", "FLOOR"), ("mx:rceil", "RCEIL")])
 def test_mx_is_torchaos(spec, dtype, scaling, mode):
+    pytest.importorskip("torchao", minversion="0.18")
     mx = pytest.importorskip("torchao.prototype.mx_formats.mx_tensor")
     scales, values = mx.to_mx(
         made(**spec), getattr(torch, dtype), 32, mx.ScaleCalculationMode[mode]
