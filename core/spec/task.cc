@@ -37,12 +37,14 @@ uint64_t WorkPerElement(const Values& values) {
 
 // Each run of a slice needs a Philox block of its own, and a place in the whole tensor's checksum.
 uint64_t WorkPerElement(const Task& task, const Slice& slice) {
-  constexpr uint64_t kWorkOfARun = 16;
+  constexpr uint64_t kWorkOfARun = 48;
+  constexpr uint64_t kLongRun = 128;  // From here on, that hardly shows.
   const Shape& shape = task.plan->shape();
   uint64_t work = WorkPerElement(task.values());
-  if (slice.empty() || slice.back().size() > kWorkOfARun || Elements(slice) == 0) return work;
+  if (slice.empty() || slice.back().size() >= kLongRun || Elements(slice) == 0) return work;
   const Runs runs(shape, slice);
-  return runs.contiguous() ? work : work + kWorkOfARun / std::max<uint64_t>(runs.run_length(), 2);
+  if (runs.contiguous() || runs.run_length() >= kLongRun) return work;
+  return work + CeilDivide(kWorkOfARun, std::max<uint64_t>(runs.run_length(), 4));
 }
 
 uint64_t TableWork(const Values& values) {
@@ -53,7 +55,7 @@ uint64_t TableWork(const Values& values) {
     // QR takes about 2mn^2 multiply-adds, and 48 of those take as long as one element.
     const uint64_t each =
         source.Is<init::Orthogonal>()
-            ? 20 + std::min(matrix[0], matrix[1]) / 24
+            ? 32 + std::min(matrix[0], matrix[1]) / 24
             : 2 + kWorkOfANorm / std::max<uint64_t>(matrix[1], 1) + WorkPerElement(*source.input);
     work = SaturatingAdd(SaturatingAdd(work, TableWork(*source.input)),
                          SaturatingMultiply(Elements(matrix), each));

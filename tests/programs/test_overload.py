@@ -127,3 +127,12 @@ def test_a_stock_retry_policy_tries_a_refused_call_again():
         with pytest.raises(grpc.RpcError, match="full"):
             list(services.SameseedStub(channel).Generate(messages.GenerateRequest(**tensor(10**6))))
         wait_until(lambda: len(server.log("request")) == 3)
+
+
+@pytest.mark.parametrize("width", [1, 16, 17, 33, 100])
+def test_narrow_slices_count_for_more_against_the_work_limit(width):
+    with Server("--max-work", 1000 * width) as server:
+        remote = ["--server", server.address]
+        run("hash", *one("normal", [1000, width]), *remote)
+        columns = one("normal", [1000, 4096], "--slice", f":,7:{7 + width}")
+        assert "raise its --max-work" in run("hash", *columns, *remote, status=2).stderr
