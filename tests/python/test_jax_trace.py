@@ -156,7 +156,7 @@ def test_a_linen_model_with_scan_vmap_and_remat():
 
 @pytest.mark.skipif(OLD, reason="its NNX has another vmap")
 def test_an_nnx_model_with_vmap():
-    from flax import nnx
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # A new JAX can break it.
 
     class Model(nnx.Module):
         def __init__(self, rngs):
