@@ -11,10 +11,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from sameseed.torch._check import check
+from sameseed.torch._convert.trace_layout import trace_layout
 from sameseed.torch._digest import digest
 from sameseed.torch._init import fill_, init_
-from sameseed.torch._trace import trace
-from sameseed.torch._trace_layout import trace_layout
+from sameseed.torch._trace.trace import trace
 
 if TYPE_CHECKING:
     from sameseed.torch._reader import ManifestReader

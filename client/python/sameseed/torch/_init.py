@@ -22,8 +22,8 @@ from sameseed.torch._matching import Match, computed_in, matches_in
 from sameseed.torch._materialize import materialize
 from sameseed.torch._memory import Shard, fill, shares_of
 from sameseed.torch._model import Model, as_module, tensors_of
-from sameseed.torch._recorder import is_tracing
 from sameseed.torch._ties import broken_ties, mend, require_mendable
+from sameseed.torch._trace.recorder import is_tracing
 
 Given = TypeVar("Given", bound=Model)
 

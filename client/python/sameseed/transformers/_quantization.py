@@ -9,8 +9,8 @@ import torch
 
 from sameseed._plans import make_plan
 from sameseed.errors import InputError
-from sameseed.torch._layout_text import Placed
-from sameseed.torch._moves import Named, joined, leaves
+from sameseed.torch._convert.layout_text import Placed
+from sameseed.torch._convert.moves import Named, joined, leaves
 from sameseed.transformers._schemes import Encoding, Scheme, is_experts, scheme_for
 
 # Inference engines multiply by each of these sets at once, and so want one global scale for it.

@@ -49,7 +49,7 @@ def _as_saved(model: Any, chosen: Chosen, state: dict[str, Any]) -> Mapping[str,
 
 def saved_layout(model: Any, manifest: Manifest) -> Layout:
     """With any quantization, which it also spells out in the model's config."""
-    from sameseed.torch._trace_layout import layout_of, traced_entries
+    from sameseed.torch._convert.trace_layout import layout_of, traced_entries
     from sameseed.transformers._quantization import quantize
 
     chosen = Chosen(manifest, 0, None, None)

@@ -14,7 +14,7 @@ from sameseed._tracing.formula import Computed, Constant, Piece, Unknown
 from sameseed._tracing.literals import MOST_LITERAL, initializer_for, literal
 from sameseed._tracing.parts import progressions
 from sameseed._tracing.pieces import overlaid, row_major, view_map, whole
-from sameseed.torch._storage import is_poisoned, values_of
+from sameseed.torch._trace.storage import is_poisoned, values_of
 
 _MOST_IN_MANIFEST = 5_000_000  # Whose text is within a manifest's 64 MiB.
 _MOST_IN_MASK = 256  # Parts.

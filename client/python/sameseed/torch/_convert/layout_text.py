@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sameseed import _core
-from sameseed.torch._moves import Cat, Full, Moved, Named, Node, leaves, replaced, reshaped
+from sameseed.torch._convert.moves import Cat, Full, Moved, Named, Node, leaves, replaced, reshaped
 
 # Stands on both sides of each number that may follow a range. Text that has been quoted has none.
 _MARK = "\0"

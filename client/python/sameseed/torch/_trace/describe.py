@@ -23,8 +23,8 @@ from sameseed._tracing.formula import (
 from sameseed._tracing.literals import TOO_LONG
 from sameseed._tracing.parts import of_parts, zero_rows_in
 from sameseed._tracing.pieces import on_targets
-from sameseed.torch._patterns import initializer_of, with_structure
-from sameseed.torch._storage import MOST_COMPUTED, Storages, values_of
+from sameseed.torch._trace.patterns import initializer_of, with_structure
+from sameseed.torch._trace.storage import MOST_COMPUTED, Storages, values_of
 
 LEFT_TO_COMPUTE = Unknown("it is the model's own arithmetic")
 

@@ -13,10 +13,10 @@ from sameseed._layout import Layout
 from sameseed._manifest import Manifest, ManifestLike, open_weights
 from sameseed._tracing.manifest_text import check_name
 from sameseed.errors import InputError, TraceError
-from sameseed.torch._converter import ConverterRecorder
-from sameseed.torch._guard import Guard
-from sameseed.torch._layout_text import Placed, layout_text
-from sameseed.torch._moves import Full, Named, leaves
+from sameseed.torch._convert.converter import ConverterRecorder
+from sameseed.torch._convert.layout_text import Placed, layout_text
+from sameseed.torch._convert.moves import Full, Named, leaves
+from sameseed.torch._trace.guard import Guard
 
 
 def _dtypes() -> dict[str, torch.dtype]:

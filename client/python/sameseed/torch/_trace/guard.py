@@ -6,7 +6,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
-from sameseed.torch._operators import tensors_in
+from sameseed.torch._trace.operators import tensors_in
 
 _DIRECT = {"numpy", "tolist", "__array__", "__dlpack__", "apply_", "map_", "map2_"}
 _FROM_LISTS = {"tensor", "as_tensor", "asarray", "new_tensor"}

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from sameseed._tracing.parts import progressions
 from sameseed.errors import TraceError
-from sameseed.torch._moves import (
+from sameseed.torch._convert.moves import (
     Full,
     Move,
     Named,
@@ -24,7 +24,7 @@ from sameseed.torch._moves import (
     taken,
     written,
 )
-from sameseed.torch._operators import (
+from sameseed.torch._trace.operators import (
     EMPTY,
     FILLS,
     VALUE_FILLS,
@@ -34,7 +34,7 @@ from sameseed.torch._operators import (
     tensors_in,
     written_by,
 )
-from sameseed.torch._storage import reserve
+from sameseed.torch._trace.storage import reserve
 
 _RESHAPES = {
     "view",

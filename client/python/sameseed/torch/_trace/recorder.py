@@ -10,8 +10,8 @@ from sameseed._tracing.elementwise import OPERATORS
 from sameseed._tracing.formula import UNSET, Constant, Draw, Fans, Formula, Unknown
 from sameseed._tracing.pieces import overlaid, view_map, whole
 from sameseed.errors import TraceError
-from sameseed.torch._derive import COPIES, Deriver
-from sameseed.torch._operators import (
+from sameseed.torch._trace.derive import COPIES, Deriver
+from sameseed.torch._trace.operators import (
     EMPTY,
     FILLS,
     VALUE_FILLS,
@@ -21,8 +21,8 @@ from sameseed.torch._operators import (
     tensors_in,
     written_by,
 )
-from sameseed.torch._seeds import Seeds
-from sameseed.torch._storage import MOST_COMPUTED, Storages
+from sameseed.torch._trace.seeds import Seeds
+from sameseed.torch._trace.storage import MOST_COMPUTED, Storages
 
 _UNIFORM = {"rand", "rand_like", "uniform"}
 _NORMAL = {"randn", "randn_like", "normal"}

@@ -13,8 +13,8 @@ from sameseed._tracing.manifest_text import check_name, scalar
 from sameseed._tracing.twins import Twins
 from sameseed.errors import TraceError
 from sameseed.torch._adapters.held import Held
-from sameseed.torch._describe import LEFT_TO_COMPUTE, description_of
-from sameseed.torch._storage import Storages
+from sameseed.torch._trace.describe import LEFT_TO_COMPUTE, description_of
+from sameseed.torch._trace.storage import Storages
 
 DTYPES = {f"torch.{long_name}": name for name, long_name in LONG_NAMES.items()}
 

@@ -17,8 +17,8 @@ from typing import Any
 import torch
 
 from sameseed.errors import TraceError
-from sameseed.torch._init_functions import DEFINITIONS, OVERRIDABLE, SCALE_HELPERS
-from sameseed.torch._recorder import is_tracing
+from sameseed.torch._trace.init_functions import DEFINITIONS, OVERRIDABLE, SCALE_HELPERS
+from sameseed.torch._trace.recorder import is_tracing
 
 _seen: dict[FunctionType, Callable[..., Any]] = {}  # Each with its definition.
 _lock = threading.Lock()  # Guards _traces, and the functions' code.

@@ -15,15 +15,15 @@ from sameseed._tracing.formula import UNSET, Draw, Unknown
 from sameseed._tracing.listing import UNSTEADY, Override
 from sameseed.errors import InputError, TraceError
 from sameseed.torch._adapters import megatron
-from sameseed.torch._entries import Entries
 from sameseed.torch._group import Group, ranks_of
-from sameseed.torch._guard import Guard
-from sameseed.torch._interception import intercepting, known_functions
 from sameseed.torch._model import Chunks, as_module, modules_of, tensors_of
-from sameseed.torch._operators import tensors_in
-from sameseed.torch._recorder import Recorder
-from sameseed.torch._storage import Storages, is_poisoned
-from sameseed.torch._unshard import merged, whole_tensors
+from sameseed.torch._trace.entries import Entries
+from sameseed.torch._trace.guard import Guard
+from sameseed.torch._trace.interception import intercepting, known_functions
+from sameseed.torch._trace.operators import tensors_in
+from sameseed.torch._trace.recorder import Recorder
+from sameseed.torch._trace.storage import Storages, is_poisoned
+from sameseed.torch._trace.unshard import merged, whole_tensors
 
 # The generator's state as a trace begins. It is not the caller's, which a seed in the init code
 # could then happen to repeat.

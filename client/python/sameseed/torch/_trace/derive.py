@@ -18,9 +18,9 @@ from sameseed._tracing.pieces import (
     view_map,
     whole,
 )
-from sameseed.torch import _norms
-from sameseed.torch._patterns import as_constants
-from sameseed.torch._storage import Storages
+from sameseed.torch._trace import norms
+from sameseed.torch._trace.patterns import as_constants
+from sameseed.torch._trace.storage import Storages
 
 COPIES = {"clone", "_to_copy", "copy"}
 
@@ -54,7 +54,7 @@ class Deriver:
         if op in ("cat", "stack"):
             return self._joined(named["tensors"], named.get("dim", 0), op, output)
         if op in ("linalg_vector_norm", "norm", "sum"):
-            norm = _norms.norms(op, named, read(named["self"]), next(self.numbers))
+            norm = norms.norms(op, named, read(named["self"]), next(self.numbers))
             return whole(output.numel(), norm) if norm else None
         tensors = {k: v for k, v in named.items() if k != "out" and isinstance(v, torch.Tensor)}
         if orthogonal := self._orthogonal_stage(op, list(tensors.values())):
@@ -64,7 +64,7 @@ class Deriver:
         operands = {key: read(tensor.expand(output.shape)) for key, tensor in tensors.items()}
         if op in ("div", "mul") and len(operands) == 2 and not named.get("rounding_mode"):
             values, factor = operands.values()
-            if scaled := _norms.normalized(op, output.shape, values, factor, next(self.numbers)):
+            if scaled := norms.normalized(op, output.shape, values, factor, next(self.numbers)):
                 return scaled
         return self._stepped(func, op, named, operands)
 

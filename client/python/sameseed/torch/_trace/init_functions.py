@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from sameseed._tracing.formula import Fans
-from sameseed.torch._recorder import current_recorder
+from sameseed.torch._trace.recorder import current_recorder
 
 _GAINS = {
     **dict.fromkeys(("linear", "sigmoid"), 1),

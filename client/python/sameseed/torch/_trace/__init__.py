@@ -1,0 +1,1 @@
+"""trace: running a model's init code with formulas in place of its random values."""
