@@ -1,16 +1,15 @@
-"""A tensor's fields in a manifest, and how they are written."""
+"""A tensor's fields in a manifest."""
 
-import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from sameseed import _core
 from sameseed._tracing.formula import Piece
-from sameseed._tracing.manifest_text import scalar
+from sameseed._tracing.manifest_text import Entry
 from sameseed._tracing.pieces import row_major
+
+_FIXED = re.compile(r"\s*(zeros|ones|constant|literal|eye|dirac)")
 
 
 @dataclass(frozen=True)
@@ -54,16 +53,6 @@ class Part:
         return None if axes else ", ".join(reversed(items))
 
 
-def _flow(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{scalar(str(k))}: {_flow(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, str):
-        return _core.quote(value)
-    if isinstance(value, Sequence | np.ndarray):
-        return f"[{', '.join(map(_flow, value))}]"
-    return json.dumps(value) if isinstance(value, bool) else str(value)
-
-
 @dataclass
 class Description:
     """`draws` are the pieces whose words it uses, as they lie in the tensor that draws them."""
@@ -82,12 +71,19 @@ class Description:
         stages = {"then": then, "parts": [part.fields(shape) for part in parts]}
         return cls({"init": init} | {key: value for key, value in stages.items() if value})
 
-    def entry(self, name: str, shape: Sequence[int], dtype: str, stream: str) -> list[str]:
-        """The lines that stand under the tensor's name."""
-        lines = [f"shape: {list(shape)}"]
-        for key, value in self.fields.items():
-            if key == "parts" and isinstance(value, list):
-                lines += ["parts:", *(f"  - {_flow(part)}" for part in value)] if value else []
-            else:
-                lines.append(f"{key}: {scalar(value) if isinstance(value, str) else _flow(value)}")
-        return [*lines, f"dtype: {dtype}", *[f"stream_name: {scalar(stream)}"] * (stream != name)]
+    def entry(self, shape: Sequence[int], dtype: str, stream: str) -> Entry:
+        """`stream` is the name whose random numbers the tensor takes, if it takes any."""
+        streamed = {"stream_name": stream} if _is_random(self.fields) else {}
+        return {"shape": list(shape), **self.fields, "dtype": dtype, **streamed}
+
+
+def _is_random(fields: object) -> bool:
+    """Overrides come through here before the manifest's parser has checked their form."""
+    if not isinstance(fields, Mapping):
+        return False
+    norm, parts = fields.get("norm"), fields.get("parts")
+    return (
+        ("init" in fields and not _FIXED.match(str(fields["init"])))
+        or (isinstance(norm, Mapping) and _is_random(norm.get("of")))
+        or (isinstance(parts, Sequence) and any(map(_is_random, parts)))
+    )

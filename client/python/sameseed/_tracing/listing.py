@@ -3,15 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, TypeAlias
 
 from sameseed import _core
-from sameseed._arguments import number
+from sameseed._arguments import number, text
 from sameseed._manifest import Manifest
 from sameseed._tracing.description import Description
-from sameseed._tracing.manifest_text import manifest_text, scalar
+from sameseed._tracing.manifest_text import Entry, check_name, manifest_text, scalar
 from sameseed.errors import InputError, TraceError
 
 Override: TypeAlias = str | Mapping[str, Any]
@@ -21,18 +21,31 @@ UNSTEADY = "it changes from run to run, as with NumPy's or Python's random gener
 _STAGES = ("init", "norm", "then", "parts", "zero_rows", "normalize")
 
 
+def check_scope(scope: object) -> None:
+    if scope is not None:
+        if not text("scope", scope):
+            raise InputError("scope: is empty; use None for no scope")
+        check_name(str(scope))
+
+
+def normed_tensor(fields: Entry) -> str | None:
+    """The name of the tensor whose norms these fields describe, if they name one."""
+    owner = fields["norm"].get("of") if isinstance(fields.get("norm"), Mapping) else None
+    return owner if isinstance(owner, str) else None
+
+
 @dataclass
 class Listing:
     """One entry for each tensor, in the model's order.
 
     Attributes:
-        lines: Of each entry. Every one that is not a tie states its dtype.
+        entries: Every one that is not a tie states its dtype, and every random one its stream.
         dtypes: As a manifest names them, or empty for one that it has no name for.
-        failures: Why each tensor that has no lines has none.
+        failures: Why each tensor that has an empty entry could not be described.
         overrides: The globs that have matched a tensor.
     """
 
-    lines: dict[str, list[str]] = field(default_factory=dict)
+    entries: dict[str, Entry] = field(default_factory=dict)
     dtypes: dict[str, str] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     overrides: set[str] = field(default_factory=set)
@@ -53,7 +66,9 @@ class Listing:
 
     def unsteady(self, again: "Listing") -> dict[str, str]:
         """The failures that a second run of the same init code shows."""
-        return {n: UNSTEADY for n, lines in self.lines.items() if lines != again.lines.get(n)}
+        return {
+            n: UNSTEADY for n, e in self.entries.items() if repr(e) != repr(again.entries.get(n))
+        }
 
     def require_complete(self, overrides: Mapping[str, Override]) -> None:
         if unused := overrides.keys() - self.overrides:
@@ -62,17 +77,34 @@ class Listing:
             )
         refuse(self.failures)
 
+    def renamed(self, prefix: str) -> "Listing":
+        """The same tensors with the same values, under longer names."""
+        entries = {prefix + name: dict(entry) for name, entry in self.entries.items()}
+        for entry in entries.values():
+            if "same_as" in entry:
+                entry["same_as"] = prefix + entry["same_as"]
+            if owner := normed_tensor(entry):
+                entry["norm"] = {**entry["norm"], "of": prefix + owner}
+        return Listing(entries, {prefix + name: dtype for name, dtype in self.dtypes.items()})
+
+    def scoped(self, scope: str | None) -> "Listing":
+        """The same tensors under the same names, with random values of their own."""
+        entries = {name: dict(entry) for name, entry in self.entries.items()}
+        for entry in entries.values():
+            if scope is not None and "stream_name" in entry:
+                entry["stream_name"] = f"{scope}.{entry['stream_name']}"
+        return replace(self, entries=entries)
+
     def manifest(self, title: str, seed: int | None) -> Manifest:
         """The commonest float dtype is its default."""
         floats = Counter(dtype for dtype in self.dtypes.values() if dtype.startswith(("f", "bf")))
         dtype = floats.most_common(1)[0][0] if floats else "f32"
         header = [f"# {scalar(title)}, as its own code initializes it.", f"format: {_core.format}"]
         header += [] if seed is None else [f"seed: {number('seed', seed)}"]
-        default = "" if dtype.startswith("f8") else f"dtype: {dtype}"
-        entries = {
-            name: [line for line in lines if line != default or "computed: true" in lines]
-            for name, lines in self.lines.items()
-        }
+        entries = {name: dict(entry) for name, entry in self.entries.items()}
+        for entry in () if dtype.startswith("f8") else entries.values():
+            if entry.get("dtype") == dtype and "computed" not in entry:
+                del entry["dtype"]
         manifest = Manifest(manifest_text([*header, f"dtype: {dtype}"], entries), "<trace>")
         manifest.names()  # Plans every tensor, so that a bad override is refused now.
         return manifest

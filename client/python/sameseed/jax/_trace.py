@@ -58,18 +58,18 @@ def _listing(init: Callable[[Any], Any], overrides: Mapping[str, Override]) -> L
                 f"{name}: is a random key, not a weight; leave it out, as "
                 "nnx.state(model, nnx.Not(nnx.RngState)) does"
             )
-        if not name or name in listing.lines:
+        if not name or name in listing.entries:
             raise TraceError(f"each leaf needs a path of its own, but one has {name!r}")
         if (dtype := SHORT_NAMES.get(leaf.dtype.name)) is None:
             raise TraceError(f"{name}: no initializer gives the dtype {leaf.dtype}")
-        listing.lines[name], listing.dtypes[name] = [], dtype
+        listing.entries[name], listing.dtypes[name] = {}, dtype
         description = listing.overridden(name, overrides) or _description(value, leaf)
         if isinstance(description, Unknown):
             listing.failures[name] = description.reason
         elif isinstance(stream := twins.stream_of(name, leaf.shape, description.draws), Unknown):
             listing.failures[name] = stream.reason
         else:
-            listing.lines[name] = description.entry(name, leaf.shape, dtype, stream)
+            listing.entries[name] = description.entry(leaf.shape, dtype, stream)
     return listing
 
 

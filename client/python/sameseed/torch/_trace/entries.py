@@ -9,7 +9,7 @@ from sameseed._plans import LONG_NAMES
 from sameseed._tracing.description import Description
 from sameseed._tracing.formula import UNSET, Draw, Unknown
 from sameseed._tracing.listing import Listing, Override
-from sameseed._tracing.manifest_text import check_name, scalar
+from sameseed._tracing.manifest_text import Entry, check_name
 from sameseed._tracing.twins import Twins
 from sameseed.errors import TraceError
 from sameseed.torch._adapters.held import Held
@@ -43,10 +43,10 @@ class Entries:
         self._given: set[str] = set()
         for held in tensors:
             check_name(name := held.name)
-            listing.lines[name], listing.dtypes[name] = [], DTYPES.get(str(held.tensor.dtype), "")
+            listing.entries[name], listing.dtypes[name] = {}, DTYPES.get(str(held.tensor.dtype), "")
             first = first_names.setdefault(held.place, name)
             if first != name and described[first] is not LEFT_TO_COMPUTE:
-                listing.lines[name] = [f"same_as: {scalar(first)}"]
+                listing.entries[name] = {"same_as": first}
             elif override := listing.overridden(name, overrides):
                 self._given.add(name)
                 described[name] = override
@@ -55,10 +55,10 @@ class Entries:
                 described[name] = self._describe(self._tensors[name], is_buffer)
         # A norm borrows the stream of its tensor, so that one must have its turn first.
         for name in sorted(described, key=lambda n: "norm" in getattr(described[n], "fields", ())):
-            if isinstance(lines := self._lines(name, described[name]), Unknown):
-                listing.failures[name] = lines.reason
+            if isinstance(entry := self._entry(name, described[name]), Unknown):
+                listing.failures[name] = entry.reason
             else:
-                listing.lines[name] = lines
+                listing.entries[name] = entry
 
     def _describe(self, tensor: torch.Tensor, is_buffer: bool) -> Description | Unknown:
         if str(tensor.dtype) in DTYPES:
@@ -70,7 +70,7 @@ class Entries:
         ]
         return UNSET if unset else LEFT_TO_COMPUTE
 
-    def _lines(self, name: str, description: Description | Unknown) -> list[str] | Unknown:
+    def _entry(self, name: str, description: Description | Unknown) -> Entry | Unknown:
         tensor = self._tensors[name]
         if isinstance(description, Unknown) and description is not LEFT_TO_COMPUTE:
             return description
@@ -81,7 +81,7 @@ class Entries:
                 return Unknown("it shares its memory with random values")
             self.computed[name] = tensor
             kind = _core.buffer_dtype(str(tensor.dtype))
-            return [f"shape: {list(tensor.shape)}", f"dtype: {kind}", "computed: true"]
+            return {"shape": list(tensor.shape), "dtype": kind, "computed": True}
         if (dtype := DTYPES.get(str(tensor.dtype))) is None:
             raise TraceError(f"{name}: no initializer gives the dtype {tensor.dtype}")
         stream: str | Unknown = name
@@ -92,7 +92,7 @@ class Entries:
             stream = self._twins.stream_of(name, shape, description.draws)
         if isinstance(stream, Unknown):
             return stream
-        return description.entry(name, tensor.shape, dtype, stream)
+        return description.entry(tensor.shape, dtype, stream)
 
     def _normed_tensor(self, tensor: torch.Tensor, description: Description) -> str | None:
         """The name of the tensor that these are the norms of, if the model still holds that."""

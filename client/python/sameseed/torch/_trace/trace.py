@@ -159,7 +159,7 @@ def trace(
         )
     run = _run(build, overrides or {}, again=False)
     listing = run.entries.listing
-    has_literals = any("literal(" in line for entry in listing.lines.values() for line in entry)
+    has_literals = "literal(" in repr(listing.entries)
     if run.tainted or run.entries.computed or has_literals:
         second = _run(build, overrides or {}, again=True)
         listing.failures = _unsteady(run.entries, second.entries) | listing.failures

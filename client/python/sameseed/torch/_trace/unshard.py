@@ -60,10 +60,10 @@ def merged(listings: Sequence[Listing]) -> Listing:
         every.failures |= listing.failures
         every.dtypes |= listing.dtypes
         every.overrides |= listing.overrides
-        for name, lines in listing.lines.items():
-            if every.lines.setdefault(name, lines) != lines:
+        for name, entry in listing.entries.items():
+            if repr(every.entries.setdefault(name, entry)) != repr(entry):
                 every.failures.setdefault(name, "the ranks initialize it differently")
-            elif any(line.startswith("stream_name:") for line in lines):
+            elif entry.get("stream_name", name) != name:
                 every.failures[name] = f"it repeats another tensor's values; {_UNSHARDED}"
     seen: dict[tuple[str, ...], int] = {}
 
@@ -74,6 +74,6 @@ def merged(listings: Sequence[Listing]) -> Listing:
             (0, int(p)) if p.isdecimal() else (1, n) for p, n in zip(parts, firsts, strict=True)
         ]
 
-    every.lines = {name: every.lines[name] for name in sorted(every.lines, key=position)}
-    every.dtypes = {name: every.dtypes[name] for name in every.lines}
+    every.entries = {name: every.entries[name] for name in sorted(every.entries, key=position)}
+    every.dtypes = {name: every.dtypes[name] for name in every.entries}
     return every
