@@ -56,9 +56,11 @@ def others(is_faulty: bool) -> list[Counts]:
     fingerprint = CHOSEN.fingerprint()
     basis = judging._Judge(judging.Report(CHOSEN, []), Ranks(), None, trusts_lock=True).basis()
     return [
-        *gathered([(rank, fingerprint, basis, []) for rank in range(RANKS)]),
+        *gathered([(rank, fingerprint, basis, [], 0) for rank in range(RANKS)]),
         counts,
-        *gathered([(r, r == BAD_RANK, [(BOXES[r], shares[r])]) for r in range(RANKS)]),
+        *gathered(
+            [(r, "wrong values" * (r == BAD_RANK), [(BOXES[r], shares[r])]) for r in range(RANKS)]
+        ),
     ]
 
 

@@ -14,8 +14,10 @@ def test_every_released_call_is_still_accepted():
     current = signatures()
     for name, released in json.loads((RELEASE / "python.json").read_text()).items():
         positional = [p for p in released if not p.startswith("*")]
-        assert current[name][: len(positional)] == positional, name
-        assert set(released) <= set(current[name]), name
+        # A parameter may have gained a default, which is marked by an equals sign.
+        now = [p if p in released else p.removesuffix("=") for p in current[name]]
+        assert now[: len(positional)] == positional, name
+        assert set(released) <= set(now), name
         assert all(p.endswith("=") for p in set(current[name]) - set(released)), name
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sameseed import _core
 from sameseed._choice import Choice, globs_of
 from sameseed._layout import LayoutLike
-from sameseed._manifest import Manifest, ManifestLike, entries_of, open_weights
+from sameseed._manifest import Manifest, ManifestLike, Unsaved, entries_of, open_weights
 from sameseed.errors import InputError
 
 
@@ -38,6 +38,8 @@ class Chosen:
         targets: For every name, chosen or not, the one that it is tied to, or else itself.
         computed: The shapes of the computed buffers.
         traced: The buffers' values that tracing worked out.
+        unsaved: What else it found. Both are those of `own`, the manifest that the model carries,
+            unless the manifest that was given is a trace's result too.
     """
 
     def __init__(
@@ -46,8 +48,13 @@ class Chosen:
         seed: int | None,
         layout: LayoutLike | None,
         only: str | Sequence[str] | None,
+        own: Manifest | None = None,
     ) -> None:
         self.manifest = Manifest._given(manifest)
+        self._trace = own if own is not None and not self.manifest._unsaved else self.manifest
+        self.is_models_own = self._trace is own
+        self.unsaved = self._trace._unsaved or Unsaved()
+        only = self._without_derived(only)
         self.choice: Choice = {"seed": seed, "only": only}
         self.is_arranged, self.is_partial = layout is not None, only is not None
         self.weights = open_weights(self.manifest, {**self.choice, "layout": layout})
@@ -64,7 +71,7 @@ class Chosen:
             }
             computed = [buffer for buffer in computed if buffer[0] in names]
         self.computed = {name: shape for name, shape, _, _ in computed}
-        values = self.manifest.buffers
+        values = {**self._trace.buffers, **self.manifest.buffers}
         self.traced = {**values, **{new: values[old] for new, *_, old in computed if old in values}}
         self.stored: dict[str, Stored] = {}
         for name, entry in self.entries.items():
@@ -77,6 +84,43 @@ class Chosen:
                     plan, task.part, task.shape, entry.locked[task.part]
                 )
 
+    def _without_derived(self, only: str | Sequence[str] | None) -> str | Sequence[str] | None:
+        """A glob that the trace was given may match nothing but names that it then left out."""
+        if only is None or not self.unsaved.derived:
+            return only
+        names, derived = self.manifest.names(), self.unsaved.derived
+        globs = [
+            glob
+            for glob in globs_of(only)
+            if _core.matching([glob], names) or not _core.matching([glob], derived)
+        ]
+        return globs or (only if names else None)
+
+    @property
+    def is_whole_model(self) -> bool:
+        """Whether neither the call nor the trace was limited to some tensors."""
+        return not self.is_partial and self.unsaved.only is None
+
+    def drawn(self) -> dict[str, _core.Plan]:
+        """The plans of the random tensors that are in no state dict."""
+        if (source := self.unsaved.source) is None:
+            return {}
+        seed = self.choice["seed"]
+        if seed is None and self._trace is not self.manifest:  # It is a lock's, or a file's.
+            seed = next((e.plan.message()["seed"] for e in self.entries.values()), None)
+        entries = entries_of(open_weights(source, {"seed": seed}))
+        return {name: entries[name].plan for name in self.unsaved.drawn}
+
+    def origins(self) -> dict[str, int]:
+        """Those of the trace, for the tensors that were chosen."""
+        origins = self.unsaved.origins
+        names = (
+            _core.matching(globs_of(self.choice["only"]), list(origins))
+            if self.is_partial
+            else origins
+        )
+        return {name: origins[name] for name in names}
+
     def fingerprint(self) -> int:
         """Equal on ranks that were asked the same thing."""
         plans = {name: e.plan.message() | {"dtype": 0} for name, e in self.entries.items()}
@@ -86,6 +130,9 @@ class Chosen:
     def refuse_strangers(self, names: Iterable[str]) -> None:
         """For names of a model that have no entry. Those that were not chosen are no matter."""
         names = [name for name in names if name not in self.computed]
+        if self.unsaved.only is not None:
+            left = set(self.unsaved.derived)
+            names = [name for name in _core.matching(self.unsaved.only, names) if name not in left]
         if self.is_partial:
             names = [] if self.is_arranged else _core.matching(globs_of(self.choice["only"]), names)
         if names:

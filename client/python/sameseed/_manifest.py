@@ -1,7 +1,7 @@
 """Manifests and locks. The C++ parser reads them, so Python and the CLI never disagree."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, Unpack
 
 from numpy.typing import NDArray
@@ -23,6 +23,27 @@ class Entry:
     locked: Sequence[int | None]  # The CRC that a lock recorded for each part.
 
 
+@dataclass(frozen=True)
+class Unsaved:
+    """What a trace knows that a manifest's text has no place for.
+
+    Attributes:
+        drawn: The random tensors that are in no state dict, such as non-persistent buffers.
+        source: The manifest with those tensors added, if there are any.
+        unknown: Why each random non-persistent buffer that is not drawn cannot be.
+        origins: For each random tensor, a hash of where the framework would take its values from.
+        only: The globs that the trace was limited to.
+        derived: The names that match those globs, but belong to the other tensors.
+    """
+
+    drawn: Sequence[str] = ()
+    source: "Manifest | None" = None
+    unknown: Mapping[str, str] = field(default_factory=dict)
+    origins: Mapping[str, int] = field(default_factory=dict)
+    only: Sequence[str] | None = None
+    derived: Sequence[str] = ()
+
+
 class Manifest(TextFile):
     """A model's tensors, as YAML or JSON text. A lock can stand wherever a manifest can.
 
@@ -36,6 +57,7 @@ class Manifest(TextFile):
     def __init__(self, text: str | bytes, source: str = "<manifest>") -> None:
         super().__init__(text, source)
         self.buffers: Mapping[str, Any] = {}
+        self._unsaved: Unsaved | None = None  # Only a trace's own result has this.
 
     @property
     def is_lock(self) -> bool:

@@ -9,11 +9,14 @@ from typing import NamedTuple
 from sameseed import _core
 from sameseed._chosen import Chosen, Stored
 from sameseed._engine import engine
+from sameseed._judging.casts import Reader, cast_from
 from sameseed._judging.checksums import shared_checksums, unarranged_digest
 from sameseed._judging.ranks import MOST_SHOWN, Ranks, name_ranks, raise_for
 from sameseed._judging.tally import Claim, Total, add_up, inspect
 from sameseed._server import ServerLike
 from sameseed.errors import MismatchError
+
+_WRONG = "wrong values"
 
 
 class Seen(NamedTuple):
@@ -23,6 +26,7 @@ class Seen(NamedTuple):
     task: _core.Task
     share: int
     fits_spec: bool  # False if a lock has its checksum, and samples show that the spec was edited.
+    read: Reader | None = None
 
 
 @dataclass
@@ -46,9 +50,12 @@ def _are_wrong(seen: Sequence[Seen]) -> list[bool]:
     return [each.share != share for each, (_, share) in zip(seen, right, strict=True)]
 
 
-def _doubts(seen: Sequence[Seen], expected: int | None) -> bool:
-    is_edited = expected is not None and not all(each.fits_spec for each in seen)
-    return is_edited or any(_are_wrong(seen))
+def _doubts(seen: Sequence[Seen], expected: int | None) -> str:
+    """What is wrong with this rank's shards of one tensor, if anything is."""
+    for each, is_wrong in zip(seen, _are_wrong(seen), strict=True):
+        if is_wrong:
+            return (each.read and cast_from(each.task, each.read)) or _WRONG
+    return _WRONG if expected is not None and not all(each.fits_spec for each in seen) else ""
 
 
 class _Judge:
@@ -103,7 +110,9 @@ class _Judge:
         if not problem and expected == crc64:
             return crc64, _core.edited_spec if doubters else ""
         if doubters:
-            return 0, f"wrong values on {name_ranks(doubters)}"
+            causes = set(doubters.values())
+            cast = f": {min(causes)}" if len(causes) == 1 and _WRONG not in causes else ""
+            return 0, f"{_WRONG} on {name_ranks(sorted(doubters))}{cast}"
         return crc64, problem or ("" if expected is None else "not the expected checksum")
 
     def verdict(self, faults: list[str]) -> list[tuple[str, str, list[int], int]]:
@@ -147,18 +156,35 @@ def _unheld(
     return [task for p in recast for task in p.tasks(p.box("")) if task.name not in found]
 
 
+def _refuse_own_seeds(chosen: Chosen, ranks: Ranks, marks: list[tuple[int, int]]) -> None:
+    """For ranks whose init code would have drawn different values under one name."""
+    pair = marks[0][0], next(rank for rank, mark in marks if mark != marks[0][1])
+    first, other = ranks.gather(lambda: chosen.origins() if ranks.rank in pair else None)
+    name = next(n for n in (*first, *other) if first.get(n) != other.get(n))
+    raise MismatchError(
+        f"{name}: the init code gives it other values on rank {pair[1]} than on rank {pair[0]}, by "
+        "seeding or drawing differently there, but a manifest gives every rank the same. If the "
+        "ranks hold copies, seed outside the builder. If they hold shards, build the whole tensor "
+        "and shard it as a DTensor. If each has a model of its own, give each its own scope=, and "
+        "check it in a group of its own"
+    )
+
+
 def judge(look: Callable[[], Report], ranks: Ranks, server: ServerLike | None) -> str:
     """The model's digest, on every rank. `look` is this rank's own work, and may raise."""
     ours: list[tuple[Report, _Judge]] = []
 
-    def work() -> tuple[int, int, int, list[tuple[str, str]]]:
+    def work() -> tuple[int, int, int, list[tuple[str, str]], int]:
         report = look()
         ours.append((report, own := _Judge(report, ranks, server, trusts_lock=True)))
-        return ranks.rank, report.chosen.fingerprint(), own.basis(), report.faults[:MOST_SHOWN]
+        origins = report.chosen.origins()
+        mark = _core.crc64(repr(sorted(origins.items())).encode()) if origins else 0
+        faults = report.faults[:MOST_SHOWN]
+        return ranks.rank, report.chosen.fingerprint(), own.basis(), faults, mark
 
     openings = ranks.gather(work)
     finders: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for rank, fingerprint, _, theirs in openings:
+    for rank, fingerprint, _, theirs, _ in openings:
         # Ranks that were each given their own seed would otherwise each find their own part right.
         if fingerprint != openings[0][1]:
             first = openings[0][0]
@@ -166,7 +192,11 @@ def judge(look: Callable[[], Report], ranks: Ranks, server: ServerLike | None) -
         for fault in theirs:
             finders[fault].append(rank)
     report, own = ours[0]
-    if len({basis for _, _, basis, _ in openings}) > 1:
+    if len({mark for *_, mark in openings} - {0}) > 1:
+        _refuse_own_seeds(
+            report.chosen, ranks, [(rank, mark) for rank, *_, mark in openings if mark]
+        )
+    if len({basis for _, _, basis, *_ in openings}) > 1:
         own = _Judge(report, ranks, None, trusts_lock=False)
     chosen = report.chosen
     stored = own.verdict([f"{n}: {why} on {name_ranks(rs)}" for (n, why), rs in finders.items()])

@@ -105,15 +105,14 @@ def add_up(ranks: Ranks, shapes: Sequence[Sequence[int]], claims: Sequence[Claim
 class Inspection(NamedTuple):
     crc64: int
     problem: str  # A gap, an overlap or replicas that differ. If there is one, there is no CRC.
-    doubters: list[int]  # The ranks that doubt their own shards.
+    doubts: dict[int, str]  # By rank, what it has found wrong with its own shards.
 
 
 def inspect(
-    ranks: Ranks, shape: Sequence[int], claims: Sequence[Claim], doubts: Callable[[], bool] = bool
+    ranks: Ranks, shape: Sequence[int], claims: Sequence[Claim], doubts: Callable[[], str] = str
 ) -> Inspection:
-    """Looks at every shard of one tensor, and asks each holder if it `doubts` its own."""
+    """Looks at every shard of one tensor, and asks each holder what `doubts` it has of its own."""
     boxes = [(claim.box, claim.share) for claim in claims]
     reports = ranks.gather(lambda: (ranks.rank, doubts(), boxes) if claims else None)
     held = [(f"rank {rank}", box, share) for rank, _, theirs in reports for box, share in theirs]
-    doubters = sorted(rank for rank, is_doubted, _ in reports if is_doubted)
-    return Inspection(*_core.assemble(shape, held), doubters)
+    return Inspection(*_core.assemble(shape, held), {r: doubt for r, doubt, _ in reports if doubt})

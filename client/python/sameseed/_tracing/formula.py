@@ -67,11 +67,12 @@ class Draw:
     # or "normalized", which are of `groups`.
     family: str
     parameters: tuple[float, ...]
-    first_alike: int = -1  # The first draw that PyTorch would have made equal, by equal seeds.
+    first_alike: int = -1  # Shared by the draws that PyTorch would make equal, by equal seeds.
     roundings: tuple[object, ...] = ()  # The narrower dtypes that it has passed through.
     steps: tuple[Step, ...] = ()
     groups: Groups | None = None
     fans: Fans | None = field(default=None, compare=False)
+    size: int = field(default=0, compare=False)  # How many values were drawn.
 
     def then(self, op: str, operand: float, text: str) -> "Draw":
         return replace(self, steps=(*self.steps, Step(op, operand, text)))

@@ -17,7 +17,6 @@ from sameseed.errors import InputError, TraceError
 Override: TypeAlias = str | Mapping[str, Any]
 
 UNSTEADY = "it changes from run to run, as with NumPy's or Python's random generators"
-
 _STAGES = ("init", "norm", "then", "parts", "zero_rows", "normalize")
 
 

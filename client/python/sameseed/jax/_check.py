@@ -19,7 +19,15 @@ from sameseed._manifest import ManifestLike
 from sameseed._plans import Box
 from sameseed._server import ServerLike
 from sameseed.errors import InputError
-from sameseed.jax._names import Names, Source, leaves_of, look_up, source_of
+from sameseed.jax._names import (
+    Names,
+    Source,
+    as_array,
+    is_passed_over,
+    leaves_of,
+    look_up,
+    source_of,
+)
 
 
 def _sum(counts: Counts) -> Counts:
@@ -34,7 +42,7 @@ def _sum(counts: Counts) -> Counts:
     return np.asarray(add(spread).addressable_data(0))
 
 
-def _shards(path: str, leaf: Any) -> Iterator[tuple[Box, NDArray[Any]]]:
+def _shards(path: str, leaf: Any) -> Iterator[tuple[Box, Any]]:
     if isinstance(leaf, np.ndarray):
         yield [(0, size) for size in leaf.shape], leaf
     elif isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer):
@@ -42,19 +50,27 @@ def _shards(path: str, leaf: Any) -> Iterator[tuple[Box, NDArray[Any]]]:
             box = [
                 part.indices(size)[:2] for part, size in zip(shard.index, leaf.shape, strict=True)
             ]
-            yield box, np.asarray(shard.data)
+            yield box, shard.data
     else:
         raise InputError(f"{path}: has no values; it is a {type(leaf).__name__}")
 
 
-def _seen(source: Source, box: Box, values: NDArray[Any], chosen: Chosen) -> Seen:
+def _on_host(data: Any) -> NDArray[Any]:
+    """JAX keeps the host's copy on the array that was read, so a second one is made to be read."""
+    if isinstance(data, np.ndarray):
+        return data
+    return np.asarray(jax.make_array_from_single_device_arrays(data.shape, data.sharding, [data]))
+
+
+def _seen(source: Source, box: Box, data: Any, chosen: Chosen) -> Seen:
     (task,) = source.plan.tasks(box)
-    flat = np.ascontiguousarray(values).reshape(-1)
+    flat = np.ascontiguousarray(_on_host(data)).reshape(-1)
     fits_spec = True
     if flat.size and chosen.stored[source.name].locked(task.dtype) is not None:
         samples = b"".join(flat[begin:end].tobytes() for begin, end in _core.samples_of(task)[0])
         fits_spec = not samples or engine().samples_agree(task, samples, b"")
-    return Seen(source.name, task, engine().hash_memory(task, flat.ctypes.data)[1], fits_spec)
+    share = engine().hash_memory(task, flat.ctypes.data)[1]
+    return Seen(source.name, task, share, fits_spec, lambda at: _on_host(data)[at].astype(float))
 
 
 def _as_layout(leaves: Sequence[tuple[str, Any]], sources: Sequence[Source]) -> Layout:
@@ -88,7 +104,8 @@ def check(
 
     def look() -> Report:
         chosen = Chosen(manifest, seed, layout, only)
-        leaves = leaves_of(tree)
+        held = [leaf for leaf in leaves_of(tree) if not is_passed_over(leaf, chosen, names)]
+        leaves = [(leaf.path_in(chosen, names), as_array(leaf)) for leaf in held]
         found = [look_up(path, names)[0] for path, _ in leaves]
         if only is not None:
             chosen.refuse_strangers(name for name in found if name not in chosen.entries)

@@ -16,7 +16,7 @@ from sameseed._manifest import ManifestLike, check_made
 from sameseed._plans import Box, Options, Shape, box_of, make_plan
 from sameseed._server import ServerLike
 from sameseed.errors import InputError
-from sameseed.jax._names import Names, leaves_of, source_of
+from sameseed.jax._names import Names, as_array, is_passed_over, leaves_of, source_of
 
 
 def _array(
@@ -77,8 +77,8 @@ def load(
     Args:
         manifest: A Manifest, or the path of a manifest or a lock.
         like: A pytree whose leaves have a shape and a dtype, such as jax.eval_shape gives. The
-            result has its structure and its dtypes. Without it, the result is a dictionary of
-            every name in the manifest.
+            result has its structure and its dtypes, and keeps any leaves that are not arrays.
+            Without it, the result is a dictionary of every name in the manifest.
         seed: Replaces the manifest's default.
         names: From a leaf's path, its keys joined by dots, to the manifest's name, or to that and
             an axis order. Each * matches any text and is carried over, as in
@@ -106,10 +106,11 @@ def load(
         given = [sharding] * len(leaves)
     else:
         given = structure.flatten_up_to(sharding)
-    own = [getattr(leaf, "sharding", None) for _, leaf in leaves]
-    shardings = [asked or its_own for asked, its_own in zip(given, own, strict=True)]
-
-    sources = [source_of(path, leaf, chosen, names) for path, leaf in leaves]
+    sources = {
+        index: source_of(leaf.path_in(chosen, names), as_array(leaf), chosen, names)
+        for index, leaf in enumerate(leaves)
+        if not is_passed_over(leaf, chosen, names)
+    }
     tasks: list[_core.Task] = []
     crcs: list[int | None] = []
 
@@ -120,10 +121,11 @@ def load(
         crcs.append(engine().hash_memory(task, array.ctypes.data)[0] if recorded else None)
         return array
 
+    arrays = [leaf.value for leaf in leaves]
     with generator_for(server) as generator:
-        arrays = [
-            _array(source.plan, source.axes, leaf.shape, placed, make)
-            for source, (_, leaf), placed in zip(sources, leaves, shardings, strict=True)
-        ]
+        for index, source in sources.items():
+            leaf = as_array(leaves[index])
+            placed = given[index] or getattr(leaf, "sharding", None)
+            arrays[index] = _array(source.plan, source.axes, leaf.shape, placed, make)
     check_made(weights, tasks, crcs)
     return structure.unflatten(arrays)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
+import numpy as np
 
 from sameseed import _core
 from sameseed._arguments import dtype_name
@@ -18,11 +19,47 @@ Names: TypeAlias = Mapping[str, str | tuple[str, Sequence[int]]]
 """From leaves' paths to the manifest's names, as `load` describes."""
 
 
-def leaves_of(tree: Any) -> list[tuple[str, Any]]:
-    """Each with its path: its keys, joined by dots."""
+class Leaf(NamedTuple):
+    """Its paths are its keys, joined by dots.
+
+    Attributes:
+        path: Leaves out the key of a Flax box, since a sharding annotation changes no value.
+        full_path: Has every key. Manifests that release 1.1 traced use this.
+    """
+
+    path: str
+    full_path: str
+    value: Any
+
+    @property
+    def is_array(self) -> bool:
+        return hasattr(self.value, "shape") and hasattr(self.value, "dtype")
+
+    def path_in(self, chosen: Chosen, names: Names | None) -> str:
+        """The one of its paths that leads to a tensor of the manifest."""
+        paths = self.path, self.full_path
+        return next((p for p in paths if look_up(p, names)[0] in chosen.targets), self.path)
+
+
+def _is_box(node: object) -> bool:
+    kinds = type(node).__mro__
+    return any(k.__name__ == "AxisMetadata" and k.__module__.startswith("flax.") for k in kinds)
+
+
+def _words(keys: Sequence[Any]) -> list[str]:
+    return [jax.tree_util.keystr([key]).strip(".[]'") for key in keys]
+
+
+def leaves_of(tree: Any) -> list[Leaf]:
+    """In the order of `jax.tree.leaves`."""
+    flatten = jax.tree_util.tree_flatten_with_path
+    paths = []
+    for keys, node in flatten(tree, _is_box)[0]:
+        inside = flatten(node)[0]
+        paths += [[*keys, *(inner if inside[1:] else inner[1:])] for inner, _ in inside]
     return [
-        (".".join(jax.tree_util.keystr([key]).strip(".[]'") for key in keys), leaf)
-        for keys, leaf in jax.tree_util.tree_flatten_with_path(tree)[0]
+        Leaf(".".join(_words(path)), ".".join(_words(keys)), value)
+        for path, (keys, value) in zip(paths, flatten(tree)[0], strict=True)
     ]
 
 
@@ -44,6 +81,23 @@ class Source(NamedTuple):
     axes: Sequence[int]
 
 
+def is_passed_over(leaf: Leaf, chosen: Chosen, names: Names | None) -> bool:
+    """Whether it is a setting or a function, of which the manifest knows nothing."""
+    if leaf.is_array:
+        return False
+    path, kind = leaf.path_in(chosen, names), type(leaf.value).__name__
+    if look_up(path, names)[0] in chosen.targets and not isinstance(leaf.value, int | float):
+        raise InputError(f"{path}: a leaf needs a shape and a dtype, but is {kind}")
+    return look_up(path, names)[0] not in chosen.targets
+
+
+def as_array(leaf: Leaf) -> Any:
+    """A number that the manifest has is a scalar, as it is to `jax.eval_shape`."""
+    return (
+        leaf.value if leaf.is_array else np.asarray(leaf.value, jax.dtypes.result_type(leaf.value))
+    )
+
+
 def source_of(path: str, leaf: Any, chosen: Chosen, names: Names | None) -> Source:
     name, given = look_up(path, names)
     if name in chosen.computed:
@@ -52,8 +106,6 @@ def source_of(path: str, leaf: Any, chosen: Chosen, names: Names | None) -> Sour
         near = difflib.get_close_matches(name, chosen.entries, 1)
         advice = f"did you mean {near[0]!r}?" if near else "map it with names="
         raise InputError(f"{path}: the {chosen.owner} has no {name!r}; {advice}")
-    if not hasattr(leaf, "dtype"):
-        raise InputError(f"{path}: a leaf needs a shape and a dtype, but is {type(leaf).__name__}")
     plan = chosen.entries[name].plan.with_dtype(dtype_name(leaf.dtype) or "")
     if plan.scaled:
         raise InputError(f"{plan.name}: a scaled tensor is several arrays; use sameseed.tensor")

@@ -11,14 +11,15 @@ from sameseed._manifest import Manifest
 from sameseed._plans import SHORT_NAMES
 from sameseed._tracing.description import Description
 from sameseed._tracing.formula import Computed, Piece, Unknown
-from sameseed._tracing.listing import Listing, Override
+from sameseed._tracing.generators import UNSEEN_DRAW, Use, watching
+from sameseed._tracing.listing import Listing, Override, check_scope
 from sameseed._tracing.literals import initializer_for
 from sameseed._tracing.manifest_text import check_name
 from sameseed._tracing.parts import of_parts
 from sameseed._tracing.twins import Twins
 from sameseed.errors import InputError, TraceError
 from sameseed.jax._interpreter import Interpreter
-from sameseed.jax._names import leaves_of
+from sameseed.jax._names import Leaf, leaves_of
 from sameseed.jax._values import Keys, Value, compact, is_key, recorded, widened
 
 
@@ -32,7 +33,12 @@ def _fixed(dtype: Any, held: Piece) -> str | Unknown:
     return initializer_for(formula.values[indices])
 
 
-def _description(value: Value, leaf: Any) -> Description | Unknown:
+def _description(value: Value, leaf: Any, use: Use) -> Description | Unknown:
+    found = _as_traced(value, leaf)
+    return UNSEEN_DRAW if isinstance(found, Description) and use.doubts(found) else found
+
+
+def _as_traced(value: Value, leaf: Any) -> Description | Unknown:
     if not leaf.size:
         return Description.of("zeros")
     if isinstance(value, np.ndarray):
@@ -44,14 +50,29 @@ def _description(value: Value, leaf: Any) -> Description | Unknown:
     return failures[0] if failures else of_parts(pieces, leaf.shape, partial(_fixed, leaf.dtype))
 
 
-def _listing(init: Callable[[Any], Any], overrides: Mapping[str, Override]) -> Listing:
-    # A new function each time, or JAX would remember the last trace.
-    closed, tree = jax.make_jaxpr(lambda key: init(key), return_shape=True)(jax.random.key(0))
+def _weights_of(tree: Any) -> list[Leaf]:
+    """Numbers count as scalars in a tree that JAX itself would take, and as settings in others."""
+    leaves = leaves_of(tree)
+    is_jaxs = all(leaf.is_array or isinstance(leaf.value, int | float) for leaf in leaves)
+    return [leaf for leaf in leaves if is_jaxs or leaf.is_array]
+
+
+def _listing(init: Callable[[Any], Any], overrides: Mapping[str, Override], again: bool) -> Listing:
+    names: list[str] = []
+
+    def weights(key: Any) -> list[Any]:
+        """A new function each time, or JAX would remember the last trace."""
+        leaves = _weights_of(init(key))
+        names.extend(leaf.path for leaf in leaves)
+        return [leaf.value for leaf in leaves]
+
+    with watching(again) as use:
+        closed, leaves = jax.make_jaxpr(weights, return_shape=True)(jax.random.key(0))
     # What little is computed must not depend on an accelerator's rounding.
     with jax.default_device(jax.local_devices(backend="cpu")[0]):
         values = Interpreter().run_needed(closed, [Keys(jax.random.key(0x5A3E_5EED))])
     listing, twins = Listing(), Twins()
-    for (name, leaf), value in zip(leaves_of(tree), values, strict=True):
+    for name, leaf, value in zip(names, leaves, values, strict=True):
         check_name(name)
         if is_key(leaf):
             raise TraceError(
@@ -63,7 +84,7 @@ def _listing(init: Callable[[Any], Any], overrides: Mapping[str, Override]) -> L
         if (dtype := SHORT_NAMES.get(leaf.dtype.name)) is None:
             raise TraceError(f"{name}: no initializer gives the dtype {leaf.dtype}")
         listing.entries[name], listing.dtypes[name] = {}, dtype
-        description = listing.overridden(name, overrides) or _description(value, leaf)
+        description = listing.overridden(name, overrides) or _description(value, leaf, use)
         if isinstance(description, Unknown):
             listing.failures[name] = description.reason
         elif isinstance(stream := twins.stream_of(name, leaf.shape, description.draws), Unknown):
@@ -77,6 +98,7 @@ def trace(
     init: Callable[[Any], Any],
     *,
     seed: int | None = None,
+    scope: str | None = None,
     overrides: Mapping[str, Override] | None = None,
 ) -> Manifest:
     """Records a model's own init code as a manifest, without giving its weights any memory.
@@ -85,6 +107,7 @@ def trace(
         init: Takes a key and returns a pytree, as `lambda key: model.init(key, inputs)` does. It
             is called twice. A leaf's name is its path, as `load` looks it up.
         seed: A default seed for the manifest.
+        scope: Any name. Models with different scopes are independent under one seed.
         overrides: Initializers to use instead, as in `sameseed.torch.trace`.
 
     Raises:
@@ -92,10 +115,15 @@ def trace(
     """
     if not callable(init):
         raise InputError("trace takes a function from a key to a pytree")
+    check_scope(scope)
     try:
-        listing, again = (_listing(init, overrides or {}) for _ in range(2))
+        first, listing = (_listing(init, overrides or {}, again) for again in (False, True))
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise TraceError(f"the init code reads traced values back: {error}") from error
-    listing.failures |= listing.unsteady(again)
+    # The first run may have imported a module that drew numbers for its own ends.
+    unsteady = listing.unsteady(first).items()
+    listing.failures |= {
+        n: why for n, why in unsteady if first.failures.get(n) != UNSEEN_DRAW.reason
+    }
     listing.require_complete(overrides or {})
-    return listing.manifest("A JAX model", seed)
+    return listing.scoped(scope).manifest("A JAX model", seed)

@@ -1,8 +1,8 @@
 """The same PyTorch model on any mesh.
 
->>> manifest = sameseed.torch.trace(lambda: GPT2LMHeadModel(config))
->>> sameseed.torch.init_(model, manifest, seed=42)
->>> digest = sameseed.torch.check(model, manifest, seed=42)
+>>> model = sameseed.torch.defer(lambda: GPT2LMHeadModel(config))
+>>> sameseed.torch.init_(fully_shard(model), seed=42)
+>>> digest = sameseed.torch.check(model, seed=42)
 
 Nothing here touches PyTorch's global random generator.
 """
@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from sameseed.torch._check import check
 from sameseed.torch._convert.trace_layout import trace_layout
+from sameseed.torch._defer import defer
+from sameseed.torch._deferred import manifest_of
 from sameseed.torch._digest import digest
 from sameseed.torch._init import fill_, init_
 from sameseed.torch._trace.trace import trace
@@ -19,7 +21,17 @@ from sameseed.torch._trace.trace import trace
 if TYPE_CHECKING:
     from sameseed.torch._reader import ManifestReader
 
-__all__ = ["ManifestReader", "check", "digest", "fill_", "init_", "trace", "trace_layout"]
+__all__ = [
+    "ManifestReader",
+    "check",
+    "defer",
+    "digest",
+    "fill_",
+    "init_",
+    "manifest_of",
+    "trace",
+    "trace_layout",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,15 +1,23 @@
 """Values that no manifest holds: those of non-persistent buffers, and of computed ones."""
 
-import copy
+import contextlib
 import warnings
+import weakref
 from collections.abc import Callable, Mapping, Set
+from typing import Any
 
 import torch
 from torch import nn
 
+from sameseed._chosen import Chosen
+from sameseed._engine import engine
 from sameseed.errors import InputError
 from sameseed.torch._adapters.dtensor import local_shards
-from sameseed.torch._model import modules_of, tensors_of
+from sameseed.torch._memory import Shard, fill
+from sameseed.torch._model import attributes_of, modules_of, tensors_of, with_stand_ins
+
+# By module and key, the values of non-persistent buffers that init_ was given.
+_given = weakref.WeakKeyDictionary[nn.Module, dict[str, torch.Tensor]]()
 
 
 def _are_close(a: torch.Tensor, b: torch.Tensor, steps: int = 8) -> bool:
@@ -28,27 +36,15 @@ def _hollow(module: nn.Module, keys: Set[str] = frozenset(), filling: int = 0) -
 
     Its own non-persistent buffers, and those of `keys`, are real if any keys are given.
     """
-    hollow = copy.copy(module)
 
-    def stand_in(key: str, tensor: torch.Tensor | None) -> torch.Tensor | None:
-        if tensor is None:
-            return None
-        if keys and (key in keys or key in module._non_persistent_buffers_set):
+    def stand_in(owner: nn.Module, key: str, tensor: torch.Tensor) -> torch.Tensor:
+        if owner is module and keys and (key in keys or key in module._non_persistent_buffers_set):
             return torch.full(tensor.shape, filling, dtype=tensor.dtype, device="cpu")
-        return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
+        if key in owner._parameters or key in owner._buffers:
+            return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
+        return tensor.detach().clone()
 
-    hollow.__dict__.update(
-        _buffers={key: stand_in(key, buffer) for key, buffer in module._buffers.items()},
-        _parameters={
-            key: None if parameter is None else nn.Parameter(stand_in(key, parameter), False)
-            for key, parameter in module._parameters.items()
-        },
-        _modules={
-            key: None if child is None else _hollow(child) for key, child in module._modules.items()
-        },
-        _non_persistent_buffers_set=set(module._non_persistent_buffers_set),
-    )
-    return hollow
+    return with_stand_ins(module, stand_in)
 
 
 def _recompute(
@@ -102,23 +98,74 @@ def _check_agreement(model: nn.Module, traced: Mapping[str, torch.Tensor]) -> No
             )
 
 
+def unlisted_in(
+    model: nn.Module, chosen: Chosen, given: Mapping[str, Any]
+) -> dict[str, torch.Tensor]:
+    """The tensors that no state dict has, but that init_ writes and check reads."""
+    buffers = dict(tensors_of(model, persistent=False))
+    if not chosen.is_whole_model:
+        return {name: buffer for name, buffer in buffers.items() if name in given}
+    drawn = set(chosen.unsaved.drawn) - buffers.keys()
+    return buffers | {
+        name: t for name, _, t in (attributes_of(model) if drawn else ()) if name in drawn
+    }
+
+
+def given_values(given: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"buffers: must map names to tensors, but is a {type(given).__name__}")
+    return given or {}
+
+
+def remember(model: nn.Module, written: Set[str], given: Mapping[str, Any]) -> None:
+    """So that check expects what init_ was given, and not what the trace found."""
+    for prefix, module in modules_of(model):
+        for key in (key for key in module._non_persistent_buffers_set if prefix + key in written):
+            _given.get(module, {}).pop(key, None)
+            if prefix + key in given:
+                value = torch.as_tensor(given[prefix + key]).detach().to("cpu", copy=True)
+                _given.setdefault(module, {})[key] = value
+
+
+def remembered(model: nn.Module) -> dict[str, torch.Tensor]:
+    modules = modules_of(model) if _given else ()
+    return {p + key: value for p, m in modules for key, value in _given.get(m, {}).items()}
+
+
+def _drawn(buffers: Mapping[str, torch.Tensor], chosen: Chosen) -> dict[str, torch.Tensor]:
+    shards = {}
+    for name, plan in chosen.drawn().items():
+        if name in buffers:
+            values = torch.empty(plan.shape, dtype=buffers[name].dtype, device="cpu")
+            shards[name] = Shard(plan.with_dtype(str(values.dtype)).stored(plan.box("")), values)
+    fill(list(shards.values()), engine(), strict_device=False)
+    return {name: shard.view for name, shard in shards.items()}
+
+
 def buffer_values(
     model: nn.Module,
     buffers: Mapping[str, torch.Tensor],
-    given: Mapping[str, torch.Tensor],
-    traced: Mapping[str, torch.Tensor],
+    given: Mapping[str, Any],
+    chosen: Chosen,
+    optional: Set[str] = frozenset(),
 ) -> dict[str, torch.Tensor]:
-    """The values of these buffers: the caller's, the trace's, or from the model's own init code."""
-    if not isinstance(given, Mapping):
-        raise InputError(f"buffers: must map names to tensors, but is a {type(given).__name__}")
+    """The values of these buffers: the caller's, the trace's, or from the model's own init code.
+
+    For those that are `optional`, it is no error if that code fails.
+    """
     if strangers := given.keys() - buffers.keys():
         raise InputError(
             f"buffers: the model has no non-persistent buffer {min(strangers)!r}, nor one that "
             "the manifest calls computed"
         )
-    _check_agreement(model, {k: v for k, v in traced.items() if k in buffers and k not in given})
-    values = {**traced, **{name: torch.as_tensor(value) for name, value in given.items()}}
-    values = {**_from_own_code(model, buffers.keys() - values.keys()), **values}
+    traced = {name: v for name, v in chosen.traced.items() if name in buffers and name not in given}
+    if not chosen.is_models_own:
+        _check_agreement(model, traced)
+    values = traced | _drawn(buffers, chosen) | {n: torch.as_tensor(v) for n, v in given.items()}
+    missing = buffers.keys() - values.keys() - chosen.unsaved.unknown.keys()
+    values = _from_own_code(model, missing - optional) | values
+    with contextlib.suppress(Exception):
+        values = _from_own_code(model, missing & optional) | values
     for name in buffers.keys() & values.keys():
         if values[name].shape != buffers[name].shape:
             raise InputError(
@@ -132,9 +179,17 @@ def _advice(name: str) -> str:
     return f"give buffers={{{name!r}: value}}, or pass the manifest that trace returned"
 
 
-def require_values(buffers: Mapping[str, torch.Tensor], values: Mapping[str, torch.Tensor]) -> None:
+def require_values(
+    buffers: Mapping[str, torch.Tensor], values: Mapping[str, torch.Tensor], chosen: Chosen
+) -> None:
     """Buffers that have memory need values too, since to_empty leaves rubbish in them."""
     unknown = [name for name, buffer in buffers.items() if name not in values and buffer.numel()]
+    for name in unknown:
+        if reason := chosen.unsaved.unknown.get(name):
+            raise InputError(
+                f"{name}: is a random buffer that cannot be drawn from the seed, since {reason}; "
+                f"give buffers={{{name!r}: value}}, or trace with overrides={{{name!r}: INIT}}"
+            )
     if on_meta := [name for name in unknown if buffers[name].is_meta]:
         raise InputError(
             f"nothing initializes the computed or non-persistent buffers {on_meta}; "
@@ -149,7 +204,9 @@ def require_values(buffers: Mapping[str, torch.Tensor], values: Mapping[str, tor
 
 
 def write_buffers(model: nn.Module, values: Mapping[str, torch.Tensor]) -> None:
-    for name, buffer in (*tensors_of(model), *tensors_of(model, persistent=False)):
+    every = dict([*tensors_of(model), *tensors_of(model, persistent=False)])
+    every |= {name: t for name, _, t in attributes_of(model)} if values.keys() - every else {}
+    for name, buffer in every.items():
         for box, view in local_shards(name, buffer) if name in values else ():
             # An expanded buffer has memory for only the first index of some axes.
             kept = tuple(slice(None if stride else 1) for stride in view.stride())
@@ -158,22 +215,23 @@ def write_buffers(model: nn.Module, values: Mapping[str, torch.Tensor]) -> None:
             view[kept].copy_(value, non_blocking=view.is_cuda and not value.is_pinned())
 
 
-def _holds(view: torch.Tensor, value: torch.Tensor) -> bool:
-    steps = 8 if view.element_size() >= 4 else 1  # Eight steps of bf16 would be 6%.
+def _holds(view: torch.Tensor, value: torch.Tensor, is_exact: bool) -> bool:
+    steps = 0 if is_exact else 8 if view.element_size() >= 4 else 1  # Eight of bf16 would be 6%.
     return not view.is_meta and _are_close(view.cpu(), value.cpu().to(view.dtype), steps)
 
 
 def wrong_buffers(
-    buffers: Mapping[str, torch.Tensor], values: Mapping[str, torch.Tensor]
+    buffers: Mapping[str, torch.Tensor], values: Mapping[str, torch.Tensor], chosen: Chosen
 ) -> list[str]:
-    """The names of those that do not hold their values. Any that have none get a warning."""
-    if unknown := [name for name in buffers if name not in values and buffers[name].numel()]:
+    """The names of those that do not hold their values. Computed ones with none get a warning."""
+    unknown = [name for name in buffers if name not in values and buffers[name].numel()]
+    if computed := [name for name in unknown if name in chosen.computed]:
         warnings.warn(
-            f"the computed buffers {unknown} are not checked; {_advice(unknown[0])}", stacklevel=7
+            f"the computed buffers {computed} are not checked; {_advice(computed[0])}", stacklevel=7
         )
-    return [
+    return [name for name in unknown if buffers[name].is_meta] + [
         name
         for name, value in values.items()
         for box, view in local_shards(name, buffers[name])
-        if not _holds(view, value[tuple(slice(*ends) for ends in box)])
+        if not _holds(view, value[tuple(slice(*e) for e in box)], name in chosen.unsaved.drawn)
     ]

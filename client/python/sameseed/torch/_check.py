@@ -2,8 +2,11 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import nn
 
 from sameseed._chosen import Chosen
@@ -12,12 +15,23 @@ from sameseed._layout import LayoutLike
 from sameseed._manifest import ManifestLike
 from sameseed._server import ServerLike
 from sameseed.torch._adapters import reshard
-from sameseed.torch._buffers import buffer_values, wrong_buffers
+from sameseed.torch._buffers import (
+    buffer_values,
+    given_values,
+    remembered,
+    unlisted_in,
+    wrong_buffers,
+)
+from sameseed.torch._deferred import subject_of
 from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._matching import Match, computed_in, matches_in
 from sameseed.torch._memory import Shard, is_copy, samples_agree, shares_of
-from sameseed.torch._model import StateDict, Weights, module_to_read, tensors_of
+from sameseed.torch._model import StateDict, Weights
 from sameseed.torch._ties import broken_ties
+
+
+def _values(shard: Shard, index: tuple[slice, ...]) -> NDArray[np.float64]:
+    return shard.view[index].cpu().double().numpy()
 
 
 def _seen(matches: Sequence[Match], chosen: Chosen) -> list[Seen]:
@@ -33,7 +47,7 @@ def _seen(matches: Sequence[Match], chosen: Chosen) -> list[Seen]:
         return samples_agree(shard, [scales.get((plan.name, task.part)) for task in further])
 
     return [
-        Seen(match.held.name, shard.task, share, fits_spec(match, shard))
+        Seen(match.held.name, shard.task, share, fits_spec(match, shard), partial(_values, shard))
         for (match, shard), share in zip(held, shares, strict=True)
     ]
 
@@ -58,17 +72,17 @@ def _report(model: nn.Module, chosen: Chosen, buffers: Mapping[str, Any]) -> Rep
     reshard(model)
     matches, computed = matches_in(model, chosen), computed_in(model, chosen)
     seen = _seen(matches, chosen)
-    # init_ takes values for non-persistent buffers too, which are no part of the check.
-    unlisted = {name for name, _ in tensors_of(model, persistent=False)}
-    given = {name: value for name, value in buffers.items() if name not in unlisted}
-    wrong = wrong_buffers(computed, buffer_values(model, computed, given, chosen.traced))
+    unlisted = unlisted_in(model, chosen, buffers)
+    own = unlisted | computed
+    given = {name: value for name, value in remembered(model).items() if name in own} | {**buffers}
+    wrong = wrong_buffers(own, buffer_values(model, own, given, chosen, unlisted.keys()), chosen)
     faults = [*((name, "wrong values") for name in wrong), *_faults(model, matches)]
     return Report(chosen, seen, list(computed), faults)
 
 
 def check(
     model: Weights,
-    manifest: ManifestLike,
+    manifest: ManifestLike | None = None,
     *,
     seed: int | None = None,
     server: ServerLike | None = None,
@@ -84,14 +98,14 @@ def check(
 
     Args:
         model: This rank's part of the model, or its state dict.
-        manifest: A Manifest, or the path of a manifest or a lock. With a lock or a `server`,
-            little is regenerated here unless there is a mismatch to explain.
+        manifest: A Manifest, or the path of a manifest or a lock. A deferred model needs none.
+            With a lock or a `server`, little is regenerated here unless there is a mismatch.
         seed: Replaces the manifest's default.
         server: Where the expected checksums come from, if not this process.
         group: The ranks that together hold the model.
         layout: A Layout or its path, if the model's tensors are not arranged as the manifest's are.
         only: Globs of the manifest's names. No other tensor is looked at.
-        buffers: Values to compare computed buffers with.
+        buffers: Values to compare computed or non-persistent buffers with.
 
     Raises:
         MismatchError: On every rank, naming tensors and ranks: for wrong values, shards that do
@@ -100,7 +114,7 @@ def check(
     """
 
     def look() -> Report:
-        chosen = Chosen(manifest, seed, layout, only)
-        return _report(module_to_read(model, list(chosen.stored)), chosen, buffers or {})
+        root, given, carried = subject_of(model, manifest, seed)
+        return _report(root, Chosen(given, seed, layout, only, carried), given_values(buffers))
 
     return judge(look, ranks_of(group), server)

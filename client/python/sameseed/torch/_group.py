@@ -15,7 +15,9 @@ Group: TypeAlias = "dist.ProcessGroup | None"
 
 def _sum(group: Group, counts: Counts) -> Counts:
     devices = [pair.partition(":")[0] for pair in dist.get_backend_config(group).split(",")]
-    total = torch.from_numpy(counts).to("cpu" if "cpu" in devices else devices[0])
+    # init_process_group(device_id=) binds a GPU without making it the current one.
+    bound = getattr(dist.group.WORLD if group is None else group, "bound_device_id", None)
+    total = torch.from_numpy(counts).to("cpu" if "cpu" in devices else bound or devices[0])
     dist.all_reduce(total, group=group)
     return total.cpu().numpy()
 

@@ -16,12 +16,20 @@ from sameseed._server import ServerLike
 from sameseed.errors import InputError, TraceError
 from sameseed.torch._adapters import adopt, megatron, refuse_unknown_shard, reshard
 from sameseed.torch._adapters.dtensor import is_dtensor, local_of, local_shards
-from sameseed.torch._buffers import buffer_values, require_values, write_buffers
+from sameseed.torch._buffers import (
+    buffer_values,
+    given_values,
+    remember,
+    require_values,
+    unlisted_in,
+    write_buffers,
+)
+from sameseed.torch._deferred import subject_of
 from sameseed.torch._group import ranks_of
 from sameseed.torch._matching import Match, computed_in, matches_in
-from sameseed.torch._materialize import materialize
+from sameseed.torch._materialize import materialize, warn_of_strays
 from sameseed.torch._memory import Shard, fill, shares_of
-from sameseed.torch._model import Model, as_module, tensors_of
+from sameseed.torch._model import Model, as_module
 from sameseed.torch._ties import broken_ties, mend, require_mendable
 from sameseed.torch._trace.recorder import is_tracing
 
@@ -41,7 +49,7 @@ def _require_writable(match: Match) -> None:
 
 def init_(
     model: Given,
-    manifest: ManifestLike,
+    manifest: ManifestLike | None = None,
     *,
     seed: int | None = None,
     device: torch.device | str | None = None,
@@ -62,10 +70,11 @@ def init_(
 
     Args:
         model: May be on the meta device, sharded, wrapped, or one stage of a pipeline; or a list
-            of stages.
-        manifest: A Manifest, or the path of a manifest or a lock.
+            of stages. In a parent of modules that `defer` made, only those are filled.
+        manifest: A Manifest, or the path of a manifest or a lock. A deferred model needs none.
         seed: Replaces the manifest's default.
-        device: Where meta tensors get memory. By default, a DTensor's mesh, or the default device.
+        device: Where meta tensors get memory. By default, the device of the model's mesh, or else
+            the default device.
         buffers: Values for non-persistent or computed buffers that nothing else initializes.
         server: Where to generate, if not in this process.
         strict_device: Raise DeviceError, instead of warning, if the values of a tensor on a CUDA
@@ -73,8 +82,10 @@ def init_(
         layout: A Layout or its path, if the model's tensors are not arranged as the manifest's are.
         only: Globs of the manifest's names. Every other tensor is left as it is.
     """
-    chosen = Chosen(manifest, seed, layout, only)
-    weights, root = chosen.weights, as_module(model, list(chosen.stored))
+    as_module(model)  # This refuses a state dict.
+    root, manifest, carried = subject_of(model, manifest, seed)
+    chosen = Chosen(manifest, seed, layout, only, carried)
+    weights, given = chosen.weights, given_values(buffers)
     reshard(root)
     matches = matches_in(root, chosen)
     if chosen.stored and not matches and ranks_of(None).size == 1:
@@ -88,19 +99,15 @@ def init_(
     # This also refuses placements that cannot be followed.
     tasks = [shard.task for match in matches for shard in match.shards()]
     check_made(weights, [task for task in tasks if not weights.is_recorded(task)])
-    unlisted = {
-        name: buffer
-        for name, buffer in tensors_of(root, persistent=False)
-        if only is None or name in (buffers or {})
-    }
-    own = unlisted | computed_in(root, chosen)
+    own = unlisted_in(root, chosen, given) | computed_in(root, chosen)
     with torch.inference_mode(False):  # Or the new tensors could never be trained.
-        computed = buffer_values(root, own, buffers or {}, chosen.traced)
-        require_values(own, computed)
+        computed = buffer_values(root, own, given, chosen)
+        require_values(own, computed, chosen)
         mend(matches, broken)
         tensors = [*(match.held.tensor for match in matches), *own.values()]
         if materialize(root, tensors, device) or broken:
             adopt(root)
+            warn_of_strays(root)
             matches = matches_in(root, chosen)
 
     shards = [shard for match in matches for shard in match.shards()]
@@ -109,6 +116,7 @@ def init_(
         for memory, copy in (pair for match in matches for pair in match.held.copies()):
             copy.copy_(memory)
         write_buffers(root, computed)
+    remember(root, computed.keys(), given)
     if whole := [shard for shard in shards if weights.is_recorded(shard.task)]:
         check_made(weights, [shard.task for shard in whole], shares_of(whole))
     return model

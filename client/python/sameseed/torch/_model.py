@@ -1,7 +1,8 @@
 """A model's modules and tensors, under the names that they have with no wrapper and no mesh."""
 
+import copy
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -14,6 +15,8 @@ Weights: TypeAlias = Model | Mapping[str, Any]
 
 # The attributes under which compile, checkpoint and FSDP1 wrappers keep the module that they wrap.
 _WRAPPED = {"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}
+
+_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 
 # Other wrappers, each with the one child that counts.
 _WRAPPERS = {
@@ -39,6 +42,25 @@ def is_a(value: object, kind: str) -> bool:
 
 class Chunks(nn.ModuleList):
     """The stages of a pipeline that one rank holds."""
+
+
+# Starts the prefix of a module whose tensors are no business of ours.
+OUTSIDE = "\0"
+
+
+class Within(nn.Module):
+    """Some of a parent's modules. The others are there too, since they may shard or wrap those.
+
+    `prefixes` leads from each chosen module's prefix in the parent to the one that it has here.
+    """
+
+    def __init__(self, parent: nn.Module, prefixes: Mapping[str, str]) -> None:
+        super().__init__()
+        self.parent, self.prefixes = parent, prefixes
+
+    def renamed(self, prefix: str) -> str:
+        old = next((each for each in self.prefixes if prefix.startswith(each)), None)
+        return OUTSIDE + prefix if old is None else self.prefixes[old] + prefix[len(old) :]
 
 
 class StateDict(nn.Module):
@@ -91,6 +113,9 @@ def modules_of(
     module: nn.Module, prefix: str = "", numbers: list[str] | None = None
 ) -> Iterator[tuple[str, nn.Module]]:
     """Every module, with the prefix of its tensors' names."""
+    if isinstance(module, Within):
+        yield from ((module.renamed(old), inner) for old, inner in modules_of(module.parent))
+        return
     yield prefix, module
     wrapped = [_WRAPPERS[kind] for kind in _ancestry(type(module).__mro__) & _WRAPPERS.keys()]
     for index, (key, child) in enumerate(module._modules.items()):
@@ -109,5 +134,60 @@ def own_tensors(module: nn.Module, persistent: bool = True) -> Iterator[tuple[st
 def tensors_of(model: nn.Module, persistent: bool = True) -> Iterator[tuple[str, torch.Tensor]]:
     """The parameters and buffers of the state_dict, or else the buffers that it leaves out."""
     for prefix, module in modules_of(model):
-        for key, tensor in own_tensors(module, persistent):
+        for key, tensor in () if prefix.startswith(OUTSIDE) else own_tensors(module, persistent):
             yield prefix + key, tensor
+
+
+def is_recomputed(module: nn.Module, key: str) -> bool:
+    """Whether a hook sets this attribute before each pass, as weight and spectral norm do."""
+    return bool({f"{key}_g", f"{key}_orig"} & module._parameters.keys())
+
+
+def _tensors_within(name: str, value: Any, depth: int = 3) -> Iterator[tuple[str, torch.Tensor]]:
+    if isinstance(value, torch.Tensor) and value.layout == torch.strided:
+        yield name, value
+    elif type(value) in (list, tuple, dict) and depth:
+        for key, item in value.items() if type(value) is dict else enumerate(value):
+            yield from _tensors_within(f"{name}.{key}", item, depth - 1)
+
+
+def attributes_of(model: nn.Module) -> Iterator[tuple[str, str, torch.Tensor]]:
+    """The tensors that modules keep without registering them, alone or in lists and dicts.
+
+    Each has its own name and its attribute's, such as "tables.0" and "tables".
+    """
+    modules = list(modules_of(model))
+    registered = {
+        id(t) for _, m in modules for t in (*m._parameters.values(), *m._buffers.values())
+    }
+    for prefix, module in modules:
+        for key in () if prefix.startswith(OUTSIDE) else vars(module):
+            if key not in _OF_EVERY_MODULE:
+                for name, tensor in _tensors_within(prefix + key, vars(module)[key]):
+                    if id(tensor) not in registered and not is_recomputed(module, key):
+                        yield name, prefix + key, tensor
+
+
+def with_stand_ins(
+    module: nn.Module, stand_in: Callable[[nn.Module, str, torch.Tensor], torch.Tensor]
+) -> nn.Module:
+    """A copy on which init code harms nothing. `stand_in` takes a module, a key and its tensor."""
+    made: dict[int, Any] = {}  # So that ties hold.
+
+    def copy_of(owner: nn.Module, key: str, value: Any) -> Any:
+        if id(value) in made:
+            return made[id(value)]
+        if isinstance(value, nn.Module):
+            made[id(value)] = new = object.__new__(type(value))
+            for name, held in vars(value).items():
+                vars(new)[name] = copy_of(value, name, held)
+        elif isinstance(value, torch.Tensor):
+            new = stand_in(owner, key, value)
+            made[id(value)] = nn.Parameter(new, False) if isinstance(value, nn.Parameter) else new
+        elif key in ("_parameters", "_buffers", "_modules"):
+            return {name: copy_of(owner, name, held) for name, held in value.items()}
+        else:
+            return copy.copy(value) if isinstance(value, list | set | dict) else value
+        return made[id(value)]
+
+    return copy_of(module, "", module)

@@ -11,7 +11,7 @@ from torch import nn
 from sameseed.errors import InputError
 from sameseed.torch._adapters import deepspeed, dtensor, fsdp1, megatron
 from sameseed.torch._adapters.held import Held
-from sameseed.torch._model import modules_of, own_tensors
+from sameseed.torch._model import OUTSIDE, modules_of, own_tensors
 
 # Attributes by which a tensor says that it is a shard, and the adapter that follows each, if any.
 _MARKS = {
@@ -47,10 +47,11 @@ def held_by(model: nn.Module) -> list[Held]:
             "DTensor" if dtensor.is_dtensor(tensor) else "",
         )
         for prefix, module in modules
+        if not prefix.startswith(OUTSIDE)
         for key, tensor in own_tensors(module)
     ]
     for adapter in (fsdp1, megatron, deepspeed):
-        held = adapter.adapt(modules, held)
+        held = [each for each in adapter.adapt(modules, held) if not each.name.startswith(OUTSIDE)]
     advice = "pass the whole of a model that sameseed follows, or use fill_(shape=, slice=)"
     places: dict[str, object] = {}
     for each in held:

@@ -1,8 +1,10 @@
 """DeepSpeed: ZeRO-3's flat partitions, and the f32 master copies of every stage."""
 
+import contextlib
 import inspect
 import itertools
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -14,6 +16,20 @@ from sameseed.errors import InputError
 from sameseed.torch._adapters.held import Boxes, Held, Modules, flat_boxes, whole_copy
 
 _EARLIER = "call init_ before deepspeed.initialize"
+
+
+@contextlib.contextmanager
+def outside_zero_init() -> Iterator[Any]:
+    """Suspends the zero.Init that the caller is inside, and gives it. Otherwise it gives None."""
+    module: Any = sys.modules.get("deepspeed.runtime.zero.partition_parameters")
+    if (context := getattr(module, "top_level_context", None)) is None:
+        yield None
+        return
+    module.shutdown_init_context()
+    try:
+        yield context
+    finally:
+        module.restore_init_context()
 
 
 def _is_gathered(parameter: Any) -> bool:

@@ -34,7 +34,7 @@ from sameseed.torch._trace.operators import (
     tensors_in,
     written_by,
 )
-from sameseed.torch._trace.storage import reserve
+from sameseed.torch._trace.pages import reserve
 
 _RESHAPES = {
     "view",

@@ -38,10 +38,13 @@ def _cast(pieces: list[Piece], source: torch.dtype, target: torch.dtype) -> list
     return cast
 
 
+# Of draws, and of norms. A draw that init code keeps may meet those of a later trace.
+NUMBERS = itertools.count()
+
+
 class Deriver:
     def __init__(self, storages: Storages) -> None:
         self._storages = storages
-        self.numbers = itertools.count()  # Of draws, and of norms.
 
     def derive(
         self, func: Any, op: str, named: dict[str, Any], output: torch.Tensor
@@ -54,7 +57,7 @@ class Deriver:
         if op in ("cat", "stack"):
             return self._joined(named["tensors"], named.get("dim", 0), op, output)
         if op in ("linalg_vector_norm", "norm", "sum"):
-            norm = norms.norms(op, named, read(named["self"]), next(self.numbers))
+            norm = norms.norms(op, named, read(named["self"]), next(NUMBERS))
             return whole(output.numel(), norm) if norm else None
         tensors = {k: v for k, v in named.items() if k != "out" and isinstance(v, torch.Tensor)}
         if orthogonal := self._orthogonal_stage(op, list(tensors.values())):
@@ -64,7 +67,7 @@ class Deriver:
         operands = {key: read(tensor.expand(output.shape)) for key, tensor in tensors.items()}
         if op in ("div", "mul") and len(operands) == 2 and not named.get("rounding_mode"):
             values, factor = operands.values()
-            if scaled := norms.normalized(op, output.shape, values, factor, next(self.numbers)):
+            if scaled := norms.normalized(op, output.shape, values, factor, next(NUMBERS)):
                 return scaled
         return self._stepped(func, op, named, operands)
 

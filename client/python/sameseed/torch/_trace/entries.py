@@ -8,6 +8,7 @@ from sameseed import _core
 from sameseed._plans import LONG_NAMES
 from sameseed._tracing.description import Description
 from sameseed._tracing.formula import UNSET, Draw, Unknown
+from sameseed._tracing.generators import UNSEEN_DRAW, Use
 from sameseed._tracing.listing import Listing, Override
 from sameseed._tracing.manifest_text import Entry, check_name
 from sameseed._tracing.twins import Twins
@@ -24,6 +25,7 @@ class Entries:
 
     Attributes:
         computed: The values of the buffers that the listing calls computed.
+        unlisted: The entries of the random tensors that are in no state dict.
     """
 
     def __init__(
@@ -31,36 +33,48 @@ class Entries:
         tensors: Sequence[Held],
         storages: Storages,
         overrides: Mapping[str, Override],
-        tainted: bool,
+        use: Use,
     ) -> None:
-        self.listing = listing = Listing()
+        self.listing, self.unlisted = Listing(), Listing()
         self.computed: dict[str, torch.Tensor] = {}
-        self._storages, self._tainted = storages, tainted
+        self._storages, self._overrides, self._use = storages, overrides, use
         self._twins = Twins()
         self._tensors = {held.name: held.tensor.detach() for held in tensors}
+        self.given: set[str] = set()  # The names that have overrides.
         first_names: dict[object, str] = {}
         described: dict[str, Description | Unknown] = {}
-        self._given: set[str] = set()
         for held in tensors:
-            check_name(name := held.name)
-            listing.entries[name], listing.dtypes[name] = {}, DTYPES.get(str(held.tensor.dtype), "")
+            self._open(self.listing, name := held.name)
             first = first_names.setdefault(held.place, name)
             if first != name and described[first] is not LEFT_TO_COMPUTE:
-                listing.entries[name] = {"same_as": first}
-            elif override := listing.overridden(name, overrides):
-                self._given.add(name)
-                described[name] = override
+                self.listing.entries[name] = {"same_as": first}
             else:
-                is_buffer = held.key in held.module._buffers
-                described[name] = self._describe(self._tensors[name], is_buffer)
+                described[name] = self._describe(name, held.key in held.module._buffers)
         # A norm borrows the stream of its tensor, so that one must have its turn first.
         for name in sorted(described, key=lambda n: "norm" in getattr(described[n], "fields", ())):
-            if isinstance(entry := self._entry(name, described[name]), Unknown):
-                listing.failures[name] = entry.reason
-            else:
-                listing.entries[name] = entry
+            self._close(self.listing, name, described[name])
 
-    def _describe(self, tensor: torch.Tensor, is_buffer: bool) -> Description | Unknown:
+    def add_unlisted(self, name: str, tensor: torch.Tensor) -> None:
+        self._tensors[name] = tensor.detach()
+        self._open(self.unlisted, name)
+        self._close(self.unlisted, name, self._describe(name, is_buffer=False))
+
+    def _open(self, listing: Listing, name: str) -> None:
+        check_name(name)
+        listing.entries[name] = {}
+        listing.dtypes[name] = DTYPES.get(str(self._tensors[name].dtype), "")
+
+    def _close(self, listing: Listing, name: str, description: Description | Unknown) -> None:
+        if isinstance(entry := self._entry(name, description), Unknown):
+            listing.failures[name] = entry.reason
+        else:
+            listing.entries[name] = entry
+
+    def _describe(self, name: str, is_buffer: bool) -> Description | Unknown:
+        tensor = self._tensors[name]
+        if override := self.listing.overridden(name, self._overrides):
+            self.given.add(name)
+            return override
         if str(tensor.dtype) in DTYPES:
             return description_of(tensor, self._storages, is_buffer)
         if not is_buffer or tensor.is_meta or not self._storages.is_fixed(tensor):
@@ -74,8 +88,8 @@ class Entries:
         tensor = self._tensors[name]
         if isinstance(description, Unknown) and description is not LEFT_TO_COMPUTE:
             return description
-        if self._tainted and name not in self._given and _may_be_random(description):
-            return Unknown("its values may come from NumPy's or Python's random generator")
+        if name not in self.given and self._use.doubts(description):
+            return UNSEEN_DRAW
         if isinstance(description, Unknown):
             if not self._storages.realize(tensor):
                 return Unknown("it shares its memory with random values")
@@ -104,12 +118,3 @@ class Entries:
             if alike and tuple(self._storages.read(other)) == norm.groups.pieces:
                 return name
         return None
-
-
-def _may_be_random(description: Description | Unknown) -> bool:
-    """Whether it has real values that another library's generator could have given."""
-    if isinstance(description, Unknown):
-        return True
-    if description.draws:
-        return "literal(" in str(description.fields)
-    return description.fields not in ({"init": "zeros"}, {"init": "ones"})

@@ -1,9 +1,10 @@
-"""Catches the ways to a tensor's memory that do not pass through the dispatcher."""
+"""Catches what does not pass through the dispatcher: ways to a tensor's memory, and devices."""
 
 from typing import Any, Protocol
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._device import _device_constructors
 from torch.utils._python_dispatch import _disable_current_modes
 
 from sameseed.torch._trace.operators import tensors_in
@@ -26,6 +27,19 @@ def _norm_except_dim(v: torch.Tensor, pow: int = 2, dim: int = 0) -> torch.Tenso
     return torch.linalg.vector_norm(v, pow, [a for a in range(v.dim()) if a != dim % v.dim()], True)
 
 
+def _on_the_cpu(
+    func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Init code that finds a tensor on the meta device skips its work, so none may be there."""
+    if args and isinstance(args[0], torch.Tensor) and args[0].is_meta:  # It is from outside.
+        return args, kwargs
+    if func is torch.Tensor.to:
+        args = tuple("cpu" if isinstance(each, str | torch.device) else each for each in args)
+    if func in _device_constructors() or kwargs.get("device") is not None:
+        kwargs = kwargs | {"device": "cpu"}
+    return args, kwargs
+
+
 class Guard(TorchFunctionMode):
     def __init__(self, tracer: Tracer) -> None:
         super().__init__()
@@ -39,6 +53,7 @@ class Guard(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         name = getattr(func, "__name__", "")
+        args, kwargs = _on_the_cpu(func, args, kwargs or {})
         if name == "__deepcopy__":
             return args[1].setdefault(
                 id(args[0]), args[0].detach().clone().requires_grad_(args[0].requires_grad)
@@ -57,5 +72,5 @@ class Guard(TorchFunctionMode):
         if name in _DIRECT:
             with _disable_current_modes():
                 self._tracer.require_real(tensors_in(args), name)
-                return func(*args, **(kwargs or {}))
-        return func(*args, **(kwargs or {}))
+                return func(*args, **kwargs)
+        return func(*args, **kwargs)

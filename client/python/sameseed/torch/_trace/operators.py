@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
-from sameseed.torch._trace.storage import reserve
+from sameseed.torch._trace.pages import reserve
 
 EMPTY = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 FILLS = {

@@ -10,7 +10,7 @@ from sameseed._tracing.elementwise import OPERATORS
 from sameseed._tracing.formula import UNSET, Constant, Draw, Fans, Formula, Unknown
 from sameseed._tracing.pieces import overlaid, view_map, whole
 from sameseed.errors import TraceError
-from sameseed.torch._trace.derive import COPIES, Deriver
+from sameseed.torch._trace.derive import COPIES, NUMBERS, Deriver
 from sameseed.torch._trace.operators import (
     EMPTY,
     FILLS,
@@ -21,6 +21,7 @@ from sameseed.torch._trace.operators import (
     tensors_in,
     written_by,
 )
+from sameseed.torch._trace.provenance import Provenance
 from sameseed.torch._trace.seeds import Seeds
 from sameseed.torch._trace.storage import MOST_COMPUTED, Storages
 
@@ -40,12 +41,12 @@ def is_tracing() -> bool:
 
 
 class Recorder(TorchDispatchMode):
-    def __init__(self, storages: Storages) -> None:
+    def __init__(self, storages: Storages, seeds: Seeds, provenance: Provenance) -> None:
         super().__init__()
         self.storages = storages
         self.fans: Fans | None = None  # Of the draw that is about to be made.
         self._deriver = Deriver(storages)
-        self._seeds = Seeds()
+        self._seeds, self._provenance = seeds, provenance
 
     def __torch_dispatch__(
         self,
@@ -57,12 +58,38 @@ class Recorder(TorchDispatchMode):
         kwargs = dict(kwargs or {})
         op = name_of(func)
         if func.is_view or op in _ALIASES or torch.Tag.inplace_view in func.tags:
+            if op == "lift_fresh":  # The result of torch.tensor.
+                self._note(op, [], tensors_in(args))
             return func(*args, **kwargs)
         if kwargs.get("device") is not None:
             kwargs["device"] = torch.device("cpu")
         named = named_arguments(func, args, kwargs)
         written = written_by(func, named)
         inputs = tensors_in(list(named.values()))
+        with torch._C.DisableTorchFunction():  # Our own work needs the meta device.
+            result = self._run(func, args, kwargs, named, inputs, written)
+            self._note(
+                op, [named["src"]] if op == "copy" else inputs, written or tensors_in(result)
+            )
+        return result
+
+    def _note(self, op: str, inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> None:
+        is_constant = op in EMPTY or op in FILLS or op in VALUE_FILLS
+        sources = [] if is_constant or op in _UNIFORM or op in _NORMAL else inputs
+        if all(t.layout == torch.strided for t in (*sources, *outputs)):
+            kind = "constant" if is_constant else "copy" if op in COPIES else op
+            self._provenance.note(kind, sources, outputs)
+
+    def _run(
+        self,
+        func: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        named: dict[str, Any],
+        inputs: list[torch.Tensor],
+        written: list[torch.Tensor],
+    ) -> Any:
+        op = name_of(func)
         if any(tensor.is_meta for tensor in inputs):
             return func(*args, **kwargs)
         if len(dense := [t for t in inputs if t.layout == torch.strided]) < len(inputs):
@@ -96,9 +123,10 @@ class Recorder(TorchDispatchMode):
             made = outputs[0]
             kind = fresh.family if isinstance(fresh, Draw) else op
             use = kind, made.numel(), made.dtype
-            alike = self._seeds.draw(named.get("generator"), use, (made.shape, fresh))
+            parameters = [p + 0.0 for p in fresh.parameters] if isinstance(fresh, Draw) else None
+            alike = self._seeds.draw(named.get("generator"), use, (made.shape, parameters))
             if isinstance(fresh, Draw):
-                fresh = replace(fresh, number=next(self._deriver.numbers), first_alike=alike)
+                fresh = replace(fresh, number=next(NUMBERS), first_alike=alike, size=made.numel())
         if fresh is not None:
             self._write_fresh(outputs[0], fresh, op)
         elif op == "eye":

@@ -1,177 +1,165 @@
 """trace: a model's own init code as a manifest."""
 
-import contextlib
-import random
+import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-import numpy as np
 import torch
 from torch import nn
 
-from sameseed._manifest import Manifest
-from sameseed._tracing.formula import UNSET, Draw, Unknown
-from sameseed._tracing.listing import UNSTEADY, Override
-from sameseed.errors import InputError, TraceError
-from sameseed.torch._adapters import megatron
+from sameseed._choice import globs_of
+from sameseed._manifest import Manifest, Unsaved
+from sameseed._tracing.listing import UNSTEADY, Listing, Override, check_scope
+from sameseed.errors import InputError
 from sameseed.torch._group import Group, ranks_of
-from sameseed.torch._model import Chunks, as_module, modules_of, tensors_of
-from sameseed.torch._trace.entries import Entries
-from sameseed.torch._trace.guard import Guard
-from sameseed.torch._trace.interception import intercepting, known_functions
-from sameseed.torch._trace.operators import tensors_in
-from sameseed.torch._trace.recorder import Recorder
-from sameseed.torch._trace.storage import Storages, is_poisoned
-from sameseed.torch._trace.unshard import merged, whole_tensors
-
-# The generator's state as a trace begins. It is not the caller's, which a seed in the init code
-# could then happen to repeat.
-_FIRST_SEED = 0x5A3E_5EED_7ACE_0001
+from sameseed.torch._model import Chunks, Model
+from sameseed.torch._trace.caches import Caches
+from sameseed.torch._trace.run import Init, Request, Run, run
+from sameseed.torch._trace.several_ranks import has_several_ranks
+from sameseed.torch._trace.unshard import merged
 
 
-def _other_generators() -> object:
-    _, key, *rest = np.random.get_state()
-    return random.getstate(), bytes(key), rest
+@dataclass(frozen=True)
+class Traced:
+    """All that a trace found, before it is written as a manifest.
 
-
-def _random_attributes(model: nn.Module, storages: Storages) -> Iterator[str]:
-    """Those that are neither parameters nor buffers, nor worked out from them for each pass."""
-    registered = (*tensors_of(model), *tensors_of(model, persistent=False))
-    owned = {tensor.untyped_storage()._cdata for _, tensor in registered}
-    for prefix, module in modules_of(model):
-        for key, value in vars(module).items():
-            if {f"{key}_g", f"{key}_orig"} & module._parameters.keys():
-                continue
-            formulas = (
-                held.formula
-                for tensor in tensors_in(list(value.values()) if type(value) is dict else value)
-                if tensor.layout == torch.strided and not storages.is_real(tensor)
-                if tensor.untyped_storage()._cdata not in owned
-                for held in storages.read(tensor)
-            )
-            if any(isinstance(f, Draw | Unknown) and f is not UNSET for f in formulas):
-                yield prefix + key
-
-
-@dataclass
-class _Run:
-    """What one run of the init code gave."""
+    Attributes:
+        unlisted: The random tensors that are in no state dict.
+        buffers: The values of the computed buffers, and of the other non-persistent ones.
+    """
 
     title: str
-    is_spread: bool  # Whether each rank has built only its own part.
-    entries: Entries
-    buffers: dict[str, torch.Tensor]  # Those that are not persistent.
-    strays: list[str]  # Random attributes.
-    tainted: bool  # Whether it used NumPy's or Python's global generator.
+    listing: Listing
+    unlisted: Listing = field(default_factory=Listing)
+    buffers: Mapping[str, torch.Tensor] = field(default_factory=dict)
+    unsaved: Unsaved = field(default_factory=Unsaved)
+
+    def manifest(self, seed: int | None) -> Manifest:
+        manifest = self.listing.manifest(self.title, seed)
+        manifest.buffers = self.buffers
+        drawn = {name: entry for name, entry in self.unlisted.entries.items() if entry}
+        both = replace(self.listing, entries=self.listing.entries | drawn)
+        source = both.manifest(self.title, seed) if drawn else None
+        manifest._unsaved = replace(self.unsaved, drawn=list(drawn), source=source)
+        return manifest
 
 
-def _run(build: Callable[[], nn.Module], overrides: Mapping[str, Override], again: bool) -> _Run:
-    functions = known_functions()
-    try:
-        with intercepting(functions), megatron.without_talking():
-            return _record(build, overrides, Storages(other_poison=again))
-    except TraceError:
-        if known_functions() <= functions:
-            raise
-    # The init code imported more init functions on its way, too late for them to be intercepted.
-    return _run(build, overrides, again)
-
-
-def _record(
-    build: Callable[[], nn.Module], overrides: Mapping[str, Override], storages: Storages
-) -> _Run:
-    recorder = Recorder(storages)
-    before = _other_generators()
-    # Choosing a device slows every call to PyTorch, so it is done only if need be.
-    with contextlib.nullcontext() if torch.empty(0).is_cpu else torch.device("cpu"):
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(_FIRST_SEED)
-            with Guard(recorder), recorder:
-                model = build()
-        tainted = _other_generators() != before
-        model = as_module(model) if not isinstance(model, nn.Module) else model
-        stored = [tensor for _, tensor in tensors_of(model)]
-        tensors = list(whole_tensors(model, storages))
-        is_spread = megatron.is_spread(list(modules_of(model)), tensors)
-        entries = Entries(tensors, storages, overrides, tainted)
-        if not is_spread:
-            entries.listing.require_complete(overrides)
-        buffers = {
-            name: buffer.detach()
-            for name, buffer in tensors_of(model, persistent=False)
-            if not tainted
-            and not buffer.is_meta
-            and storages.realize(buffer)
-            and not is_poisoned(buffer)
-        }
-        strays = list(_random_attributes(model, storages))
-        storages.settle(unwanted=stored)
-    return _Run(
-        type(model[0] if isinstance(model, Chunks) else model).__name__,
-        is_spread,
-        entries,
-        buffers,
-        strays,
-        tainted,
-    )
-
-
-def _unsteady(first: Entries, second: Entries) -> dict[str, str]:
-    """Other libraries' generators are not recorded, but show as a difference between two runs."""
-
+def _differing(first: Mapping[str, torch.Tensor], second: Mapping[str, torch.Tensor]) -> list[str]:
     def bits(values: torch.Tensor) -> torch.Tensor:
         return values.resolve_conj().contiguous().flatten().view(torch.uint8)
 
-    failures = first.listing.unsteady(second.listing)
-    for name, values in first.computed.items():
-        if name not in second.computed or not torch.equal(
-            bits(values), bits(second.computed[name])
-        ):
-            failures[name] = f"part of it is never initialized, or {UNSTEADY}"
-    return failures
+    return [n for n in first if n not in second or not torch.equal(bits(first[n]), bits(second[n]))]
+
+
+def _compare(first: Run, second: Run) -> None:
+    """Other libraries' generators are not recorded, but show as a difference between two runs."""
+    ours, theirs = first.entries, second.entries
+    ours.listing.failures = ours.listing.unsteady(theirs.listing) | ours.listing.failures
+    for name in _differing(ours.computed, theirs.computed):
+        ours.listing.failures[name] = f"part of it is never initialized, or {UNSTEADY}"
+    for name in (
+        *ours.unlisted.unsteady(theirs.unlisted),
+        *_differing(first.buffers, second.buffers),
+    ):
+        first.buffers.pop(name, None)
+        ours.unlisted.entries[name], ours.unlisted.failures[name] = {}, UNSTEADY
+
+
+def _runs(request: Request, is_retry: bool = False) -> Run:
+    """The init code runs again only if that could show something."""
+    modules = len(sys.modules)
+    first = run(request)
+    # A module that is being imported may draw numbers for its own ends.
+    is_disturbed = first.use.drew and len(sys.modules) > modules
+    may_be_seeded = first.seeds.private and has_several_ranks()
+    try:
+        if first.is_in_doubt or may_be_seeded:
+            has_arrays = first.has_inputs or "literal(" in repr(first.entries.listing)
+            cached = Caches() if has_arrays and not is_retry else None
+            second = run(request, again=True)
+            is_disturbed |= cached is not None and cached.empty_those_used()
+            if first.is_in_doubt:
+                _compare(first, second)
+            # A generator that build does not seed itself has moved on.
+            first.origins = dict(first.origins.items() & second.origins.items())
+    finally:
+        first.seeds.rewind()
+    return _runs(request, is_retry=True) if is_disturbed and not is_retry else first
+
+
+def traced(request: Request, scope: str | None, group: Group) -> tuple[Traced, Run]:
+    """With the run that it comes from, whose model has no values."""
+    if isinstance(request.build, nn.Module) or not callable(request.build):
+        raise InputError(
+            "build: must be a function that builds the model, such as lambda: Model(config)"
+        )
+    if not (request.init is None or request.init is False or callable(request.init)):
+        raise InputError(
+            "init: must be a function that takes the model, such as Model.init_weights, or else "
+            f"False; it is {request.init!r}"
+        )
+    check_scope(scope)
+    done = _runs(request)
+    listing, unlisted = done.entries.listing, done.entries.unlisted
+    if done.is_spread:
+        listing = merged(ranks_of(group).gather_distinct(lambda: done.entries.listing))
+    listing.require_complete(request.overrides)
+    if done.strays:
+        attributes = list(dict.fromkeys(done.strays.values()))
+        warnings.warn(
+            f"{attributes} hold random values, but are neither parameters nor buffers, so no "
+            "state dict, digest or lock has them; register them as buffers",
+            stacklevel=3,
+        )
+    if done.derived:
+        more = f" and {len(done.derived) - 3} more" if done.derived[3:] else ""
+        warnings.warn(
+            f"{', '.join(done.derived[:3])}{more}: made from tensors that only= does not choose, "
+            "and so left as the model's own code made them",
+            stacklevel=3,
+        )
+    unknown = {name: why for name, why in unlisted.failures.items() if name not in done.strays}
+    model = done.model[0] if isinstance(done.model, Chunks) else done.model
+    found = Traced(
+        type(model).__name__,
+        listing.scoped(scope),
+        unlisted.scoped(scope),
+        done.buffers | done.entries.computed,
+        Unsaved(unknown=unknown, origins=done.origins, only=request.only, derived=done.derived),
+    )
+    return found, done
 
 
 def trace(
-    build: Callable[[], nn.Module],
+    build: Callable[[], Model],
     *,
+    init: Init = None,
     seed: int | None = None,
+    scope: str | None = None,
+    only: str | Sequence[str] | None = None,
     overrides: Mapping[str, Override] | None = None,
     group: Group = None,
 ) -> Manifest:
     """Records a model's own init code as a manifest, without giving its weights any memory.
 
     Args:
-        build: Makes and initializes the model, such as `lambda: GPT2LMHeadModel(config)`. It may
-            be called more than once.
+        build: Makes the model, such as `lambda: GPT2LMHeadModel(config)`. It may be called more
+            than once.
+        init: The model's second init step, such as `Model.init_weights`, which is called with
+            what `build` returned. False says that there is none. By default, a model is refused
+            if it has an init method that never ran.
         seed: A default seed for the manifest.
+        scope: Any name. Models with different scopes are independent under one seed.
+        only: Globs of the names to describe. `init_` and `check` then leave the other tensors
+            alone, and also whatever the init code makes from those.
         overrides: Initializers to use instead, by name or glob: text, or a dictionary of a
             manifest's `init` or `norm`, `then`, `parts`, `zero_rows` and `normalize`.
         group: The ranks that together build a sharded Megatron model, if not all of them. Each of
             them must then call this, and gets the whole model's manifest.
 
     Raises:
-        TraceError: For a tensor that a manifest cannot express. Tracing never guesses.
+        TraceError: For init code that a manifest cannot express. Tracing never guesses.
     """
-    if isinstance(build, nn.Module):
-        raise InputError(
-            "trace takes a function that builds the model: trace(lambda: Model(config))"
-        )
-    run = _run(build, overrides or {}, again=False)
-    listing = run.entries.listing
-    has_literals = "literal(" in repr(listing.entries)
-    if run.tainted or run.entries.computed or has_literals:
-        second = _run(build, overrides or {}, again=True)
-        listing.failures = _unsteady(run.entries, second.entries) | listing.failures
-    if run.is_spread:
-        listing = merged(ranks_of(group).gather_distinct(lambda: run.entries.listing))
-    listing.require_complete(overrides or {})
-    manifest = listing.manifest(run.title, seed)
-    manifest.buffers = run.buffers | run.entries.computed
-    if run.strays:
-        warnings.warn(
-            f"{run.strays} hold random values, but are neither parameters nor buffers, so init_ "
-            "and check will not reach them; register them as buffers",
-            stacklevel=2,
-        )
-    return manifest
+    request = Request(build, init, overrides or {}, None if only is None else globs_of(only))
+    return traced(request, scope, group)[0].manifest(seed)

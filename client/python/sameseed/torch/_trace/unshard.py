@@ -12,7 +12,8 @@ from sameseed._tracing.pieces import whole
 from sameseed.errors import TraceError
 from sameseed.torch._adapters import held_by, megatron
 from sameseed.torch._adapters.held import Held
-from sameseed.torch._trace.storage import Storages, reserve
+from sameseed.torch._trace.pages import reserve
+from sameseed.torch._trace.storage import Storages
 
 _UNSHARDED = "trace the model on one rank, unsharded, and save that manifest"
 

@@ -1,0 +1,153 @@
+"""Refuses a model whose own init method never ran, and that so still has torch.nn's defaults."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Set
+from typing import Any
+
+import torch
+from torch import nn
+
+from sameseed._tracing.formula import UNSET
+from sameseed._tracing.pieces import whole
+from sameseed.errors import TraceError
+from sameseed.torch._model import modules_of, with_stand_ins
+from sameseed.torch._trace.describe import description_of
+from sameseed.torch._trace.guard import Guard
+from sameseed.torch._trace.pages import LEAST_RESERVED, reserve
+from sameseed.torch._trace.provenance import Provenance, Writer, is_init_name, words_of
+from sameseed.torch._trace.recorder import Recorder
+from sameseed.torch._trace.seeds import Seeds
+from sameseed.torch._trace.storage import Storages
+
+# What the argument of a method that is meant for Module.apply is called.
+_MODULE_ARGUMENTS = {"m", "mod", "module", "submodule", "layer"}
+
+
+@functools.lru_cache(1 << 10)
+def _init_methods(kind: type) -> list[str]:
+    """Public ones first."""
+    found: dict[str, bool] = {}
+    for owner in kind.__mro__:
+        is_ours = owner.__module__.partition(".")[0] != "torch"
+        for name, value in vars(owner).items():
+            if is_init_name(name) and (callable(value) or isinstance(value, classmethod)):
+                found.setdefault(name, is_ours and not isinstance(value, type))
+    return sorted((name for name in found if found[name]), key=lambda name: name.startswith("_"))
+
+
+def _required(method: Callable[..., Any]) -> list[str]:
+    return [
+        name
+        for name, each in inspect.signature(method).parameters.items()
+        if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
+
+
+def _is_for_apply(required: list[str]) -> bool:
+    return len(required) == 1 and required[0] in _MODULE_ARGUMENTS
+
+
+def _line(module: nn.Module, name: str, is_root: bool) -> str:
+    """The argument that would run this method."""
+    kind, required = type(module).__name__, _required(getattr(module, name))
+    subject = "model" if is_root else "m"
+    if _is_for_apply(required):
+        call = f"{subject}.apply({subject}.{name})"
+    elif is_root and not required:
+        return f"init={kind}.{name}"
+    else:
+        call = f"{subject}.{name}({', '.join(f'{each}=...' for each in required)})"
+    each = f"[{call} for m in model.modules() if isinstance(m, {kind})]"
+    return f"init=lambda model: {call if is_root else each}"
+
+
+class _Search:
+    """`judged` has the ids of the parameters whose traced values the manifest will hold."""
+
+    def __init__(self, storages: Storages, provenance: Provenance, judged: Set[int]) -> None:
+        self._storages, self._provenance, self._judged = storages, provenance, judged
+
+    def _is_default(self, parameter: torch.Tensor) -> bool:
+        if self._provenance.of(parameter).writer is Writer.PYTORCH:
+            return True
+        is_lazy = not self._storages.is_real(parameter)
+        return is_lazy and self._storages.read(parameter)[0].formula is UNSET
+
+    def _changed_by(self, module: nn.Module, name: str, keys: list[str]) -> list[str] | None:
+        """Which of these parameters the method changes in a copy, or None if it cannot be run."""
+        storages = Storages()
+
+        def stand_in(_: nn.Module, __: str, tensor: torch.Tensor) -> torch.Tensor:
+            is_real = self._storages.is_real(tensor)
+            if is_real and tensor.nbytes < LEAST_RESERVED:
+                return tensor.detach().clone()
+            copy = reserve(tensor.shape, tensor.dtype)
+            pieces = whole(tensor.numel(), UNSET) if is_real else self._storages.read(tensor)
+            storages.write(copy, pieces, "copy")
+            return copy
+
+        def described(copy: nn.Module) -> list[str]:
+            found = (description_of(copy.get_parameter(k).detach(), storages, False) for k in keys)
+            return [repr(getattr(each, "fields", each)) for each in found]
+
+        required = _required(getattr(module, name))
+        if required and not _is_for_apply(required):
+            return None
+        try:
+            before = described(copy := with_stand_ins(module, stand_in))
+            with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
+                recorder = Recorder(storages, seeds := Seeds(), Provenance())
+                with Guard(recorder), recorder, torch.no_grad():
+                    copy.apply(getattr(copy, name)) if required else getattr(copy, name)()
+            seeds.rewind()
+            after = described(copy)
+        except Exception:  # It may need anything, such as a process group or a device.
+            return None
+        return [key for key, old, new in zip(keys, before, after, strict=True) if old != new]
+
+    def left_by(self, module: nn.Module, name: str) -> str | None:
+        """A parameter that is not what its author meant, because this method never ran."""
+        provenance = self._provenance
+        is_bound = getattr(getattr(module, name), "__self__", None) is module
+        if provenance.ran_on(name, module) if is_bound else provenance.ran_on_any(name):
+            return None
+        beneath = {key: p for key, p in module.named_parameters() if id(p) in self._judged}
+        if not (defaults := [key for key, p in beneath.items() if self._is_default(p)]):
+            return None
+        unset = [key for key, p in beneath.items() if provenance.of(p).writer is not Writer.AUTHOR]
+        if (changed := self._changed_by(module, name, list({*defaults, *unset}))) is not None:
+            return next((key for key in beneath if key in changed), None)
+        # A longer name may be a helper's, and a copied layer has the values of its original.
+        is_copy = provenance.ran_on_any(name, type(module)) and len(defaults) < len(beneath)
+        return defaults[0] if len(words_of(name)) == 2 and not is_copy else None
+
+
+def _complaints(model: nn.Module, search: _Search) -> Iterator[str]:
+    refused: list[str] = []
+    kinds: set[type] = set()
+    for prefix, module in modules_of(model):
+        if type(module) in kinds or prefix.startswith(tuple(refused)):
+            continue
+        kind: type = type(module)
+        for name in _init_methods(kind):
+            if key := search.left_by(module, name):
+                refused.append(prefix)
+                kinds.add(type(module))
+                yield (
+                    f"{type(module).__name__}.{name} never ran, so {prefix}{key} is not what it "
+                    f"would make; add {_line(module, name, module is model)}"
+                )
+
+
+def refuse_unrun(
+    model: nn.Module, storages: Storages, provenance: Provenance, judged: Set[int]
+) -> None:
+    """`judged` has the ids of the parameters whose traced values the manifest will hold."""
+    if complaints := list(_complaints(model, _Search(storages, provenance, judged))):
+        raise TraceError(
+            "\n  ".join(["the model has an init step that the builder leaves out:", *complaints])
+            + "\nGive one init= that makes every such call that your training code makes after "
+            "building the model. If it makes none, say so with init=False."
+        )
