@@ -12,7 +12,7 @@ foreach(library IN LISTS libraries)
 endforeach()
 install(DIRECTORY core DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/sameseed"
         FILES_MATCHING PATTERN "*.h" PATTERN "*.inc" PATTERN "*-inl.h" EXCLUDE
-        PATTERN library EXCLUDE PATTERN document EXCLUDE)
+        PATTERN check EXCLUDE PATTERN library EXCLUDE PATTERN document EXCLUDE)
 install(FILES client/cpp/client.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/sameseed/client/cpp")
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/sameseed")

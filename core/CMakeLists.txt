@@ -127,6 +127,10 @@ add_library(sameseed_golden STATIC
 target_link_libraries(sameseed_golden PUBLIC sameseed_engine sameseed_io)
 
 add_library(sameseed_library STATIC
+  check/audit.cc
+  check/expectation.cc
+  check/survey.cc
+  check/surveyor.cc
   library/computed.cc
   library/generate.cc
   library/samples.cc

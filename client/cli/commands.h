@@ -41,6 +41,7 @@ absl::Status Hash(const Flags& flags);
 absl::Status Stats(const Flags& flags);
 absl::Status Lock(const Flags& flags);
 absl::Status Verify(const Flags& flags);
+absl::Status Audit(const Flags& flags);
 absl::Status Diff(const Flags& flags);
 absl::Status Info(const Flags& flags);
 absl::Status SelfTest(const Flags& flags);

@@ -42,9 +42,14 @@ class Group {
   const char* heading_;
 };
 
+void AddOnly(CLI::App& command, Flags& f) {
+  Group(command, "What")
+      .List("--only", "GLOB", f.only, "Only the tensors whose names match; may be repeated");
+}
+
 void AddDefaults(CLI::App& command, Flags& f) {
+  AddOnly(command, f);
   const Group group(command, "What");
-  group.List("--only", "GLOB", f.only, "Only the tensors whose names match; may be repeated");
   group.Text("--seed", "N", f.seed, "From 0 to 2^64 - 1; replaces a manifest's default");
   group.Text("--dtype", "TYPE", f.dtype, "f32 (default), bf16, f16, f64, f8_e4m3fn...; likewise");
   group.Text("--scaling", "KIND", f.scaling, "For fp8 and fp4, such as dynamic:block, mx or nvfp4");
@@ -81,12 +86,16 @@ void AddWhat(CLI::App& command, Flags& f, bool parts) {
   AddOneTensor(command, f);
 }
 
+void AddThreads(const Group& group, Flags& f) {
+  group.Text("--threads", "N", f.threads, "Default: the processors, or the container's quota");
+}
+
 void AddLocal(CLI::App& command, Flags& f) {
   const Group group(command, "In this process (the default)");
   group.Text("--device", "NAME", f.device, "auto (default), cpu, cuda or cuda:N");
   group.Switch("--strict-device", f.strict_device,
                "With cuda, fail rather than compute on the CPU");
-  group.Text("--threads", "N", f.threads, "Default: the processors, or the container's quota");
+  AddThreads(group, f);
   group.Text("--cpu-target", "NAME", f.cpu_target,
              "scalar, avx2, avx512 or neon; default: the best");
 }
@@ -212,6 +221,17 @@ class Program {
     Group(verify, "What")
         .Text("--shard", "RANK/WORLD[@DIM]", f_.shard, "The files hold only this rank's part");
     AddOneTensor(verify, f_);
+
+    CLI::App& audit =
+        Command("audit", Audit, "Ask whether weights from any generator fit a manifest",
+                "sameseed audit step0.safetensors --manifest model.yaml");
+    audit.add_option("files", f_.files, "safetensors or npy files, or folders of them")
+        ->type_name("FILE")
+        ->required();
+    Group(audit, "What").Text("--manifest,--lock", "FILE", f_.manifest, "A manifest or a lock");
+    AddOnly(audit, f_);
+    AddLayout(audit, f_);
+    AddThreads(Group(audit, "Options"), f_);
 
     CLI::App& diff = Command("diff", Diff, "Compare two manifests, locks or weight files",
                              "sameseed diff old.lock model.yaml\n"

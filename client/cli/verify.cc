@@ -1,4 +1,4 @@
-// verify and diff.
+// verify, audit and diff.
 #include "core/library/verify.h"
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 #include "client/cli/session.h"
 #include "core/base/arithmetic.h"
 #include "core/base/text.h"
+#include "core/check/audit.h"
 
 namespace sameseed::cli {
 namespace {
@@ -52,6 +53,17 @@ absl::Status Verify(const Flags& flags) {
     verdict.problems.push_back(
         absl::StrCat("the file's tensor has a name; add --name ", Quote(name)));
   }
+  return Report(verdict, flags.json);
+}
+
+absl::Status Audit(const Flags& flags) {
+  if (!flags.manifest) return BadInput("give --manifest, with a manifest or a lock");
+  Flags seeded = flags;
+  seeded.seed = "0";  // Any will do, and the manifest may have none.
+  SAMESEED_ASSIGN_OR_RETURN(auto weights, WeightsOf(seeded));
+  SAMESEED_ASSIGN_OR_RETURN(const Session session, Session::Open(flags, 0));
+  SAMESEED_ASSIGN_OR_RETURN(const Verdict verdict,
+                            AuditFiles(std::move(weights), flags.files, session.context()));
   return Report(verdict, flags.json);
 }
 

@@ -65,6 +65,7 @@ void BindPlans(nb::module_& m);
 void BindIndexMaps(nb::module_& m);
 void BindEngine(nb::module_& m);
 void BindLibrary(nb::module_& m);
+void BindAudit(nb::module_& m);
 void BindClient(nb::module_& m);
 
 }  // namespace sameseed::python

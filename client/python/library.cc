@@ -1,5 +1,6 @@
 // core/library: manifests, and what can be asked of their weights.
-#include "client/python/remote.h"
+#include "client/python/library.h"
+
 #include "core/base/document_text.h"
 #include "core/base/numbers.h"
 #include "core/base/status.h"
@@ -18,25 +19,6 @@ using LayoutHandle = Handle<Layout>;
 
 // Each is text, but for a layout.
 using Options = std::vector<std::pair<std::string, nb::handle>>;
-
-// Where work is done: in an engine, or else through a client.
-using Place = std::pair<Handle<Engine>, nb::handle>;
-
-// Returns the value of work(context), as Run does.
-template <typename Function>
-auto RunAt(const Place& place, Work kind, Function work) {
-  const bool remote = !place.second.is_none();
-  return Run(
-      remote && kind == Work::kBrief ? Work::kLongInCallersMemory : kind,
-      [place, remote, work = std::move(work)](Caller& caller) mutable {
-        Remote client(place.second, caller);
-        Generator& generator = remote ? static_cast<Generator&>(client) : *place.first;
-        return work(Context{.generator = generator,
-                            .cpu = *place.first,
-                            .progress = [&](const char* /*phase*/) { return caller.progress(); },
-                            .before_commit = [&] { return caller.status(); }});
-      });
-}
 
 OpenOptions OptionsOf(const Options& given) {
   OpenOptions options;
@@ -99,36 +81,18 @@ nb::list Computed(const WeightsHandle& weights) {
   });
 }
 
-auto TupleOf(const Checksums& checksums) {
+auto PairOf(const Checksums& checksums) {
   return std::pair(PairsOf(checksums.of_tasks), checksums.digest);
 }
 
-nb::tuple TupleOf(const Verdict& verdict) {
-  const std::vector<Difference>& all = verdict.comparison.differences;
-  const nb::list differences = ListOf(all.size(), [&](size_t i) {
-    const auto& [name, kind, fields, changes, cause] = all[i];
-    nb::dict changed;
-    for (const FieldChange& change : fields)
-      changed[change.field.c_str()] = std::pair(change.expected, change.actual);
-    const nb::object elements =
-        !changes ? nb::none()
-                 : nb::object(nb::make_tuple(changes->count, changes->total,
-                                             NumbersOf(changes->coordinates), changes->expected,
-                                             changes->actual));
-    return nb::make_tuple(name, std::string(Name(kind)), changed, elements, cause);
-  });
-  return nb::make_tuple(verdict.digest, verdict.comparison.matching, differences, verdict.problems,
-                        verdict.ToString(), verdict.unchecked);
-}
-
 auto Hash(const WeightsHandle& weights, const Place& place) {
-  return TupleOf(RunAt(place, Unless(WorkOf(weights->tasks()), Work::kLong),
-                       [weights](const Context& context) -> absl::StatusOr<Checksums> {
-                         Checksums checksums;
-                         SAMESEED_RETURN_IF_ERROR(Generate(
-                             *weights, nullptr, LockCheck::kAffordable, context, checksums));
-                         return checksums;
-                       }));
+  return PairOf(RunAt(place, Unless(WorkOf(weights->tasks()), Work::kLong),
+                      [weights](const Context& context) -> absl::StatusOr<Checksums> {
+                        Checksums checksums;
+                        SAMESEED_RETURN_IF_ERROR(Generate(*weights, nullptr, LockCheck::kAffordable,
+                                                          context, checksums));
+                        return checksums;
+                      }));
 }
 
 void FillAll(const WeightsHandle& weights, const Place& place, const Addresses& addresses) {
@@ -157,7 +121,7 @@ auto Write(const WeightsHandle& weights, const Place& place, const nb::bytes& pa
       place, Work::kLong, [weights, most, check, path = StringOf(path)](const Context& context) {
         return WriteWeights(*weights, path, most, check, context);
       });
-  return std::tuple(TupleOf(written.checksums), written.bytes, written.left_out);
+  return std::tuple(PairOf(written.checksums), written.bytes, written.left_out);
 }
 
 std::string Lock(const WeightsHandle& weights, const Place& place,
@@ -224,6 +188,24 @@ nb::tuple DiffSides(const Place& place, nb::handle first, nb::handle second, con
 }
 
 }  // namespace
+
+nb::tuple TupleOf(const Verdict& verdict) {
+  const std::vector<Difference>& all = verdict.comparison.differences;
+  const nb::list differences = ListOf(all.size(), [&](size_t i) {
+    const auto& [name, kind, fields, changes, cause] = all[i];
+    nb::dict changed;
+    for (const FieldChange& change : fields)
+      changed[change.field.c_str()] = std::pair(change.expected, change.actual);
+    const nb::object elements =
+        !changes ? nb::none()
+                 : nb::object(nb::make_tuple(changes->count, changes->total,
+                                             NumbersOf(changes->coordinates), changes->expected,
+                                             changes->actual));
+    return nb::make_tuple(name, std::string(Name(kind)), changed, elements, cause);
+  });
+  return nb::make_tuple(verdict.digest, verdict.comparison.matching, differences, verdict.problems,
+                        verdict.ToString(), verdict.unchecked);
+}
 
 void BindLibrary(nb::module_& m) {
   BindFile<Layout>(m, "Layout");

@@ -63,6 +63,7 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   BindIndexMaps(m);
   BindEngine(m);
   BindLibrary(m);
+  BindAudit(m);
   BindClient(m);
   BindFunctions(m);
   SetUpStatics();

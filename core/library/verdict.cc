@@ -38,7 +38,7 @@ std::string Verdict::ToString() const {
   if (!unchecked.empty())
     text = absl::StrCat("unchecked, as the model computes them: ", SomeOf(unchecked), "\n");
   if (ok()) {
-    return absl::StrCat(text, "ok: ", actual, " matches ", expected, ": ",
+    return absl::StrCat(text, "ok: ", actual, is_audit ? " fits " : " matches ", expected, ": ",
                         Count(comparison.matching, "tensor"), digest ? ", digest " + *digest : "",
                         "\n");
   }
@@ -50,7 +50,7 @@ std::string Verdict::ToString() const {
   }
   return absl::StrCat(text, "mismatch: from ", expected, " to ", actual, ": ", counts[0],
                       " changed, ", counts[1], " missing, ", counts[2], " extra, ",
-                      comparison.matching, " the same\n");
+                      comparison.matching, is_audit ? " that fit\n" : " the same\n");
 }
 
 }  // namespace sameseed

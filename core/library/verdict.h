@@ -25,6 +25,7 @@ struct Verdict {
   std::vector<std::string> problems;   // Those that are not about one tensor.
   std::vector<std::string> unchecked;  // Computed buffers, whose values were not compared.
   std::optional<std::string> digest;   // Of the expected side, if that is a model.
+  bool is_audit = false;  // Whether tensors had only to fit their initializers, not to be equal.
 };
 
 }  // namespace sameseed

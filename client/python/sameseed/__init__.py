@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from sameseed import _core
 from sameseed._arrays import tensor
-from sameseed._commands import check_lock, diff, lock, stats, verify, write
+from sameseed._commands import audit, check_lock, diff, lock, stats, verify, write
 from sameseed._engine import set_threads
 from sameseed._layout import Layout
 from sameseed._manifest import Manifest
@@ -56,6 +56,7 @@ __all__ = [
     "TraceError",
     "Verdict",
     "Written",
+    "audit",
     "check_lock",
     "diff",
     "lock",

@@ -127,15 +127,19 @@ class Chosen:
         everything = sorted(plans.items()), sorted(self.stored), sorted(self.computed.items())
         return _core.crc64(repr(everything).encode())
 
-    def refuse_strangers(self, names: Iterable[str]) -> None:
-        """For names of a model that have no entry. Those that were not chosen are no matter."""
+    def strangers(self, names: Iterable[str]) -> list[str]:
+        """Of a model's names that have no entry, those that should have one."""
         names = [name for name in names if name not in self.computed]
         if self.unsaved.only is not None:
             left = set(self.unsaved.derived)
             names = [name for name in _core.matching(self.unsaved.only, names) if name not in left]
         if self.is_partial:
             names = [] if self.is_arranged else _core.matching(globs_of(self.choice["only"]), names)
-        if names:
+        return names
+
+    def refuse_strangers(self, names: Iterable[str]) -> None:
+        """For names of a model that have no entry. Those that were not chosen are no matter."""
+        if names := self.strangers(names):
             near = difflib.get_close_matches(names[0], self.stored, 1)
             more = f" (and {len(names) - 1} more)" if names[1:] else ""
             advice = f"; its nearest name is {near[0]!r}" if near else ""

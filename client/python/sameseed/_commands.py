@@ -1,19 +1,20 @@
 """What the CLI's commands do, over the same library. Keywords are as its flags."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
 from sameseed import _core
 from sameseed._arguments import PathLike, number, path_bytes
 from sameseed._choice import Choice, SlicedChoice, options_of
 from sameseed._generators import place_for
+from sameseed._layout import LayoutLike
 from sameseed._manifest import Manifest, ManifestLike, open_weights
 from sameseed._server import ServerLike
 from sameseed.results import Checksum, Difference, ElementChanges, Statistics, Verdict, Written
 
 
-def _verdict(result: Any) -> Verdict:
+def verdict_of(result: Any) -> Verdict:
     digest, matching, found, problems, report, unchecked = result
     differences = tuple(
         Difference(name, kind, fields, e and ElementChanges(e[0], e[1], tuple(e[2]), *e[3:]), cause)
@@ -22,6 +23,11 @@ def _verdict(result: Any) -> Verdict:
     return Verdict(
         digest, matching, differences, tuple(problems), report.rstrip("\n"), tuple(unchecked)
     )
+
+
+def _paths(files: PathLike | Iterable[PathLike]) -> list[bytes]:
+    each = files if isinstance(files, Iterable) and not isinstance(files, str) else [files]
+    return [path_bytes("files", file) for file in each]
 
 
 def write(
@@ -84,7 +90,7 @@ def check_lock(
     """
     weights = open_weights(manifest, choice)
     with place_for(server) as place:
-        return _verdict(
+        return verdict_of(
             weights.check_lock(place, None if path is None else path_bytes("path", path))
         )
 
@@ -97,11 +103,26 @@ def verify(
     **choice: Unpack[SlicedChoice],
 ) -> Verdict:
     """Whether safetensors or npy files, or folders of them, hold a model's weights, or a shard."""
-    each = files if isinstance(files, Iterable) and not isinstance(files, str) else [files]
-    paths = [path_bytes("files", file) for file in each]
+    paths = _paths(files)
     weights = open_weights(manifest, choice, SlicedChoice)
     with place_for(server) as place:
-        return _verdict(weights.verify(place, paths))
+        return verdict_of(weights.verify(place, paths))
+
+
+def audit(
+    files: PathLike | Iterable[PathLike],
+    manifest: ManifestLike,
+    *,
+    layout: LayoutLike | None = None,
+    only: str | Sequence[str] | None = None,
+) -> Verdict:
+    """Whether the weights in files, drawn by any generator, could have come from a manifest."""
+    paths, weights = (
+        _paths(files),
+        open_weights(manifest, {"seed": 0, "layout": layout, "only": only}),
+    )
+    with place_for(None) as place:
+        return verdict_of(_core.audit_files(weights, place, paths))
 
 
 def diff(
@@ -120,7 +141,7 @@ def diff(
         for name, side in (("expected", expected), ("actual", actual))
     )
     with place_for(server) as place:
-        return _verdict(_core.diff(place, first, second, options_of(choice)))
+        return verdict_of(_core.diff(place, first, second, options_of(choice)))
 
 
 def stats(

@@ -130,6 +130,25 @@ class Weights:
     def verify(self, place: _Place, paths: Sequence[bytes], /) -> _Verdict: ...
     def stats(self, place: _Place, bins: str, /) -> list[tuple[_Statistics, float | None]]: ...
 
+class Surveyor:
+    """For one thread at a time. A survey is a tuple that can be pickled."""
+
+    @staticmethod
+    def create(weights: Weights, /) -> Surveyor: ...
+    def look(
+        self,
+        place: _Place,
+        name: str,
+        holder: str,
+        dtype: str,
+        shape: Sequence[int],
+        box: _Box,
+        address: int,
+        /,
+    ) -> tuple[Any, ...]:
+        """Surveys a box of a tensor, whose elements lie side by side at the address."""
+    def judge(self, place: _Place, surveys: Sequence[tuple[Any, ...]], /) -> _Verdict: ...
+
 class Failover:
     """The retry policy. It raises when it gives up. Codes are gRPC's."""
 
@@ -164,6 +183,7 @@ class Hasher:
 
 no_answer: str
 
+def audit_files(weights: Weights, place: _Place, paths: Sequence[bytes], /) -> _Verdict: ...
 def default_threads() -> int: ...
 def dtypes() -> list[tuple[str, str]]: ...
 def buffer_dtype(text: str, /) -> str: ...

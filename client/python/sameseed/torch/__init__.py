@@ -10,6 +10,7 @@ Nothing here touches PyTorch's global random generator.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from sameseed.torch._audit import audit
 from sameseed.torch._check import check
 from sameseed.torch._convert.trace_layout import trace_layout
 from sameseed.torch._defer import defer
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ManifestReader",
+    "audit",
     "check",
     "defer",
     "digest",
