@@ -201,3 +201,9 @@ def test_every_kind_of_parallelism_and_every_kind_of_fault(server):
 def test_fsdp1_digests_and_checkpoints_on_uneven_shards():
     printed = torchrun(3, Path(__file__).with_name("on_three_ranks.py"))
     assert printed.count("all scenarios passed") == 3
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="its FSDP has no forward pass on a CPU")
+def test_deferred_models_seeds_and_audits_on_two_ranks():
+    printed = torchrun(2, Path(__file__).with_name("on_two_ranks.py"))
+    assert printed.count("all scenarios passed") == 2

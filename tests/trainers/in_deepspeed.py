@@ -10,7 +10,7 @@ from torch import nn
 
 import sameseed
 from digests import digest_of
-from sameseed.torch import check, digest, init_, trace
+from sameseed.torch import audit, check, defer, digest, init_, trace
 
 dist.init_process_group("gloo")
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
@@ -76,6 +76,20 @@ step(engine)
 assert check(engine, MANIFEST) == MANIFEST.digest(dtype="bf16")
 with pytest.raises(sameseed.InputError, match="as ZeRO-3 leaves its tensors in a state dict"):
     digest(model.state_dict())
+
+# Inside zero.Init, defer gives a partitioned model. Outside, init_ comes before the engine.
+for dtype in ("f32", "bf16"):
+    kind = torch.float32 if dtype == "f32" else torch.bfloat16
+    with deepspeed.zero.Init(config_dict_or_path=settings(3, dtype), dtype=kind):
+        model = defer(new)
+    assert model[0].weight.ds_tensor.numel() == 26 and model[3].weight is model[0].weight
+    for engine in (
+        init_(engine_for(model, settings(3, dtype)), seed=1),
+        engine_for(init_(defer(new).to(kind), seed=1), settings(2, dtype)),
+    ):
+        step(engine)
+        assert check(engine, seed=1) == MANIFEST.digest(dtype=dtype)
+        assert audit(engine)
 
 with deepspeed.zero.Init(config_dict_or_path=settings(3, "f32"), dtype=torch.float32):
     model = new()

@@ -18,7 +18,7 @@ from megatron.core.transformer.module import Float16Module
 
 import sameseed
 from programs import EXAMPLES
-from sameseed.torch import check, digest, init_, trace
+from sameseed.torch import audit, check, defer, digest, init_, manifest_of, trace
 
 sys.path.append(str(EXAMPLES / "one_lock"))
 import megatron_on_cpu
@@ -101,8 +101,12 @@ def save_unsharded():
 def compare_with_unsharded(kind, mesh):
     build, whole = builder(kind, *mesh), sameseed.Manifest.load(f"{kind}.yaml")
     assert trace(build, seed=1).text == whole.text, (kind, mesh)
-    model = init_(build(), whole)
-    assert check(model, whole) == check(model, sameseed.lock(whole)) == whole.digest()
+    model = init_(defer(build, seed=1))
+    assert manifest_of(model) == whole and check(model) == whole.digest()
+    assert audit(model)
+    assert (
+        check(init_(build(), whole), whole) == check(model, sameseed.lock(whole)) == whole.digest()
+    )
     assert digest(model) == whole.digest()
     chunks, others = (each if mesh[2] else [each] for each in (model, build()))
     request = {index: other.sharded_state_dict() for index, other in enumerate(others)}
@@ -116,6 +120,8 @@ def faults():
     build, whole = builder("dense", 2, 2, bf16=True), sameseed.Manifest.load("dense.yaml")
     model = init_(Float16Module((inner := build()).config, inner), whole)
     assert check(model, whole) == whole.digest(dtype="bf16")
+    wrapped = Float16Module((deferred := defer(build)).config, deferred)
+    assert check(init_(wrapped, seed=1), seed=1) == whole.digest(dtype="bf16")
     if dist.get_rank() == 3:
         inner.output_layer.weight.data[0, 0] = 1
     with pytest.raises(

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, TypeAlias
 
 import torch
@@ -17,6 +17,7 @@ Weights: TypeAlias = Model | Mapping[str, Any]
 _WRAPPED = {"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}
 
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
+_HOLDERS = (torch.Tensor, nn.Module, list, tuple, dict)
 
 # Other wrappers, each with the one child that counts.
 _WRAPPERS = {
@@ -143,28 +144,37 @@ def is_recomputed(module: nn.Module, key: str) -> bool:
     return bool({f"{key}_g", f"{key}_orig"} & module._parameters.keys())
 
 
-def _tensors_within(name: str, value: Any, depth: int = 3) -> Iterator[tuple[str, torch.Tensor]]:
+def _tensors_within(
+    name: str, value: Any, registered: Set[int], depth: int = 3
+) -> Iterator[tuple[str, torch.Tensor]]:
+    """`registered` has the ids of the modules and tensors to pass over."""
+    items: Iterable[tuple[object, Any]] = ()
+    if id(value) in registered:
+        return
     if isinstance(value, torch.Tensor) and value.layout == torch.strided:
         yield name, value
+    elif isinstance(value, nn.Module):
+        items = [*value.named_parameters(), *value.named_buffers()]
     elif type(value) in (list, tuple, dict) and depth:
-        for key, item in value.items() if type(value) is dict else enumerate(value):
-            yield from _tensors_within(f"{name}.{key}", item, depth - 1)
+        items = value.items() if type(value) is dict else enumerate(value)
+    for key, item in items:
+        yield from _tensors_within(f"{name}.{key}", item, registered, depth - 1)
 
 
 def attributes_of(model: nn.Module) -> Iterator[tuple[str, str, torch.Tensor]]:
-    """The tensors that modules keep without registering them, alone or in lists and dicts.
+    """The tensors that modules keep without registering them, in lists and dicts too.
 
     Each has its own name and its attribute's, such as "tables.0" and "tables".
     """
     modules = list(modules_of(model))
     registered = {
-        id(t) for _, m in modules for t in (*m._parameters.values(), *m._buffers.values())
+        id(each) for _, m in modules for each in (m, *m._parameters.values(), *m._buffers.values())
     }
     for prefix, module in modules:
-        for key in () if prefix.startswith(OUTSIDE) else vars(module):
-            if key not in _OF_EVERY_MODULE:
-                for name, tensor in _tensors_within(prefix + key, vars(module)[key]):
-                    if id(tensor) not in registered and not is_recomputed(module, key):
+        for key, value in () if prefix.startswith(OUTSIDE) else vars(module).items():
+            if key not in _OF_EVERY_MODULE and isinstance(value, _HOLDERS):
+                for name, tensor in _tensors_within(prefix + key, value, registered):
+                    if not is_recomputed(module, key):
                         yield name, prefix + key, tensor
 
 
@@ -184,6 +194,9 @@ def with_stand_ins(
         elif isinstance(value, torch.Tensor):
             new = stand_in(owner, key, value)
             made[id(value)] = nn.Parameter(new, False) if isinstance(value, nn.Parameter) else new
+        elif isinstance(value, functools.partial):  # It may be bound to a module or a tensor.
+            arguments = (copy_of(owner, key, each) for each in value.args)
+            return functools.partial(value.func, *arguments, **value.keywords)
         elif key in ("_parameters", "_buffers", "_modules"):
             return {name: copy_of(owner, name, held) for name, held in value.items()}
         else:

@@ -1,13 +1,11 @@
 """Which code last wrote each storage during a trace, and from which other storages."""
 
-import enum
 import functools
-import os
 import re
 import sys
 import weakref
 from collections.abc import Sequence
-from types import CodeType, FrameType
+from types import FrameType
 from typing import NamedTuple
 
 import torch
@@ -16,41 +14,35 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 _VERBS = {"init", "initialize", "reset"}
 _NOUNS = {"weights", "parameters", "params", "states"}
-_PYTORCH = os.path.dirname(torch.__file__) + os.sep
 
 
 def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z0-9]+", name)]
 
 
+@functools.lru_cache(1 << 12)
 def is_init_name(name: str) -> bool:
     words = set(words_of(name))
     return bool(words & _VERBS and words & _NOUNS)
 
 
-class Writer(enum.Enum):
-    PYTORCH = "the default init of a module of torch.nn"
-    PLACEHOLDER = "a constant, or nothing, outside any init method"
-    AUTHOR = "any other code"
-
-
-@functools.lru_cache(1 << 12)
-def _role(name: str, file: str) -> Writer | None:
-    if not is_init_name(name):
-        return None
-    return Writer.PYTORCH if file.startswith(_PYTORCH) else Writer.AUTHOR
+def _is_a_layers_default(name: str, subject: object) -> bool:
+    """Whether it is a method of torch.nn's, or a subclass's own version of one."""
+    kinds = type(subject).__mro__
+    return any(name in vars(kind) and kind.__module__.startswith("torch.") for kind in kinds)
 
 
 class Origin(NamedTuple):
     """Of one storage's values.
 
     Attributes:
+        is_default: Whether a layer of torch.nn gave them, and nothing has changed them since.
         roots: One for each write that owed nothing to any tensor, and that these values depend on.
             Each is the storage that it wrote to, and a serial number.
     """
 
     alive: StorageWeakRef  # Kept, so that no other storage can take this one's identity.
-    writer: Writer
+    is_default: bool
     roots: frozenset[tuple[int, int]]
 
 
@@ -69,37 +61,26 @@ class Provenance:
         self._ran: set[tuple[str, type]] = set()
         self._ran_on = weakref.WeakValueDictionary[tuple[str, int], nn.Module]()
 
-    def _note_call(self, code: CodeType, frame: FrameType) -> None:
-        subject = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
-        self._ran.add((code.co_name, type(subject)))
-        if isinstance(subject, nn.Module):
-            self._ran_on[code.co_name, id(subject)] = subject
-
-    def _caller(self) -> Writer | None:
-        """Whose the innermost init method on the stack is. All of them are noted as having run."""
-        found = None
+    def _is_in_a_default(self) -> bool:
+        """By the innermost init method on the stack. All of them are noted as having run."""
+        found = []
         frame: FrameType | None = sys._getframe()
         while frame is not None:
-            code = frame.f_code
-            if role := _role(code.co_name, code.co_filename):
-                found = found or role
-                if role is Writer.AUTHOR:
-                    self._note_call(code, frame)
+            if is_init_name(name := (code := frame.f_code).co_name):
+                subject = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+                found.append(_is_a_layers_default(name, subject))
+                self._ran.add((name, type(subject)))
+                if isinstance(subject, nn.Module):
+                    self._ran_on[name, id(subject)] = subject
             frame = frame.f_back
-        return found
+        return any(found[:1])
 
     def note(
-        self, kind: str, sources: Sequence[torch.Tensor], targets: Sequence[torch.Tensor]
+        self, sources: Sequence[torch.Tensor], targets: Sequence[torch.Tensor], is_copy: bool
     ) -> None:
-        """`kind` is "constant", "copy" or anything else, and `sources` are the tensors read."""
-        caller = self._caller()
+        """For one operation, which has read `sources` and written `targets`."""
+        is_default = self._is_in_a_default() or (is_copy and self.of(sources[0]).is_default)
         self.has_inputs |= not all(self.was_written(s) or not s.numel() for s in sources)
-        if kind == "copy":
-            writer = self.of(sources[0]).writer
-        elif caller is None and kind == "constant":
-            writer = Writer.PLACEHOLDER
-        else:
-            writer = caller or Writer.AUTHOR
         for target in targets:
             storage, roots = target.untyped_storage(), set[tuple[int, int]]()
             if self._follows_roots:
@@ -108,14 +89,14 @@ class Provenance:
                 roots = roots or {(storage._cdata, self._writes)}
                 roots |= set() if _is_whole(target) else self.of(target).roots
             self._origins[storage._cdata] = Origin(
-                StorageWeakRef(storage), writer, frozenset(roots)
+                StorageWeakRef(storage), is_default, frozenset(roots)
             )
 
     def of(self, tensor: torch.Tensor) -> Origin:
         """A tensor that was made before the trace is its own root."""
         storage = tensor.untyped_storage()
         return self._origins.get(storage._cdata) or Origin(
-            StorageWeakRef(storage), Writer.AUTHOR, frozenset({(storage._cdata, 0)})
+            StorageWeakRef(storage), False, frozenset({(storage._cdata, 0)})
         )
 
     def was_written(self, tensor: torch.Tensor) -> bool:

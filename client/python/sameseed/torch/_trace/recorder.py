@@ -27,6 +27,7 @@ from sameseed.torch._trace.storage import MOST_COMPUTED, Storages
 
 _UNIFORM = {"rand", "rand_like", "uniform"}
 _NORMAL = {"randn", "randn_like", "normal"}
+_FRESH = {*EMPTY, *FILLS, *VALUE_FILLS, *_UNIFORM, *_NORMAL}  # They read no tensor's values.
 _ALIASES = {"_unsafe_view", "lift_fresh", "set", "resize"}
 
 
@@ -74,11 +75,9 @@ class Recorder(TorchDispatchMode):
         return result
 
     def _note(self, op: str, inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> None:
-        is_constant = op in EMPTY or op in FILLS or op in VALUE_FILLS
-        sources = [] if is_constant or op in _UNIFORM or op in _NORMAL else inputs
+        sources = [] if op in _FRESH else inputs
         if all(t.layout == torch.strided for t in (*sources, *outputs)):
-            kind = "constant" if is_constant else "copy" if op in COPIES else op
-            self._provenance.note(kind, sources, outputs)
+            self._provenance.note(sources, outputs, is_copy=op in COPIES)
 
     def _run(
         self,

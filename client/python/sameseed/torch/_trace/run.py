@@ -29,7 +29,7 @@ from sameseed.torch._trace.chosen import choose
 from sameseed.torch._trace.entries import Entries
 from sameseed.torch._trace.guard import Guard
 from sameseed.torch._trace.interception import intercepting, known_functions
-from sameseed.torch._trace.provenance import Provenance, Writer
+from sameseed.torch._trace.provenance import Provenance
 from sameseed.torch._trace.recorder import Recorder
 from sameseed.torch._trace.second_phase import refuse_unrun
 from sameseed.torch._trace.seeds import Seeds
@@ -99,8 +99,7 @@ class Run:
                 self.storages.settle((tensor for _, tensor in self._stored), kept)
 
     def _build(self, request: Request, again: bool) -> None:
-        with torch.random.fork_rng(devices=[]), watching(again) as self.use:
-            self.seeds = Seeds(again)
+        with Seeds(again) as self.seeds, watching(again) as self.use:
             recorder = Recorder(self.storages, self.seeds, self.provenance)
             try:
                 with Guard(recorder), recorder:
@@ -112,7 +111,7 @@ class Run:
             except BaseException:
                 self.storages.settle((), self._emptying_caches([]))
                 raise
-            self.use.drew = self.seeds.drew_unseen()
+        self.use.drew |= self.seeds.drew_unseen
 
     @property
     def registered(self) -> list[tuple[str, torch.Tensor]]:
@@ -179,7 +178,7 @@ class Run:
         values = repr([entry.get(key) for key in ("init", "then", "parts", "norm", "normalize")])
         if "computed" in entry or "literal(" in values:
             return True
-        if not has_long_numbers(values) or self.provenance.of(held.tensor).writer is Writer.PYTORCH:
+        if not has_long_numbers(values) or self.provenance.of(held.tensor).is_default:
             return False
         pieces = [] if self.storages.is_real(held.tensor) else self.storages.read(held.tensor)
         draws = [each.formula for each in pieces if isinstance(each.formula, Draw)]

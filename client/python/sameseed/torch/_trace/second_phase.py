@@ -16,7 +16,7 @@ from sameseed.torch._model import modules_of, with_stand_ins
 from sameseed.torch._trace.describe import description_of
 from sameseed.torch._trace.guard import Guard
 from sameseed.torch._trace.pages import LEAST_RESERVED, reserve
-from sameseed.torch._trace.provenance import Provenance, Writer, is_init_name, words_of
+from sameseed.torch._trace.provenance import Provenance, is_init_name, words_of
 from sameseed.torch._trace.recorder import Recorder
 from sameseed.torch._trace.seeds import Seeds
 from sameseed.torch._trace.storage import Storages
@@ -24,17 +24,27 @@ from sameseed.torch._trace.storage import Storages
 # What the argument of a method that is meant for Module.apply is called.
 _MODULE_ARGUMENTS = {"m", "mod", "module", "submodule", "layer"}
 
+# Their constructors are the whole init, unless told to skip it. So their private methods are only
+# helpers, and their public ones matter only if they would replace a default of torch.nn's.
+_LIBRARIES = {"diffusers", "timm", "torchvision", "transformers"}
+
+
+def _package_of(kind: type, name: str) -> str:
+    """The one that defines this method of the class."""
+    owner = next((each for each in kind.__mro__ if name in vars(each)), kind)
+    return owner.__module__.partition(".")[0]
+
 
 @functools.lru_cache(1 << 10)
 def _init_methods(kind: type) -> list[str]:
     """Public ones first."""
-    found: dict[str, bool] = {}
-    for owner in kind.__mro__:
-        is_ours = owner.__module__.partition(".")[0] != "torch"
-        for name, value in vars(owner).items():
-            if is_init_name(name) and (callable(value) or isinstance(value, classmethod)):
-                found.setdefault(name, is_ours and not isinstance(value, type))
-    return sorted((name for name in found if found[name]), key=lambda name: name.startswith("_"))
+    found = [
+        name
+        for name in sorted(filter(is_init_name, dir(kind)), key=lambda n: (n.startswith("_"), n))
+        if callable(getattr(kind, name, None)) and not isinstance(getattr(kind, name), type)
+    ]
+    passed_over = {name: {"torch", *_LIBRARIES} if name[0] == "_" else {"torch"} for name in found}
+    return [name for name in found if _package_of(kind, name) not in passed_over[name]]
 
 
 def _required(method: Callable[..., Any]) -> list[str]:
@@ -55,7 +65,7 @@ def _line(module: nn.Module, name: str, is_root: bool) -> str:
     subject = "model" if is_root else "m"
     if _is_for_apply(required):
         call = f"{subject}.apply({subject}.{name})"
-    elif is_root and not required:
+    elif is_root and not required and name not in vars(module):
         return f"init={kind}.{name}"
     else:
         call = f"{subject}.{name}({', '.join(f'{each}=...' for each in required)})"
@@ -70,7 +80,7 @@ class _Search:
         self._storages, self._provenance, self._judged = storages, provenance, judged
 
     def _is_default(self, parameter: torch.Tensor) -> bool:
-        if self._provenance.of(parameter).writer is Writer.PYTORCH:
+        if self._provenance.of(parameter).is_default:
             return True
         is_lazy = not self._storages.is_real(parameter)
         return is_lazy and self._storages.read(parameter)[0].formula is UNSET
@@ -97,8 +107,8 @@ class _Search:
             return None
         try:
             before = described(copy := with_stand_ins(module, stand_in))
-            with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
-                recorder = Recorder(storages, seeds := Seeds(), Provenance())
+            with Seeds() as seeds, warnings.catch_warnings(action="ignore"):
+                recorder = Recorder(storages, seeds, Provenance())
                 with Guard(recorder), recorder, torch.no_grad():
                     copy.apply(getattr(copy, name)) if required else getattr(copy, name)()
             seeds.rewind()
@@ -111,14 +121,15 @@ class _Search:
         """A parameter that is not what its author meant, because this method never ran."""
         provenance = self._provenance
         is_bound = getattr(getattr(module, name), "__self__", None) is module
-        if provenance.ran_on(name, module) if is_bound else provenance.ran_on_any(name):
+        is_static = not is_bound and name not in vars(module)
+        if provenance.ran_on_any(name) if is_static else provenance.ran_on(name, module):
             return None
         beneath = {key: p for key, p in module.named_parameters() if id(p) in self._judged}
         if not (defaults := [key for key, p in beneath.items() if self._is_default(p)]):
             return None
-        unset = [key for key, p in beneath.items() if provenance.of(p).writer is not Writer.AUTHOR]
-        if (changed := self._changed_by(module, name, list({*defaults, *unset}))) is not None:
-            return next((key for key in beneath if key in changed), None)
+        keys = defaults if _package_of(type(module), name) in _LIBRARIES else list(beneath)
+        if (changed := self._changed_by(module, name, keys)) is not None:
+            return next(iter(changed), None)
         # A longer name may be a helper's, and a copied layer has the values of its original.
         is_copy = provenance.ran_on_any(name, type(module)) and len(defaults) < len(beneath)
         return defaults[0] if len(words_of(name)) == 2 and not is_copy else None
@@ -131,7 +142,8 @@ def _complaints(model: nn.Module, search: _Search) -> Iterator[str]:
         if type(module) in kinds or prefix.startswith(tuple(refused)):
             continue
         kind: type = type(module)
-        for name in _init_methods(kind):
+        own = [key for key, value in vars(module).items() if callable(value) and is_init_name(key)]
+        for name in dict.fromkeys([*_init_methods(kind), *own]):
             if key := search.left_by(module, name):
                 refused.append(prefix)
                 kinds.add(type(module))
