@@ -45,7 +45,9 @@ def llama() -> None:
             transformers.LlamaForCausalLM(config)
 
     trace = timed(lambda: sameseed.torch.trace(lambda: transformers.LlamaForCausalLM(config)))
-    samples = interleave({"trace": trace, "meta": timed(on_meta)}, 15)
+    defer = timed(lambda: sameseed.torch.defer(lambda: transformers.LlamaForCausalLM(config)))
+    samples = interleave({"trace": trace, "defer": defer, "meta": timed(on_meta)}, 15)
+    judge("`defer` of Llama 3 8B", samples["defer"], "s", most=0.5)
     judge("`trace` of Llama 3 8B", samples["trace"], "s")
     judge("that, against building it on meta", ratio(samples, "trace", "meta"), "x", most=3)
 

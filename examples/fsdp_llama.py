@@ -29,8 +29,7 @@ CONFIG = LlamaConfig(
 def sharded_model(tensor_parallel: int) -> LlamaForCausalLM:
     shape = (dist.get_world_size() // tensor_parallel, tensor_parallel)
     mesh = init_device_mesh("cpu", shape, mesh_dim_names=("data", "tensor"))
-    with torch.device("meta"):
-        model = LlamaForCausalLM(CONFIG)
+    model = sameseed.torch.defer(lambda: LlamaForCausalLM(CONFIG))
     for layer in model.model.layers:
         if tensor_parallel > 1:
             plan = {
@@ -50,9 +49,8 @@ def main() -> None:
     dist.init_process_group("gloo")
     model = sharded_model(arguments.tensor_parallel)
 
-    manifest = sameseed.torch.trace(lambda: LlamaForCausalLM(CONFIG))
-    sameseed.torch.init_(model, manifest, seed=42)
-    digest = sameseed.torch.check(model, manifest, seed=42)
+    sameseed.torch.init_(model, seed=42)
+    digest = sameseed.torch.check(model, seed=42)
 
     tokens = torch.arange(16).view(1, 16)
     loss = model(tokens, labels=tokens).loss

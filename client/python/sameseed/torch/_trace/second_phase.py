@@ -160,6 +160,6 @@ def refuse_unrun(
     if complaints := list(_complaints(model, _Search(storages, provenance, judged))):
         raise TraceError(
             "\n  ".join(["the model has an init step that the builder leaves out:", *complaints])
-            + "\nGive one init= that makes every such call that your training code makes after "
-            "building the model. If it makes none, say so with init=False."
+            + "\nGive one init= that does all that your training code does to the weights after "
+            "building the model. If it does nothing, say so with init=False."
         )
