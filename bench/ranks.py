@@ -68,9 +68,7 @@ def check(sums: list[Counts]) -> str:
     def look() -> judging.Report:
         chosen = Chosen(LOCK, None, None, None)
         tasks = {name: entry.plan.tasks(BOXES[0])[0] for name, entry in chosen.entries.items()}
-        seen = [
-            judging.Seen(name, task, shares_in(name, 1)[0], True) for name, task in tasks.items()
-        ]
+        seen = [judging.Seen(name, task, shares_in(name, 1)[0]) for name, task in tasks.items()]
         return judging.Report(chosen, seen)
 
     theirs = iter(sums)

@@ -20,6 +20,7 @@ add_library(sameseed_spec STATIC
   document/yaml.cc
   spec/arranged_model.cc
   spec/arrangement.cc
+  spec/digest.cc
   spec/dtype.cc
   spec/encoding.cc
   spec/expression.cc
@@ -28,6 +29,7 @@ add_library(sameseed_spec STATIC
   spec/initializer.cc
   spec/initializer_text.cc
   spec/layout.cc
+  spec/lock.cc
   spec/manifest.cc
   spec/model.cc
   spec/mosaic.cc
@@ -83,7 +85,6 @@ file(CONFIGURE OUTPUT known_answers.inc CONTENT "R\"answers(@known_answers@)answ
 add_library(sameseed_engine STATIC
   engine/cursor.cc
   engine/device_memory.cc
-  engine/digest.cc
   engine/dispatcher.cc
   engine/engine.cc
   engine/exact_moments.cc
@@ -106,7 +107,7 @@ target_link_libraries(sameseed_engine
 
 add_library(sameseed_io STATIC
   io/checkpoint_folder.cc
-  io/lock.cc
+  io/file_kind.cc
   io/npy.cc
   io/output_file.cc
   io/safetensors_read.cc
@@ -133,13 +134,14 @@ add_library(sameseed_library STATIC
   check/surveyor.cc
   library/computed.cc
   library/generate.cc
-  library/samples.cc
+  library/own_files.cc
   library/side.cc
+  library/staged_folder.cc
   library/verdict.cc
   library/verify.cc
   library/weights.cc
   library/write.cc)
-target_link_libraries(sameseed_library PUBLIC sameseed_golden)
+target_link_libraries(sameseed_library PUBLIC sameseed_golden PRIVATE TBB::tbb)
 
 # Built by name, for other compilers and processors: it needs no test library.
 add_executable(known_answers_check EXCLUDE_FROM_ALL ../tests/tools/known_answers_check.cc)

@@ -7,7 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
-#include "core/engine/digest.h"
+#include "core/spec/digest.h"
 #include "sameseed/v1/sameseed.pb.h"
 
 namespace sameseed::wire {
@@ -109,7 +109,7 @@ std::string SerializeChecksums(absl::Span<const Task> tasks, absl::Span<const Ch
     }
   }
   if (model != nullptr) {
-    message.set_digest(Digest(*model, checksums).value_or(""));
+    message.set_digest(Digest(*model, [&](size_t i) { return checksums[i].crc64; }).value_or(""));
   } else if (whole.size() == tasks.size()) {
     message.set_digest(Digest(std::move(whole)));
   }

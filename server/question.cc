@@ -2,9 +2,9 @@
 
 #include "core/base/allowance.h"
 #include "core/base/status.h"
-#include "core/engine/digest.h"
-#include "core/io/lock.h"
 #include "core/library/generate.h"
+#include "core/spec/digest.h"
+#include "core/spec/lock.h"
 #include "proto/response.h"
 
 namespace sameseed::server {
@@ -35,7 +35,7 @@ absl::Status Question::OpenModel() {
   }
   SAMESEED_ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Parse(model.manifest, "manifest"));
   SAMESEED_ASSIGN_OR_RETURN(weights_, Weights::Open(manifest, options));
-  if (method_ != Method::kLock) return weights_->digest_check();
+  if (method_ != Method::kLock) return absl::OkStatus();
   SAMESEED_RETURN_IF_ERROR(weights_->CheckLockable());
   return CheckLockSize(weights_->model(), weights_->selection());
 }
@@ -77,9 +77,7 @@ absl::Status Question::ChooseHashed() {
   std::vector<Task> proofs;
   if (weights_ != nullptr && method_ != Method::kLock) {
     const absl::Span<const Task> tasks = wants_checksums ? outputs() : made();
-    proofs = TasksToProve(
-        *weights_, tasks, [&](size_t) { return method_ != Method::kStats; },
-        CheckFor(*weights_, tasks));
+    proofs = TasksToProve(*weights_, tasks, [&](size_t) { return method_ != Method::kStats; });
   }
   hashed_is_outputs_ = wants_checksums && proofs.empty();
   if (wants_checksums && !hashed_is_outputs_) SAMESEED_RETURN_IF_ERROR(add(outputs()));
@@ -89,12 +87,13 @@ absl::Status Question::ChooseHashed() {
 absl::StatusOr<std::string> Question::Answer(absl::Span<const Checksum> hashed,
                                              absl::Span<const Checksum> made,
                                              absl::Span<const Statistics> measured) const {
-  if (weights_ != nullptr && method_ != Method::kLock) {
+  if (weights_ != nullptr) {
     LockComparison lock(*weights_);
     for (size_t i = 0; i < hashed.size(); ++i) lock.Add(this->hashed()[i], hashed[i].crc64);
     for (size_t i = 0; i < made.size(); ++i) lock.Add(this->made()[i], made[i].crc64);
     SAMESEED_RETURN_IF_ERROR(lock.Result());
   }
+  const auto crc64 = [&](size_t i) { return hashed[i].crc64; };
   switch (method_) {
     case Method::kChecksum:
       return wire::SerializeChecksums(outputs(), hashed.first(outputs().size()),
@@ -103,18 +102,13 @@ absl::StatusOr<std::string> Question::Answer(absl::Span<const Checksum> hashed,
       return wire::SerializeStatistics(outputs(), measured);
     case Method::kListTensors:
       return wire::SerializeListing(weights_->selection());
-    case Method::kLock: {
-      std::vector<uint64_t> crcs;
-      for (const Checksum& checksum : hashed) crcs.push_back(checksum.crc64);
-      const std::string digest = Digest(weights_->selection(), hashed).value_or("");
-      return wire::SerializeLock(FormatLock(weights_->model(), weights_->selection(), crcs, digest),
-                                 digest);
-    }
+    case Method::kLock:
+      return wire::SerializeLock(FormatLock(weights_->model(), weights_->selection(), crc64),
+                                 Digest(weights_->selection(), crc64).value_or(""));
     case Method::kCheck: {
       const size_t whole = unarranged_->tasks().size();
-      return wire::SerializeCheck(
-          weights_->selection(), holdings_->Faults(hashed.subspan(whole)),
-          Digest(unarranged_->selection(), hashed.first(whole)).value_or(""));
+      return wire::SerializeCheck(weights_->selection(), holdings_->Faults(hashed.subspan(whole)),
+                                  Digest(unarranged_->selection(), crc64).value_or(""));
     }
     default:
       return "";

@@ -72,7 +72,6 @@ absl::Status Open(const absl::StatusOr<Manifest>& manifest, const sameseed_optio
   SAMESEED_ASSIGN_OR_RETURN(
       model->weights,
       Weights::Open(*manifest, options != nullptr ? options->options : OpenOptions()));
-  SAMESEED_RETURN_IF_ERROR(model->weights->digest_check());
   for (const Task& task : model->weights->tasks()) {
     std::vector<sameseed_range>& slice = model->slices.emplace_back();
     for (const Range range : task.region.slice) slice.push_back({range.begin, range.end});

@@ -53,7 +53,8 @@ sameseed_status sameseed_options_new(sameseed_options** options);
 void sameseed_options_free(sameseed_options* options);
 
 /* Takes what the command line's flag of the same name does: "seed", "dtype", "scaling", "slice",
- * "shard", "layout", whose file is read now, or "only", which adds a glob each time. */
+ * "shard", "layout", whose file is read now, or "only", which adds a glob each time. "trust_lock"
+ * takes "true" or "false". */
 sameseed_status sameseed_options_set(sameseed_options* options, const char* name,
                                      const char* value);
 

@@ -30,6 +30,7 @@ struct Flags {
   std::vector<std::string> files;
   bool json = false;
   bool check = false;
+  bool force = false;
   bool trust_lock = false;
   bool write_ties = false;
 

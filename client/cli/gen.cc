@@ -87,9 +87,8 @@ absl::Status Gen(const Flags& flags) {
   SAMESEED_RETURN_IF_ERROR(CheckOutput(flags, output));
   SAMESEED_ASSIGN_OR_RETURN(const Session session, Session::Open(flags, WorkOf(weights->tasks())));
   const Stopwatch clock;
-  const LockCheck check = flags.trust_lock ? LockCheck::kAffordable : LockCheck::kWhole;
-  SAMESEED_ASSIGN_OR_RETURN(const Written written, WriteWeights(*weights, output, max_file_size,
-                                                                check, session.context()));
+  SAMESEED_ASSIGN_OR_RETURN(const Written written, WriteWeights(weights, output, max_file_size,
+                                                                flags.force, session.context()));
 
   if (flags.json) return Print(FormatChecksums(weights->selection(), written.checksums, true));
   if (IsStandardOutput(output)) return absl::OkStatus();
@@ -107,8 +106,7 @@ absl::Status Hash(const Flags& flags) {
   SAMESEED_ASSIGN_OR_RETURN(const auto weights, WeightsOf(flags));
   SAMESEED_ASSIGN_OR_RETURN(const Session session, Session::Open(flags, WorkOf(weights->tasks())));
   Checksums checksums;
-  absl::Status status =
-      Generate(*weights, nullptr, LockCheck::kAffordable, session.context(), checksums);
+  absl::Status status = Generate(*weights, nullptr, session.context(), checksums);
   if (status.ok() || absl::IsFailedPrecondition(status)) {
     SAMESEED_RETURN_IF_ERROR(Print(FormatChecksums(weights->selection(), checksums, flags.json)));
   }

@@ -55,6 +55,11 @@ void AddDefaults(CLI::App& command, Flags& f) {
   group.Text("--scaling", "KIND", f.scaling, "For fp8 and fp4, such as dynamic:block, mx or nvfp4");
 }
 
+void AddTrust(CLI::App& command, Flags& f) {
+  Group(command, "Options")
+      .Switch("--trust-lock", f.trust_lock, "Do not hash whole tensors to prove an unsealed lock");
+}
+
 void AddLayout(CLI::App& command, Flags& f) {
   Group(command, "What")
       .Text("--layout", "FILE", f.layout, "Arrange the tensors as another framework does");
@@ -178,8 +183,7 @@ class Program {
     output.Text("--max-file-size", "SIZE", f_.max_file_size,
                 "Write a Hugging Face folder, such as 5GB");
     output.Switch("--write-ties", f_.write_ties, "Store tied tensors under every name");
-    output.Switch("--trust-lock", f_.trust_lock,
-                  "For a slice or shard of a lock, do not hash the whole tensors");
+    output.Switch("--force", f_.force, "In a folder, replace even weights that are not ours");
     CLI::App& hash = Command("hash", Hash, "Print checksums, moving no weights",
                              "sameseed hash examples/llama3-8b.yaml\n"
                              "  sameseed hash examples/gpt2.yaml --shard 1/4 --json");
@@ -189,6 +193,7 @@ class Program {
     Group(stats, "Options").Text("--bins", "N", f_.bins, "Bins of the histogram (default 32)");
     for (CLI::App* command : {&gen, &hash, &stats}) {
       AddWhat(*command, f_, true);
+      AddTrust(*command, f_);
       AddWhere(*command, f_);
     }
   }
@@ -242,6 +247,7 @@ class Program {
         ->required();
     AddDefaults(diff, f_);
     AddLayout(diff, f_);
+    for (CLI::App* command : {&verify, &diff}) AddTrust(*command, f_);
     for (CLI::App* command : {&lock, &verify, &diff}) AddWhere(*command, f_);
   }
 

@@ -70,7 +70,7 @@ absl::StatusOr<OpenOptions> OpenOptionsOf(const Flags& flags) {
       {"seed", flags.seed},     {"dtype", flags.dtype}, {"scaling", flags.scaling},
       {"layout", flags.layout}, {"slice", flags.slice}, {"shard", flags.shard}};
   for (const std::string& glob : flags.only) given.emplace_back("only", glob);
-  OpenOptions options = {.write_ties = flags.write_ties};
+  OpenOptions options = {.write_ties = flags.write_ties, .trust_lock = flags.trust_lock};
   for (const auto& [name, text] : given) {
     if (text) SAMESEED_RETURN_IF_ERROR(At(absl::StrCat("--", name), options.Set(name, *text)));
   }

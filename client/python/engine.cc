@@ -7,7 +7,6 @@
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/engine/memory_sink.h"
-#include "core/library/samples.h"
 
 namespace sameseed::python {
 namespace {
@@ -92,17 +91,6 @@ std::vector<Pair> HashCuda(const EngineHandle& engine, const std::vector<Task>& 
   }));
 }
 
-bool Agree(const EngineHandle& engine, const Task& task, const nb::bytes& values,
-           const nb::bytes& stored_scales) {
-  const auto copy = [](const nb::bytes& bytes) {
-    return std::vector<uint8_t>(bytes.c_str(), bytes.c_str() + bytes.size());
-  };
-  return Run(task.values().Any(&Source::needs_table) ? Work::kLong : Work::kBrief,
-             [engine, task, scales = copy(stored_scales), bytes = copy(values)](Caller&) {
-               return SamplesAgree(task, SamplesOf(task), bytes, scales, *engine);
-             });
-}
-
 }  // namespace
 
 std::vector<uint8_t*> HostMemory(const std::vector<Task>& tasks, const Addresses& addresses) {
@@ -129,13 +117,7 @@ void BindEngine(nb::module_& m) {
              Run(Work::kBrief, [&](Caller&) { return engine->CheckDevice(ordinal); });
            })
       .def("fill_cuda", FillCuda)
-      .def("hash_cuda", HashCuda)
-      .def("samples_agree", Agree);
-  m.def("samples_of", [](const Task& task) {
-    const Samples samples = SamplesOf(task);
-    return std::pair(BoxOf(samples.values), samples.scales);
-  });
-  m.attr("edited_spec") = std::string(kEditedSpec);
+      .def("hash_cuda", HashCuda);
 }
 
 }  // namespace sameseed::python

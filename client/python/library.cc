@@ -6,7 +6,9 @@
 #include "core/base/status.h"
 #include "core/engine/memory_sink.h"
 #include "core/engine/statistics.h"
+#include "core/io/file_kind.h"
 #include "core/io/output_file.h"
+#include "core/library/staged_folder.h"
 #include "core/library/verify.h"
 #include "core/library/write.h"
 
@@ -89,8 +91,7 @@ auto Hash(const WeightsHandle& weights, const Place& place) {
   return PairOf(RunAt(place, Unless(WorkOf(weights->tasks()), Work::kLong),
                       [weights](const Context& context) -> absl::StatusOr<Checksums> {
                         Checksums checksums;
-                        SAMESEED_RETURN_IF_ERROR(Generate(*weights, nullptr, LockCheck::kAffordable,
-                                                          context, checksums));
+                        SAMESEED_RETURN_IF_ERROR(Generate(*weights, nullptr, context, checksums));
                         return checksums;
                       }));
 }
@@ -102,24 +103,22 @@ void FillAll(const WeightsHandle& weights, const Place& place, const Addresses& 
 }
 
 void CheckMade(const WeightsHandle& weights, const Place& place, std::vector<Task> tasks,
-               std::vector<std::optional<uint64_t>> crcs, bool whole) {
+               std::vector<std::optional<uint64_t>> crcs) {
   if (crcs.size() != tasks.size())
     throw nb::value_error("there must be a crc, or None, for each task");
   RunAt(place, Work::kLong,
-        [weights, whole, tasks = std::move(tasks), crcs = std::move(crcs)](const Context& context) {
-          return CheckAgainstLock(*weights, tasks, crcs,
-                                  whole ? LockCheck::kWhole : LockCheck::kAffordable, context);
+        [weights, tasks = std::move(tasks), crcs = std::move(crcs)](const Context& context) {
+          return CheckAgainstLock(*weights, tasks, crcs, context);
         });
 }
 
 auto Write(const WeightsHandle& weights, const Place& place, const nb::bytes& path,
-           const Text& max_file_size, bool trust_lock) {
+           const Text& max_file_size, bool force) {
   std::optional<uint64_t> most;
   if (max_file_size) most = Check(At("max_file_size", ParseByteSize(*max_file_size)));
-  const LockCheck check = trust_lock ? LockCheck::kAffordable : LockCheck::kWhole;
   const Written written = RunAt(
-      place, Work::kLong, [weights, most, check, path = StringOf(path)](const Context& context) {
-        return WriteWeights(*weights, path, most, check, context);
+      place, Work::kLong, [weights, most, force, path = StringOf(path)](const Context& context) {
+        return WriteWeights(weights.shared, path, most, force, context);
       });
   return std::tuple(PairOf(written.checksums), written.bytes, written.left_out);
 }
@@ -160,6 +159,22 @@ nb::list Stats(const WeightsHandle& weights, const Place& place, const std::stri
     return std::pair(StatisticsTuple(s.count, s.min, s.max, s.amax, s.mean, s.std, s.histogram),
                      ExpectedStd(weights->tasks()[i]));
   });
+}
+
+void CheckOutput(const nb::bytes& path, const std::string& kind,
+                 const std::vector<std::pair<std::string, nb::bytes>>& given) {
+  Inputs inputs;
+  for (const auto& [what, input] : given) inputs.emplace_back(what, StringOf(input));
+  const FileKind written = kind == "lock"     ? FileKind::kLock
+                           : kind == "layout" ? FileKind::kLayout
+                                              : FileKind::kManifest;
+  Check(CheckMayReplace(StringOf(path), written, inputs));
+}
+
+Handle<StagedFolder> Stage(const Place& place, const nb::bytes& folder, bool force) {
+  return {RunAt(place, Work::kLong, [force, path = StringOf(folder)](const Context& context) {
+    return StagedFolder::Open(path, force, context);
+  })};
 }
 
 // What opens a side, given a Manifest or a path.
@@ -215,7 +230,8 @@ void BindLibrary(nb::module_& m) {
       .def("open", Open);
   nb::class_<WeightsHandle>(m, "Weights")
       .def_prop_ro("from_lock", [](const WeightsHandle& weights) { return weights->from_lock(); })
-      .def("check_digest", [](const WeightsHandle& weights) { Check(weights->digest_check()); })
+      .def_prop_ro("needs_proof",
+                   [](const WeightsHandle& weights) { return weights->needs_proof(); })
       .def("tensors", Tensors)
       .def("computed", Computed)
       .def("chosen",
@@ -245,6 +261,18 @@ void BindLibrary(nb::module_& m) {
       .def("verify", VerifyFiles)
       .def("stats", Stats);
   m.def("diff", DiffSides);
+  m.def("check_may_replace", CheckOutput);
+  nb::class_<Handle<StagedFolder>>(m, "StagedFolder")
+      .def_static("open", Stage)
+      .def_prop_ro(
+          "path",
+          [](const Handle<StagedFolder>& staged) { return nb::bytes(staged->path().c_str()); })
+      .def("commit",
+           [](const Handle<StagedFolder>& staged, const Place& place) {
+             RunAt(place, Work::kLongInCallersMemory,
+                   [&](const Context& context) { return staged->Commit(context); });
+           })
+      .def("close", [](Handle<StagedFolder>& staged) { staged.shared.reset(); });
   m.def("write_file", [](const nb::bytes& path, std::string text) {
     Run(Work::kLong,
         [path = StringOf(path), text = std::move(text)](Caller&) { return WriteFile(path, text); });

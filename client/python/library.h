@@ -23,7 +23,8 @@ auto RunAt(const Place& place, Work kind, Function work) {
         return work(Context{.generator = generator,
                             .cpu = *place.first,
                             .progress = [&](const char* /*phase*/) { return caller.progress(); },
-                            .before_commit = [&] { return caller.status(); }});
+                            .before_commit = [&] { return caller.status(); },
+                            .force_option = "force=True, or --force"});
       });
 }
 

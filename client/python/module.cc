@@ -1,8 +1,8 @@
 // sameseed._core: its entry point, and the functions that stand alone.
 #include "client/python/bindings.h"
 #include "core/base/text.h"
-#include "core/engine/digest.h"
 #include "core/golden/tiling.h"
+#include "core/spec/digest.h"
 
 namespace sameseed::python {
 namespace {

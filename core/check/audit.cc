@@ -187,7 +187,6 @@ class Repeats {
 
 absl::StatusOr<Verdict> Audit(Surveyor& surveyor, const std::vector<Survey>& surveys,
                               std::string label, const Context& context) {
-  SAMESEED_RETURN_IF_ERROR(surveyor.weights().digest_check());
   const Selection& selection = surveyor.weights().selection();
   Verdict verdict = {surveyor.weights().label(), std::move(label)};
   verdict.is_audit = true;

@@ -9,7 +9,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/golden/explain.h"
-#include "core/io/lock.h"
+#include "core/spec/lock.h"
 
 namespace sameseed {
 namespace {

@@ -5,8 +5,8 @@
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/engine/digest.h"
 #include "core/golden/tiling.h"
+#include "core/spec/digest.h"
 
 namespace sameseed {
 namespace {
@@ -91,7 +91,6 @@ absl::StatusOr<Inventory> Inventory::Of(const Selection& selection, Generator& g
     SAMESEED_ASSIGN_OR_RETURN(checksums, generator.Generate(tasks, nullptr, progress));
   }
   Inventory inventory;
-  inventory.on_trust = recorded;
   for (size_t i = 0; i < tasks.size(); ++i) {
     Entry& entry = inventory.entries[tasks[i].name];
     entry.dtype = tasks[i].region.dtype;

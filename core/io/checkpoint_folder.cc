@@ -27,6 +27,8 @@ bool IsCheckpointFile(const std::string& name) {
                  name.c_str(), 0) == 0;
 }
 
+}  // namespace
+
 std::vector<std::string> CheckpointFilesIn(const std::string& folder) {
   std::vector<std::string> names;
   std::error_code error;
@@ -37,7 +39,20 @@ std::vector<std::string> CheckpointFilesIn(const std::string& folder) {
   return names;
 }
 
-}  // namespace
+absl::StatusOr<std::unique_ptr<FolderTurn>> FolderTurn::Take(const std::string& folder) {
+  const std::string path = fs::path(folder) / std::string(kTurnName);
+  Descriptor file;
+  do {  // The writer whose turn it was removes the file as it ends.
+    file = OpenForWriting(path, O_CREAT | O_WRONLY | O_NOFOLLOW);
+    if (!file.valid()) return FileError("create", path);
+  } while (!Claim(file));
+  return std::unique_ptr<FolderTurn>(new FolderTurn(path, std::move(file)));
+}
+
+FolderTurn::~FolderTurn() {
+  unlink(path_.c_str());
+  flock(file_.get(), LOCK_UN);  // Closing is not enough, since a forked child may share it.
+}
 
 absl::StatusOr<std::unique_ptr<CheckpointFolder>> CheckpointFolder::Open(const std::string& path,
                                                                          size_t files,
@@ -48,7 +63,8 @@ absl::StatusOr<std::unique_ptr<CheckpointFolder>> CheckpointFolder::Open(const s
     staging = staging.parent_path();
   if (path.empty() || path == "-" || absl::EndsWithIgnoreCase(path, ".safetensors") ||
       !fs::is_directory(staging, ignored)) {
-    return BadInput("--max-file-size writes a folder, and ", Excerpt(path), " is not one");
+    return BadInput("a limit on the size of files means a folder, and ", Excerpt(path),
+                    " is not one");
   }
   // A run that was killed may have staged its files before the folder was there.
   for (const fs::path& folder : {staging, staging / ".."}) TemporaryName::RemoveAbandoned(folder);
@@ -62,12 +78,6 @@ CheckpointFolder::CheckpointFolder(std::string path, std::string staging, size_t
     names_.push_back(files == 1 ? std::string(kLoneFileName)
                                 : absl::StrFormat("model-%05d-of-%05d.safetensors", i, files));
   }
-}
-
-CheckpointFolder::~CheckpointFolder() {
-  if (!turn_.valid()) return;
-  Remove(kTurnName).IgnoreError();
-  flock(turn_.get(), LOCK_UN);  // Closing is not enough, since a forked child may share it.
 }
 
 std::string CheckpointFolder::PathOf(absl::string_view name) const {
@@ -107,10 +117,7 @@ absl::Status CheckpointFolder::Prepare() {
   fs::create_directories(path_, ignored);  // A failure shows in what follows.
   replaces_ = !CheckpointFilesIn(path_).empty();
   for (const auto& file : files_) SAMESEED_RETURN_IF_ERROR(file->Prepare(replaces_));
-  do {  // The writer whose turn it was removes the file as it ends.
-    turn_ = OpenForWriting(PathOf(kTurnName), O_CREAT | O_WRONLY | O_NOFOLLOW);
-    if (!turn_.valid()) return FileError("create", PathOf(kTurnName));
-  } while (!Claim(turn_));
+  SAMESEED_ASSIGN_OR_RETURN(turn_, FolderTurn::Take(path_));
   SAMESEED_ASSIGN_OR_RETURN(index_, PrepareIndex(names_));
   return absl::OkStatus();
 }

@@ -22,19 +22,37 @@ namespace sameseed {
 inline constexpr absl::string_view kIndexName = "model.safetensors.index.json";
 inline constexpr absl::string_view kLoneFileName = "model.safetensors";
 
+// Writers of one folder hold this one at a time, while they look at its files or change them.
+class FolderTurn {
+ public:
+  // Waits for any other writer. The folder must exist.
+  static absl::StatusOr<std::unique_ptr<FolderTurn>> Take(const std::string& folder);
+  ~FolderTurn();
+
+ private:
+  FolderTurn(std::string path, Descriptor file) : path_(std::move(path)), file_(std::move(file)) {}
+
+  const std::string path_;
+  const Descriptor file_;
+};
+
+// The names of the weight files that a CheckpointFolder would replace or remove there.
+std::vector<std::string> CheckpointFilesIn(const std::string& folder);
+
 // Not thread-safe. Other files in the folder are left alone.
 class CheckpointFolder {
  public:
   // The folder is not made until Prepare. `total_size` is that of all the tensors.
   static absl::StatusOr<std::unique_ptr<CheckpointFolder>> Open(const std::string& path,
                                                                 size_t files, uint64_t total_size);
-  ~CheckpointFolder();
 
   // Starts the next file, which will hold these tensors. It lasts as long as the folder.
   absl::StatusOr<OutputFile*> AddFile(const std::vector<absl::string_view>& tensors);
 
-  // Of the index, once every file has been added.
-  uint64_t index_size() const { return FormatIndex(names_).size(); }
+  const std::vector<std::string>& names() const { return names_; }
+
+  // Once every file has been added.
+  std::string index() const { return FormatIndex(names_); }
 
   // Does all of Commit that is slow or likely to fail, and waits for any other writer's Commit.
   absl::Status Prepare();
@@ -60,7 +78,7 @@ class CheckpointFolder {
   std::vector<std::unique_ptr<OutputFile>> files_;
   std::map<std::string, size_t> tensors_;  // The number of each one's file.
   std::unique_ptr<OutputFile> index_;
-  Descriptor turn_;  // Locked from Prepare on, so that writers commit one at a time.
+  std::unique_ptr<FolderTurn> turn_;  // Held from Prepare on.
   bool replaces_ = false;
 };
 

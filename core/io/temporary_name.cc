@@ -65,8 +65,10 @@ void TemporaryName::RemoveAbandoned(const std::string& folder) {
     std::error_code gone;
     const auto yesterday = std::filesystem::file_time_type::clock::now() - std::chrono::hours(24);
     if (!absl::StartsWith(name, OwnPrefix()) && entry->last_write_time(gone) > yesterday) continue;
-    const Descriptor file = OpenForWriting(entry->path(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK);
-    if (file.valid() && flock(file.get(), LOCK_EX | LOCK_NB) == 0) unlink(entry->path().c_str());
+    const int access = entry->is_directory(gone) ? O_RDONLY : O_WRONLY;
+    const Descriptor file = OpenForWriting(entry->path(), access | O_NOFOLLOW | O_NONBLOCK);
+    if (file.valid() && flock(file.get(), LOCK_EX | LOCK_NB) == 0)
+      std::filesystem::remove_all(entry->path(), gone);
   }
 }
 

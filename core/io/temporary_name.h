@@ -22,8 +22,8 @@ class TemporaryName {
 
   const std::string& path() const { return path_; }
 
-  // Removes the files in a folder that have such a name and no living writer. Another host's
-  // must also have lain unchanged for a day.
+  // Removes the files and folders in a folder that have such a name and no living writer. Another
+  // host's must also have lain unchanged for a day.
   static void RemoveAbandoned(const std::string& folder);
 
   // For a signal handler: removes every name that this process is using.

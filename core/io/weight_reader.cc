@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <functional>
+#include <regex>
 #include <set>
 
 #include "absl/strings/match.h"
@@ -95,6 +97,8 @@ absl::Status AddIndex(const std::string& path, WeightFiles& files) {
         return BadInput(Printable(path), ": names ", Excerpt(file),
                         ", which is outside its folder");
       }
+      if (std::error_code ignored; !fs::exists(folder / file, ignored))
+        return BadInput(Printable(path), ": names ", Excerpt(file), ", which is missing");
       SAMESEED_RETURN_IF_ERROR(AddFile(folder / file, files));
       opened.insert(file);
     }
@@ -111,19 +115,47 @@ absl::Status AddIndex(const std::string& path, WeightFiles& files) {
   return absl::OkStatus();
 }
 
+// "fp16" for model.fp16.safetensors, its shards and its index. Empty for the main weights.
+std::string VariantOf(const std::string& name) {
+  static const auto* const kPattern = new std::regex(
+      R"((?:(?:diffusion_)?pytorch_|adapter_)?model(?:-\d+-of-\d+)?(?:\.safetensors\.index\.(\w+)\.json|)"
+      R"(\.(\w+)(?:-\d+-of-\d+)?\.safetensors(?:\.index\.json)?))");
+  std::smatch match;
+  return std::regex_match(name, match, *kPattern) ? match.str(1) + match.str(2) : "";
+}
+
+bool IsIndex(const std::string& path) {
+  const std::string name = fs::path(path).filename();
+  return absl::StrContains(name, ".index.") && absl::EndsWith(name, ".json");
+}
+
+// The indices and weight files of a folder, without those of any variant beside the main weights.
+absl::StatusOr<std::set<std::string>> OneSetIn(const fs::path& folder) {
+  std::map<std::string, std::set<std::string>> variants;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename();
+    if (name[0] != '.' &&
+        (HasWeightsEnding(name) || (IsIndex(name) && absl::StrContains(name, ".safetensors.")))) {
+      variants[VariantOf(name)].insert(entry.path());
+    }
+  }
+  if (variants.size() > 1 && !variants.contains("")) {
+    return BadInput(Printable(folder.string()), ": holds the variants ", variants.begin()->first,
+                    " and ", variants.rbegin()->first, "; name the file or the index of one");
+  }
+  return variants.empty() ? std::set<std::string>() : variants.begin()->second;
+}
+
 absl::Status AddFolder(const fs::path& folder, WeightFiles& files) {
   std::error_code error;
   const fs::path index = folder / std::string(kIndexName);
   const fs::path single = folder / std::string(kLoneFileName);
-  // Transformers prefers the single file too.
+  // Transformers prefers the single file, but Diffusers the index.
   if (fs::exists(single, error)) return AddFile(single, files);
   if (fs::exists(index, error)) return AddIndex(index, files);
-  std::set<std::string> paths;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (HasWeightsEnding(entry.path()) && entry.path().filename().c_str()[0] != '.') {
-      paths.insert(entry.path());
-    }
-  }
+  SAMESEED_ASSIGN_OR_RETURN(std::set<std::string> paths, OneSetIn(folder));
+  if (std::ranges::any_of(paths, IsIndex)) std::erase_if(paths, std::not_fn(IsIndex));
   if (paths.empty() && fs::exists(folder / "pytorch_model.bin", error)) {
     return AddFile(folder / "pytorch_model.bin", files);  // Which says what is wrong with that.
   }
@@ -134,7 +166,8 @@ absl::Status AddFolder(const fs::path& folder, WeightFiles& files) {
   }
   if (paths.empty())
     return BadInput(Printable(folder.string()), ": holds no safetensors or npy file");
-  for (const std::string& path : paths) SAMESEED_RETURN_IF_ERROR(AddFile(path, files));
+  for (const std::string& path : paths)
+    SAMESEED_RETURN_IF_ERROR(IsIndex(path) ? AddIndex(path, files) : AddFile(path, files));
   return absl::OkStatus();
 }
 
@@ -207,7 +240,7 @@ absl::StatusOr<WeightFiles> WeightFiles::Open(const std::vector<std::string>& pa
     std::error_code ignored;
     if (fs::is_directory(path, ignored)) {
       SAMESEED_RETURN_IF_ERROR(AddFolder(path, files));
-    } else if (absl::EndsWith(path, ".index.json")) {
+    } else if (IsIndex(path)) {
       SAMESEED_RETURN_IF_ERROR(AddIndex(path, files));
     } else {
       SAMESEED_RETURN_IF_ERROR(AddFile(path, files));
@@ -218,8 +251,7 @@ absl::StatusOr<WeightFiles> WeightFiles::Open(const std::vector<std::string>& pa
 
 bool WeightFiles::Recognizes(const std::string& path) {
   std::error_code ignored;
-  if (fs::is_directory(path, ignored) || HasWeightsEnding(path) ||
-      absl::EndsWith(path, ".index.json")) {
+  if (fs::is_directory(path, ignored) || HasWeightsEnding(path) || IsIndex(path)) {
     return true;
   }
   if (!fs::is_regular_file(path, ignored)) return false;  // Peeking would use up a pipe.

@@ -106,8 +106,11 @@ absl::StatusOr<WeightWriter::Headers> WeightWriter::OpenFolder(const std::string
     auto& [file, header] = headers.emplace_back();
     SAMESEED_ASSIGN_OR_RETURN(header, SafetensorsHeader(held));
     SAMESEED_ASSIGN_OR_RETURN(file, folder_->AddFile(names));
+    contents_.push_back({folder_->names()[contents_.size()], header});
   }
-  size_ = folder_->index_size();
+  const std::string index = folder_->index();
+  size_ = index.size();
+  contents_.push_back({std::string(kIndexName), {index, {}, size_}});
   return headers;
 }
 

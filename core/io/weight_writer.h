@@ -19,6 +19,12 @@ namespace sameseed {
 // Nothing appears, and nothing is replaced, before Commit.
 class WeightWriter {
  public:
+  // A file of a folder: its name, the bytes that it starts with, and the tasks that follow those.
+  struct Contents {
+    std::string name;
+    FileHeader header;
+  };
+
   // Without `max_file_size`, the path's ending picks safetensors, npy or raw bytes. With it, the
   // path is a folder. Refuses what the format cannot hold, and what the disk has no room for.
   static absl::StatusOr<WeightWriter> Open(const std::string& path, absl::Span<const Task> tasks,
@@ -29,6 +35,9 @@ class WeightWriter {
 
   // Of all its files.
   uint64_t size() const { return size_; }
+
+  // Of each file of a folder, and then of its index. The tasks come in their own order.
+  const std::vector<Contents>& contents() const { return contents_; }
 
   // `offset` counts from the start of the task's bytes.
   absl::Status Write(size_t task, uint64_t offset, absl::Span<const uint8_t> bytes) const;
@@ -52,6 +61,7 @@ class WeightWriter {
   std::unique_ptr<OutputFile> file_;  // Exactly one of these two is set.
   std::unique_ptr<CheckpointFolder> folder_;
   std::vector<Place> places_;
+  std::vector<Contents> contents_;
   uint64_t size_ = 0;
 };
 

@@ -24,6 +24,9 @@ struct Context {
 
   // Is called when nothing is left but to put files in place. An error leaves the old ones.
   std::function<absl::Status()> before_commit = [] { return absl::OkStatus(); };
+
+  // How this front end's user asks for files to be replaced whatever they hold.
+  absl::string_view force_option = "--force";
 };
 
 }  // namespace sameseed

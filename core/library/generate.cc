@@ -1,22 +1,23 @@
 #include "core/library/generate.h"
 
+#include <oneapi/tbb/concurrent_set.h>
+
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
+#include "core/base/sha256.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/engine/digest.h"
 #include "core/engine/statistics.h"
 #include "core/spec/arrangement.h"
+#include "core/spec/digest.h"
+#include "core/spec/lock.h"
 
 namespace sameseed {
 namespace {
 
 constexpr size_t kMostFaultsShown = 100;
-
-// Work that is always affordable: about a millisecond's.
-constexpr uint64_t kFreeWork = 1 << 21;
 
 std::vector<std::optional<uint64_t>> CrcsOf(absl::Span<const Checksum> checksums) {
   std::vector<std::optional<uint64_t>> crcs;
@@ -24,32 +25,33 @@ std::vector<std::optional<uint64_t>> CrcsOf(absl::Span<const Checksum> checksums
   return crcs;
 }
 
-// The tasks for all of the tensors, or of the smallest that fit a budget.
-std::vector<Task> WholeTasks(const std::vector<const Model::Tensor*>& tensors, uint64_t budget) {
-  std::vector<std::pair<uint64_t, std::vector<Task>>> by_work(tensors.size());
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    auto& [work, tasks] = by_work[i];
-    AppendTasks(tensors[i]->plan, Whole(tensors[i]->plan->shape()), true, tasks);
-    work = budget == UINT64_MAX ? 0 : WorkOf(tasks);
+// The whole tensors whose specs this process has shown to give the checksums of some lock.
+class Proofs {
+ public:
+  static Proofs& OfProcess() {
+    static auto* const proofs = new Proofs;
+    return *proofs;
   }
-  std::stable_sort(by_work.begin(), by_work.end(),
-                   [](const auto& a, const auto& b) { return a.first < b.first; });
-  std::vector<Task> chosen;
-  for (auto& [work, tasks] : by_work) {
-    if (work > budget) break;
-    budget -= work;
-    std::move(tasks.begin(), tasks.end(), std::back_inserter(chosen));
+
+  // A hash of all that a lock says of a task.
+  static std::array<uint8_t, 32> KeyOf(const Weights& weights, const Task& task) {
+    const Plan& plan = *task.plan;
+    std::string text =
+        absl::StrCat(plan.format(), Quote(task.name),
+                     weights.FindLocked(plan.name())->Recorded(task.part).value_or(0));
+    for (const auto& [key, value] : LockFields(plan, plan.name(), std::nullopt))
+      absl::StrAppend(&text, key, value);
+    return Sha256(text);
   }
-  return chosen;
-}
+
+  bool Has(const std::array<uint8_t, 32>& key) const { return keys_.contains(key); }
+  void Add(const std::array<uint8_t, 32>& key) { keys_.insert(key); }
+
+ private:
+  tbb::concurrent_set<std::array<uint8_t, 32>> keys_;  // It has no lock that a fork could inherit.
+};
 
 }  // namespace
-
-LockCheck CheckFor(const Weights& weights, absl::Span<const Task> tasks) {
-  const auto whole = [](const Task& task) { return task.region.whole() && !task.partial(); };
-  return weights.arranged() && std::ranges::all_of(tasks, whole) ? LockCheck::kWhole
-                                                                 : LockCheck::kAffordable;
-}
 
 bool IsRecorded(const Weights& weights, const Task& task) {
   const Model::Tensor* tensor = weights.FindLocked(task.plan->name());
@@ -58,14 +60,14 @@ bool IsRecorded(const Weights& weights, const Task& task) {
 }
 
 std::vector<Task> TasksToProve(const Weights& weights, absl::Span<const Task> made,
-                               absl::FunctionRef<bool(size_t)> has_crc, LockCheck check) {
-  if (!weights.from_lock()) return {};
-  std::vector<const Model::Tensor*> unproven;
+                               absl::FunctionRef<bool(size_t)> has_crc) {
+  if (!weights.needs_proof()) return {};
+  std::vector<Task> unproven;
   absl::flat_hash_set<const Plan*> seen;
   const auto need_proof = [&](absl::string_view name) {
     const Model::Tensor* tensor = weights.FindLocked(name);
     if (tensor != nullptr && tensor->crc64 && seen.insert(tensor->plan.get()).second)
-      unproven.push_back(tensor);
+      AppendTasks(tensor->plan, Whole(tensor->plan->shape()), true, unproven);
   };
   for (size_t i = 0; i < made.size(); ++i) {
     const Task& task = made[i];
@@ -75,8 +77,7 @@ std::vector<Task> TasksToProve(const Weights& weights, absl::Span<const Task> ma
       need_proof(task.plan->name());
     }
   }
-  return WholeTasks(unproven,
-                    check == LockCheck::kWhole ? UINT64_MAX : kFreeWork + WorkOf(made) / 8);
+  return unproven;
 }
 
 void LockComparison::Add(const Task& task, uint64_t crc64) {
@@ -88,13 +89,13 @@ void LockComparison::Add(const Task& task, uint64_t crc64) {
 }
 
 absl::Status LockComparison::Result() const {
-  if (faults_.empty()) return weights_.digest_check();
+  if (faults_.empty()) return absl::OkStatus();
   return Mismatch(absl::StrJoin(faults_, "\n") +
                   "\nif the lock was edited, lock the manifest again");
 }
 
 absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> made,
-                              absl::Span<const std::optional<uint64_t>> crcs, LockCheck check,
+                              absl::Span<const std::optional<uint64_t>> crcs,
                               const Context& context) {
   if (!weights.from_lock()) return absl::OkStatus();
   const auto reseeded = [](const Model::Tensor& tensor) { return !tensor.tie && !tensor.crc64; };
@@ -105,53 +106,54 @@ absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> mad
   for (size_t i = 0; i < made.size(); ++i) {
     if (has_crc(i)) comparison.Add(made[i], *crcs[i]);
   }
-  if (const std::vector<Task> whole = TasksToProve(weights, made, has_crc, check); !whole.empty()) {
-    Generator& generator = check == LockCheck::kWhole ? context.generator : context.cpu;
-    SAMESEED_ASSIGN_OR_RETURN(const auto checksums,
-                              generator.Generate(whole, nullptr, context.progress("checking")));
-    for (size_t i = 0; i < whole.size(); ++i) comparison.Add(whole[i], checksums[i].crc64);
-  }
-  return comparison.Result();
+  Proofs& proofs = Proofs::OfProcess();
+  std::vector<Task> whole = TasksToProve(weights, made, has_crc);
+  std::erase_if(whole, [&](const Task& task) { return proofs.Has(Proofs::KeyOf(weights, task)); });
+  if (whole.empty()) return comparison.Result();
+  SAMESEED_ASSIGN_OR_RETURN(
+      const auto checksums,
+      context.generator.Generate(whole, nullptr, context.progress("checking")));
+  for (size_t i = 0; i < whole.size(); ++i) comparison.Add(whole[i], checksums[i].crc64);
+  SAMESEED_RETURN_IF_ERROR(comparison.Result());
+  for (const Task& task : whole) proofs.Add(Proofs::KeyOf(weights, task));
+  return absl::OkStatus();
 }
 
-absl::Status Generate(const Weights& weights, Sink* sink, LockCheck check, const Context& context,
+absl::Status Generate(const Weights& weights, Sink* sink, const Context& context,
                       Checksums& checksums) {
   SAMESEED_ASSIGN_OR_RETURN(
       checksums.of_tasks,
       context.generator.Generate(weights.tasks(), sink,
                                  context.progress(sink != nullptr ? "generating" : "hashing")));
-  checksums.digest = Digest(weights.selection(), checksums.of_tasks);
-  if (check != LockCheck::kWhole) check = CheckFor(weights, weights.tasks());
-  return CheckAgainstLock(weights, weights.tasks(), CrcsOf(checksums.of_tasks), check, context);
+  checksums.digest =
+      Digest(weights.selection(), [&](size_t i) { return checksums.of_tasks[i].crc64; });
+  return CheckAgainstLock(weights, weights.tasks(), CrcsOf(checksums.of_tasks), context);
 }
 
 absl::Status Fill(const Weights& weights, absl::Span<const Task> tasks, Sink& sink,
                   const Context& context) {
-  SAMESEED_RETURN_IF_ERROR(weights.digest_check());
   if (!weights.from_lock())
     return context.generator.Fill(tasks, sink, context.progress("generating"));
   SAMESEED_ASSIGN_OR_RETURN(
       const auto checksums,
       context.generator.Generate(tasks, &sink, context.progress("generating")));
-  return CheckAgainstLock(weights, tasks, CrcsOf(checksums), CheckFor(weights, tasks), context);
+  return CheckAgainstLock(weights, tasks, CrcsOf(checksums), context);
 }
 
 absl::Status FillDevice(const Weights& weights, absl::Span<const Task> tasks,
                         absl::Span<void* const> addresses, int ordinal, gpu::Stream stream,
                         const Context& context) {
-  SAMESEED_RETURN_IF_ERROR(weights.digest_check());
   SAMESEED_RETURN_IF_ERROR(context.cpu.FillDevice(tasks, addresses, ordinal, stream));
   if (!weights.from_lock()) return absl::OkStatus();
   SAMESEED_ASSIGN_OR_RETURN(const auto checksums,
                             context.cpu.HashDevice(tasks, addresses, ordinal, stream));
-  return CheckAgainstLock(weights, tasks, CrcsOf(checksums), CheckFor(weights, tasks), context);
+  return CheckAgainstLock(weights, tasks, CrcsOf(checksums), context);
 }
 
 absl::StatusOr<std::vector<Statistics>> Measure(const Weights& weights, uint64_t bins,
                                                 const Context& context) {
   SAMESEED_RETURN_IF_ERROR(CheckBins(bins));
-  SAMESEED_RETURN_IF_ERROR(
-      CheckAgainstLock(weights, weights.tasks(), {}, LockCheck::kAffordable, context));
+  SAMESEED_RETURN_IF_ERROR(CheckAgainstLock(weights, weights.tasks(), {}, context));
   return context.generator.Measure(weights.tasks(), bins, context.progress("measuring"));
 }
 

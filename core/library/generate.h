@@ -14,27 +14,16 @@
 
 namespace sameseed {
 
-// A lock records whole tensors in its own dtypes, and with no layout. This says what to do about
-// the lock's tensors behind any others that were made.
-enum class LockCheck : uint8_t {
-  kWhole,       // Hash each of them whole.
-  kAffordable,  // Hash only the smallest, for about an eighth more than the work that was asked
-                // for.
-};
-
 // Whether the lock has the checksum of exactly the bytes of a task.
 bool IsRecorded(const Weights& weights, const Task& task);
 
-// Whole tensors always get a whole check, though a layout's have no checksums of their own for it.
-LockCheck CheckFor(const Weights& weights, absl::Span<const Task> tasks);
-
 // The two halves of CheckAgainstLock, for a caller that schedules the hashing itself. These are the
 // lock's tensors that must be hashed besides `made`, given for which of those a crc64 will be
-// known.
+// known. There are none unless the lock needs proof.
 std::vector<Task> TasksToProve(const Weights& weights, absl::Span<const Task> made,
-                               absl::FunctionRef<bool(size_t)> has_crc, LockCheck check);
+                               absl::FunctionRef<bool(size_t)> has_crc);
 
-// Compares with a lock those tasks that it records, and the lock with its own digest.
+// Compares with a lock those tasks that it records.
 class LockComparison {
  public:
   explicit LockComparison(const Weights& weights) : weights_(weights) {}
@@ -48,9 +37,10 @@ class LockComparison {
 };
 
 // `made` are tasks of the model's tensors, in any slices and dtypes. `crcs` is empty, or has the
-// crc64 of each one's bytes where that is known.
+// crc64 of each one's bytes where that is known. If the lock needs proof, the tensors behind the
+// others are hashed whole, each once in a process.
 absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> made,
-                              absl::Span<const std::optional<uint64_t>> crcs, LockCheck check,
+                              absl::Span<const std::optional<uint64_t>> crcs,
                               const Context& context);
 
 struct Checksums {
@@ -60,10 +50,10 @@ struct Checksums {
 
 // Makes the chosen tensors; with a null sink, only their checksums. `checksums` is set even if the
 // result is a Mismatch.
-absl::Status Generate(const Weights& weights, Sink* sink, LockCheck check, const Context& context,
+absl::Status Generate(const Weights& weights, Sink* sink, const Context& context,
                       Checksums& checksums);
 
-// Makes any tasks of the model's tensors, with an affordable check.
+// Makes any tasks of the model's tensors.
 absl::Status Fill(const Weights& weights, absl::Span<const Task> tasks, Sink& sink,
                   const Context& context);
 

@@ -145,11 +145,13 @@ std::optional<std::string> Side::OnlyName() const {
 }
 
 uint64_t Side::Work() const {
-  return weights == nullptr || IsTakenOnTrust(*weights) ? 0 : WorkOf(weights->tasks());
+  return weights == nullptr || (IsTakenOnTrust(*weights) && !weights->needs_proof())
+             ? 0
+             : WorkOf(weights->tasks());
 }
 
 absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>& globs) {
-  SAMESEED_ASSIGN_OR_RETURN(const NameFilter only, At("--only", NameFilter::Parse(globs)));
+  SAMESEED_ASSIGN_OR_RETURN(const NameFilter only, At("only", NameFilter::Parse(globs)));
   AdoptName(actual, expected);
   AdoptName(expected, actual);
   AdoptTies(actual, expected, only);

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "absl/container/flat_hash_set.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/library/computed.h"
 #include "core/library/generate.h"
-#include "core/library/samples.h"
 
 namespace sameseed {
 namespace {
@@ -22,65 +20,6 @@ absl::StatusOr<Inventory> InventoryOf(const Side& side, const Context& context) 
     return Inventory::Of(side.files, context.cpu.team(), context.progress("reading"));
   return Inventory::Of(side.weights->selection(), context.generator, !IsTakenOnTrust(*side.weights),
                        context.progress("hashing"));
-}
-
-absl::StatusOr<bool> SpecMakes(const Task& task, const std::string& name, const Inventory& files,
-                               Engine& engine) {
-  const Samples samples = SamplesOf(task);
-  std::vector<uint8_t> bytes;
-  std::vector<uint8_t> scales;
-  const auto append = [&](Part part, Range range, std::vector<uint8_t>& to) {
-    const Inventory::Entry& entry = files.entries.at(task.encoding().NameOf(part, name));
-    const size_t start = to.size();
-    to.resize(start + BytesOf(entry.dtype, range.size()));
-    return entry.stored->Read(range, to.data() + start);
-  };
-  for (const Range range : samples.values)
-    SAMESEED_RETURN_IF_ERROR(append(Part::kValues, range, bytes));
-  for (const uint64_t index : samples.scales)
-    SAMESEED_RETURN_IF_ERROR(append(Part::kScales, {index, index + 1}, scales));
-  if (task.encoding().has_global_scale())
-    SAMESEED_RETURN_IF_ERROR(append(Part::kGlobalScale, {0, 1}, scales));
-  return SamplesAgree(task, samples, bytes, scales, engine);
-}
-
-// Adds a difference for each tensor that has a lock's checksum, but not the values of its spec.
-absl::Status FindEditedSpecs(const Inventory& lock, const Inventory& files, const Context& context,
-                             Comparison& comparison) {
-  constexpr size_t kAtOnce = 1024;
-  absl::flat_hash_set<std::string> differing;
-  for (const Difference& difference : comparison.differences) differing.insert(difference.name);
-  std::vector<std::pair<const std::string*, const Task*>> matching;
-  for (const auto& [name, entry] : lock.entries) {
-    const auto matches = [&, &name = name, &entry = entry](Part part) {
-      const std::string stored = entry.task->encoding().NameOf(part, name);
-      return files.entries.contains(stored) && !differing.contains(stored);
-    };
-    if (entry.task->part == Part::kValues &&
-        std::ranges::all_of(entry.task->encoding().parts(), matches)) {
-      matching.emplace_back(&name, entry.task);
-    }
-  }
-  std::vector<uint8_t> agree(matching.size());
-  const Progress progress = context.progress("sampling");
-  for (size_t first = 0; first < matching.size(); first += kAtOnce) {
-    const auto sample = [&](size_t index) -> absl::Status {
-      const auto [name, task] = matching[first + index];
-      SAMESEED_ASSIGN_OR_RETURN(agree[first + index], SpecMakes(*task, *name, files, context.cpu));
-      return absl::OkStatus();
-    };
-    SAMESEED_RETURN_IF_ERROR(
-        context.cpu.team().ForEach(std::min(kAtOnce, matching.size() - first), sample));
-    if (progress) SAMESEED_RETURN_IF_ERROR(progress(0, 0));
-  }
-  for (size_t i = 0; i < matching.size(); ++i) {
-    if (agree[i] != 0) continue;
-    comparison.differences.push_back(
-        {.name = *matching[i].first, .cause = std::string(kEditedSpec)});
-    --comparison.matching;
-  }
-  std::ranges::stable_sort(comparison.differences, {}, &Difference::name);
-  return absl::OkStatus();
 }
 
 // Compare, keeping the differences that the verdict already has.
@@ -102,14 +41,12 @@ std::string FormatSeed(std::optional<uint64_t> seed) { return seed ? absl::StrCa
 absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::string>& only,
                              const Context& context) {
   Verdict verdict = {expected.label, actual.label};
-  for (const Side* side : {&expected, &actual}) {
-    if (side->weights == nullptr) continue;
-    // Slices and a layout's tensors are made again from a lock's specs, which must be proved first.
-    const Weights& weights = *side->weights;
+  for (const auto& [side, other] : {std::pair(&expected, &actual), std::pair(&actual, &expected)}) {
+    // Two models are compared as they are written down.
+    if (side->weights == nullptr || (other->weights != nullptr && IsTakenOnTrust(*side->weights)))
+      continue;
     const absl::Status status =
-        IsTakenOnTrust(weights)
-            ? weights.digest_check()
-            : CheckAgainstLock(weights, weights.tasks(), {}, LockCheck::kWhole, context);
+        CheckAgainstLock(*side->weights, side->weights->tasks(), {}, context);
     if (!absl::IsFailedPrecondition(status)) SAMESEED_RETURN_IF_ERROR(status);
     NoteProblem(status, verdict);
   }
@@ -126,10 +63,6 @@ absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::
   SAMESEED_ASSIGN_OR_RETURN(const Inventory after, InventoryOf(actual, context));
   SAMESEED_RETURN_IF_ERROR(AddComparison(before, after, Equality::kBytes, context.generator,
                                          context.progress("comparing"), verdict));
-  for (const auto& [lock, files] : {std::pair(&before, &after), std::pair(&after, &before)}) {
-    if (!lock->on_trust || !files->from_files) continue;
-    SAMESEED_RETURN_IF_ERROR(FindEditedSpecs(*lock, *files, context, verdict.comparison));
-  }
   if (expected.weights != nullptr && !expected.weights->selection().sliced)
     verdict.digest = before.Digest();
   // A tie and a copy hold equal bytes, but count differently in a digest.
@@ -159,7 +92,7 @@ absl::StatusOr<Verdict> Verify(std::shared_ptr<const Weights> weights,
 
 absl::StatusOr<std::string> DefaultLockPath(const Weights& weights) {
   if (weights.path().empty() || weights.path() == "/dev/stdin")
-    return BadInput("--check needs -o LOCK");
+    return BadInput("the model is from no file, so name the lock to check");
   if (weights.from_lock()) return weights.path();
   return std::filesystem::path(weights.path()).replace_extension(".lock").string();
 }
@@ -175,7 +108,13 @@ absl::StatusOr<LockVerdict> CheckLock(const Weights& weights, const std::string&
   }
   SAMESEED_ASSIGN_OR_RETURN(const Manifest lock, Manifest::Load(path));
   if (!lock.is_lock) return BadInput(lock.source, ": is a manifest, not a lock");
-  SAMESEED_ASSIGN_OR_RETURN(const auto locked, Weights::OpenToCompare(lock, weights.options()));
+  const auto opened = Weights::OpenToCompare(lock, weights.options());
+  if (absl::IsFailedPrecondition(opened.status())) {
+    NoteProblem(opened.status(), verdict);
+    result.all_chosen = weights.options().only.empty();
+    return result;
+  }
+  SAMESEED_ASSIGN_OR_RETURN(const auto locked, opened);
   const Selection& chosen = locked->selection();
   const auto is_values = [](const Task& task) { return task.part == Part::kValues; };
   result.all_chosen = std::ranges::count_if(chosen.tasks, is_values) + chosen.ties.size() +
@@ -185,7 +124,6 @@ absl::StatusOr<LockVerdict> CheckLock(const Weights& weights, const std::string&
     verdict.problems.push_back(absl::StrCat("seed: ", FormatSeed(locked->model().seed), " -> ",
                                             FormatSeed(weights.model().seed)));
   }
-  NoteProblem(locked->digest_check(), verdict);
   SAMESEED_ASSIGN_OR_RETURN(const Inventory expected,
                             Inventory::Of(chosen, context.generator, false, nullptr));
   SAMESEED_ASSIGN_OR_RETURN(

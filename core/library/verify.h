@@ -13,8 +13,7 @@
 namespace sameseed {
 
 // Tensors are equal if their dtypes, shapes and bytes are. A lock's tensors are not regenerated,
-// but it is checked against its own digest, and its specs against samples of the other side's
-// files.
+// unless it needs proof and the other side is files.
 absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::string>& only,
                              const Context& context);
 

@@ -1,42 +1,11 @@
 #include "core/library/weights.h"
 
-#include <deque>
-
+#include "absl/strings/numbers.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/engine/digest.h"
 #include "core/spec/arranged_model.h"
 
 namespace sameseed {
-namespace {
-
-// A lock has one entry for each of the model's tensors and computed buffers, in the same order.
-absl::Status CheckDigest(const Manifest& lock, const Model& model) {
-  std::vector<DigestEntry> stored;
-  std::deque<std::string> scales_names;
-  auto tensor = model.tensors.begin();
-  for (const ManifestEntry& entry : lock.entries) {
-    if (!entry.computed_dtype.empty()) continue;
-    const Plan& plan = *(tensor++)->plan;
-    if (entry.same_as) continue;
-    const Encoding encoding = plan.encoding();
-    const std::array crcs = {entry.crc64, entry.scale_crc64, entry.global_scale_crc64};
-    for (const Part part : encoding.parts()) {
-      Region region = encoding.RegionOf(part, plan.shape(), Whole(plan.shape()), true);
-      const std::string& name = part == Part::kValues
-                                    ? plan.name()
-                                    : scales_names.emplace_back(encoding.NameOf(part, plan.name()));
-      stored.push_back({name, region.dtype, std::move(region.shape),
-                        crcs[static_cast<size_t>(part)].value_or(0)});
-    }
-  }
-  if (Digest(std::move(stored)) == lock.digest) return absl::OkStatus();
-  return Mismatch(absl::StrCat(lock.source,
-                               ": the digest is not that of the lock's own entries, so the ",
-                               "lock was edited or badly merged; lock the manifest again"));
-}
-
-}  // namespace
 
 absl::Status OpenOptions::Set(absl::string_view name, absl::string_view text) {
   if (const std::optional<absl::Status> status = overrides.Set(name, text)) return *status;
@@ -50,9 +19,12 @@ absl::Status OpenOptions::Set(absl::string_view name, absl::string_view text) {
     SAMESEED_ASSIGN_OR_RETURN(slice, SlicePattern::Parse(text));
   } else if (name == "shard") {
     SAMESEED_ASSIGN_OR_RETURN(shard, Shard::Parse(text));
+  } else if (name == "trust_lock") {
+    if (!absl::SimpleAtob(text, &trust_lock)) return BadInput("must be true or false");
   } else {
-    return BadInput(UnknownName("option", name,
-                                {"seed", "dtype", "scaling", "only", "layout", "slice", "shard"}));
+    return BadInput(UnknownName(
+        "option", name,
+        {"seed", "dtype", "scaling", "only", "layout", "slice", "shard", "trust_lock"}));
   }
   return absl::OkStatus();
 }
@@ -73,10 +45,10 @@ absl::StatusOr<std::shared_ptr<const Weights>> Weights::Make(const Manifest& man
                                                              bool each_must_match) {
   if (options.slice && options.shard) return BadInput("give either --slice or --shard, not both");
   SAMESEED_ASSIGN_OR_RETURN(Model model, Model::From(manifest, options.overrides));
-  const auto opened = std::make_shared<Opened>(
-      Opened{std::move(model), manifest.source, manifest.path, manifest.is_lock});
+  const auto opened =
+      std::make_shared<Opened>(Opened{std::move(model), manifest.source, manifest.path,
+                                      manifest.is_lock, manifest.seal.has_value()});
   if (manifest.is_lock) {
-    opened->digest_check = CheckDigest(manifest, opened->model);
     opened->locked.reserve(opened->model.tensors.size());
     for (const Model::Tensor& tensor : opened->model.tensors)
       opened->locked.emplace(tensor.name, &tensor);
@@ -96,7 +68,7 @@ absl::StatusOr<std::shared_ptr<const Weights>> Weights::Choose(std::shared_ptr<c
                                                                bool each_must_match) {
   std::shared_ptr<Weights> weights(new Weights);
   Choice choice = {{}, options.slice, options.shard, options.write_ties};
-  SAMESEED_ASSIGN_OR_RETURN(choice.only, At("--only", NameFilter::Parse(options.only)));
+  SAMESEED_ASSIGN_OR_RETURN(choice.only, At("only", NameFilter::Parse(options.only)));
   if (each_must_match)
     SAMESEED_RETURN_IF_ERROR(choice.only.CheckEachMatches(opened->model.Names()));
   if (options.layout != nullptr) {

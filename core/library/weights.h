@@ -16,7 +16,8 @@ namespace sameseed {
 
 struct OpenOptions {
   // Parses an option as the CLI's flag of that name does: seed, dtype, scaling, layout, slice,
-  // shard, or only, which adds a glob each time. The error does not repeat the option's name.
+  // shard, trust_lock, or only, which adds a glob each time. The error does not repeat the option's
+  // name.
   absl::Status Set(absl::string_view name, absl::string_view text);
 
   Settings overrides;  // Of the manifest's defaults.
@@ -24,6 +25,7 @@ struct OpenOptions {
   std::optional<SlicePattern> slice;
   std::optional<Shard> shard;
   bool write_ties = false;
+  bool trust_lock = false;  // Take a lock that has no seal as if it had one.
   // Globs match the manifest's names, and a slice or a shard is of the layout's tensors.
   std::shared_ptr<const Layout> layout;
 };
@@ -63,8 +65,8 @@ class Weights {
 
   bool from_lock() const { return opened_->from_lock; }
 
-  // A Mismatch if it is from a lock whose digest is not that of its own entries.
-  const absl::Status& digest_check() const { return opened_->digest_check; }
+  // Whether it is from a lock with no seal, whose specs may not be those of its checksums.
+  bool needs_proof() const { return from_lock() && !opened_->sealed && !options_.trust_lock; }
 
   // A lock is of whole tensors, as the manifest has them.
   absl::Status CheckLockable() const;
@@ -79,7 +81,7 @@ class Weights {
     std::string label;
     std::string path;
     bool from_lock = false;
-    absl::Status digest_check;
+    bool sealed = false;
     absl::flat_hash_map<absl::string_view, const Model::Tensor*> locked;
   };
 

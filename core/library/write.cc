@@ -1,12 +1,15 @@
 #include "core/library/write.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/engine/digest.h"
-#include "core/io/lock.h"
+#include "core/io/file_kind.h"
 #include "core/io/weight_writer.h"
+#include "core/library/own_files.h"
+#include "core/spec/digest.h"
+#include "core/spec/lock.h"
 
 namespace sameseed {
 namespace {
@@ -24,44 +27,57 @@ class FileSink final : public Sink {
   const WeightWriter& writer_;
 };
 
-absl::Status CheckNotAnInput(const Weights& weights, const std::string& output) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(output, ignored)) return absl::OkStatus();
-  const std::string layout = weights.arranged() ? weights.options().layout->path : "";
-  for (const auto& [what, path] : {std::pair("manifest", weights.path()), {"layout", layout}}) {
-    if (std::filesystem::equivalent(path, output, ignored))
-      return BadInput("-o ", Printable(output), " would overwrite the ", what);
+// The checksum of each file follows from those of its tensors, so nothing is read back.
+std::vector<FileRecord> RecordsOf(const WeightWriter& writer, absl::Span<const Task> tasks,
+                                  absl::Span<const Checksum> checksums) {
+  std::vector<FileRecord> records;
+  size_t next = 0;
+  for (const auto& [name, header] : writer.contents()) {
+    Checksum file;
+    file.Add({Crc64(header.bytes)}, header.size - header.bytes.size());
+    for (const uint64_t offset : header.offsets) {
+      file.Add(checksums[next], header.size - offset - tasks[next].bytes());
+      ++next;
+    }
+    records.push_back({name, header.size, file.crc64});
   }
-  return absl::OkStatus();
+  return records;
 }
 
-absl::Status CheckNotADescription(const std::string& output) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(output, ignored)) return absl::OkStatus();
-  for (const char* ending : {".lock", ".layout", ".yaml", ".yml"}) {
-    if (std::filesystem::path(output).extension() == ending) {
-      return BadInput("-o ", Printable(output), " would overwrite a ", ending,
-                      " file with weights");
-    }
-  }
-  return absl::OkStatus();
+absl::Status ClaimCheckpoint(const std::string& folder, OwnFiles& own, const Context& context) {
+  std::vector<std::string> names = CheckpointFilesIn(folder);
+  names.emplace_back(kIndexName);
+  return own.Claim(names, {}, context);
 }
 
 }  // namespace
 
-absl::StatusOr<Written> WriteWeights(const Weights& weights, const std::string& path,
-                                     std::optional<uint64_t> max_file_size, LockCheck check,
+absl::StatusOr<Written> WriteWeights(std::shared_ptr<const Weights> model, const std::string& path,
+                                     std::optional<uint64_t> max_file_size, bool force,
                                      const Context& context) {
-  SAMESEED_RETURN_IF_ERROR(CheckNotAnInput(weights, path));
-  SAMESEED_RETURN_IF_ERROR(CheckNotADescription(path));
+  const Weights& weights = *model;
+  const std::string layout = weights.arranged() ? weights.options().layout->path : "";
+  SAMESEED_RETURN_IF_ERROR(CheckMayReplace(path, FileKind::kWeights,
+                                           {{"manifest", weights.path()}, {"layout", layout}}));
+  OwnFiles own(path, std::move(model), force);
+  if (std::error_code ignored; max_file_size && std::filesystem::is_directory(path, ignored)) {
+    SAMESEED_ASSIGN_OR_RETURN(const auto turn, FolderTurn::Take(path));
+    SAMESEED_RETURN_IF_ERROR(ClaimCheckpoint(path, own, context));
+  }
   SAMESEED_ASSIGN_OR_RETURN(WeightWriter writer,
                             WeightWriter::Open(path, weights.tasks(), max_file_size));
   Written written = {{}, writer.size()};
   FileSink sink(writer);
-  SAMESEED_RETURN_IF_ERROR(Generate(weights, &sink, check, context, written.checksums));
+  SAMESEED_RETURN_IF_ERROR(Generate(weights, &sink, context, written.checksums));
   SAMESEED_RETURN_IF_ERROR(writer.Prepare());
+  const std::vector<FileRecord> files =
+      RecordsOf(writer, weights.tasks(), written.checksums.of_tasks);
+  // Again, since writing may have taken minutes.
+  if (max_file_size) SAMESEED_RETURN_IF_ERROR(ClaimCheckpoint(path, own, context));
   SAMESEED_RETURN_IF_ERROR(context.before_commit());
+  if (max_file_size) SAMESEED_RETURN_IF_ERROR(own.Announce(files));
   SAMESEED_RETURN_IF_ERROR(writer.Commit());
+  if (max_file_size) SAMESEED_RETURN_IF_ERROR(own.Conclude(files));
   for (const Model::Computed* buffer : weights.selection().computed)
     written.left_out.push_back(buffer->name);
   if (!written.left_out.empty())
@@ -76,23 +92,19 @@ absl::StatusOr<Locked> MakeLock(const Weights& weights, const std::optional<std:
   SAMESEED_RETURN_IF_ERROR(CheckLockSize(weights.model(), selection));
   std::unique_ptr<OutputFile> file;
   if (path) {
-    if (!weights.from_lock()) SAMESEED_RETURN_IF_ERROR(CheckNotAnInput(weights, *path));
-    SAMESEED_RETURN_IF_ERROR(CheckLockMayReplace(*path));
+    const auto is_recorded = [](const Model::Tensor& tensor) { return tensor.crc64.has_value(); };
+    const bool only_seals = weights.from_lock() && weights.options().only.empty() &&
+                            std::ranges::all_of(weights.model().tensors, is_recorded);
+    const Inputs inputs = {
+        {weights.from_lock() ? "lock that it is made from" : "manifest", weights.path()}};
+    SAMESEED_RETURN_IF_ERROR(
+        CheckMayReplace(*path, FileKind::kLock, only_seals ? Inputs() : inputs));
     SAMESEED_ASSIGN_OR_RETURN(file, OutputFile::Create(*path));
   }
   Locked locked;
-  auto& [checksums, digest] = locked.checksums;
-  SAMESEED_ASSIGN_OR_RETURN(
-      checksums, context.generator.Generate(selection.tasks, nullptr, context.progress("hashing")));
-  digest = Digest(selection, checksums);
-  std::vector<uint64_t> crcs(checksums.size());
-  bool stale = !weights.digest_check().ok();
-  for (size_t i = 0; i < crcs.size(); ++i) {
-    crcs[i] = checksums[i].crc64;
-    stale |= selection.Recorded(i).value_or(crcs[i]) != crcs[i];
-  }
-  if (stale) context.note("the old lock's checksums did not fit its specs");
-  locked.text = FormatLock(weights.model(), selection, crcs, *digest);
+  SAMESEED_RETURN_IF_ERROR(Generate(weights, nullptr, context, locked.checksums));
+  locked.text = FormatLock(weights.model(), selection,
+                           [&](size_t i) { return locked.checksums.of_tasks[i].crc64; });
   if (file == nullptr) return locked;
   SAMESEED_RETURN_IF_ERROR(file->WriteAt(0, locked.text));
   SAMESEED_RETURN_IF_ERROR(file->Prepare());

@@ -16,9 +16,10 @@ struct Written {
 };
 
 // The path's ending picks safetensors, npy or raw bytes, and "-" is standard output. With
-// `max_file_size`, it is a folder in Hugging Face's layout.
-absl::StatusOr<Written> WriteWeights(const Weights& weights, const std::string& path,
-                                     std::optional<uint64_t> max_file_size, LockCheck check,
+// `max_file_size`, it is a folder in Hugging Face's layout, where `force` replaces even files that
+// OwnFiles cannot vouch for.
+absl::StatusOr<Written> WriteWeights(std::shared_ptr<const Weights> model, const std::string& path,
+                                     std::optional<uint64_t> max_file_size, bool force,
                                      const Context& context);
 
 struct Locked {
@@ -27,7 +28,7 @@ struct Locked {
 };
 
 // Hashes whole tensors and spells out their lock, which also goes to `path` if there is one. An old
-// lock's checksums are replaced, with a note if they were wrong.
+// lock is proved on the way, and may be sealed in place.
 absl::StatusOr<Locked> MakeLock(const Weights& weights, const std::optional<std::string>& path,
                                 const Context& context);
 

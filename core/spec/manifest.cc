@@ -105,12 +105,14 @@ class Reader {
         return At(key, CheckFormat(version));
       }
       manifest_.is_lock = true;
-      if (version == kLockVersion) return absl::OkStatus();
-      return BadInput("lock: unknown version ", version, "; this release knows ", kLockVersion);
+      if (version == kLockVersion) manifest_.seal = "";
+      if (version == 1 || version == kLockVersion) return absl::OkStatus();
+      return BadInput("lock: unknown version ", version, "; this release knows 1 and 2");
     }
-    if (key == "digest" && manifest_.is_lock) {
+    if ((key == "digest" || key == "seal") && manifest_.is_lock) {
       const auto parse = [](absl::string_view text) { return ParseHex(text, 64); };
-      return At(key, ReadScalar(value, parse, manifest_.digest));
+      return At(key, ReadScalar(value, parse,
+                                key == "seal" ? manifest_.seal.emplace() : manifest_.digest));
     }
     if (key == "seed" || key == "dtype" || key == "scaling") {
       SAMESEED_ASSIGN_OR_RETURN(const absl::string_view text, At(key, TextOf(value)));

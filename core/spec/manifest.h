@@ -18,7 +18,8 @@
 
 namespace sameseed {
 
-inline constexpr uint64_t kLockVersion = 1;
+// Layout 1 has no seal.
+inline constexpr uint64_t kLockVersion = 2;
 
 inline constexpr size_t kMaxManifestBytes = 64 << 20;
 // A lock spells out every tensor, so that of a manifest within the limits can be larger.
@@ -65,6 +66,8 @@ struct Manifest {
   std::vector<ManifestEntry> entries;
   bool is_lock = false;
   std::string digest;  // In a lock.
+  // Model::From checks it. It is empty, and so broken, if a lock that should have one has none.
+  std::optional<std::string> seal;
 };
 
 }  // namespace sameseed

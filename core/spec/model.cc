@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/spec/lock.h"
 
 namespace sameseed {
 namespace {
@@ -224,6 +225,12 @@ std::vector<absl::string_view> Model::Names() const {
 }
 
 absl::StatusOr<Model> Model::From(const Manifest& manifest, const Settings& overrides) {
+  if (!manifest.is_lock) return Expander(manifest, overrides).Expand();
+  Settings as_locked = overrides;
+  as_locked.seed = std::nullopt;
+  SAMESEED_ASSIGN_OR_RETURN(Model model, Expander(manifest, as_locked).Expand());
+  SAMESEED_RETURN_IF_ERROR(CheckSealAndDigest(manifest, model));
+  if (!overrides.seed || overrides.seed == model.seed) return model;
   return Expander(manifest, overrides).Expand();
 }
 

@@ -41,7 +41,8 @@ struct Model {
     std::string manifest_name;  // The same, unless a layout has renamed it.
   };
 
-  // `overrides` replace the manifest's defaults, not what a tensor sets for itself.
+  // `overrides` replace the manifest's defaults, not what a tensor sets for itself. A lock whose
+  // seal or digest does not fit what it says is a Mismatch.
   static absl::StatusOr<Model> From(const Manifest& manifest, const Settings& overrides = {});
 
   // Ties and computed buffers included. The views last as long as the model.

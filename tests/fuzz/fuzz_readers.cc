@@ -5,11 +5,11 @@
 #include <map>
 
 #include "core/base/text.h"
-#include "core/io/lock.h"
 #include "core/io/npy.h"
 #include "core/io/safetensors.h"
 #include "core/spec/arranged_model.h"
 #include "core/spec/expression.h"
+#include "core/spec/lock.h"
 #include "core/spec/runs.h"
 
 namespace sameseed {
@@ -59,8 +59,7 @@ std::string LockOf(absl::string_view text) {
   const auto model = Model::From(*manifest);
   const auto selection = model.ok() ? Selection::Of(*model, {}) : model.status();
   if (!selection.ok()) return "";
-  return FormatLock(*model, *selection, std::vector<uint64_t>(selection->tasks.size()),
-                    std::string(64, '0'));
+  return FormatLock(*model, *selection, [](size_t) { return uint64_t{0}; });
 }
 
 void Manifests(absl::string_view text) {

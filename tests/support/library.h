@@ -28,6 +28,12 @@ class Library : public testing::Test {
     return text.replace(text.find(from), from.size(), to);
   }
 
+  // As release 1.1 wrote it.
+  static std::string Unsealed(std::string lock) {
+    const size_t seal = lock.find("\nseal: ");
+    return Edited(lock.erase(seal, lock.find('\n', seal + 1) - seal), "\nlock: 2", "\nlock: 1");
+  }
+
   const Scratch scratch_;
   const std::unique_ptr<Engine> engine_ = CpuEngine();
   Context context_ = {*engine_, *engine_};

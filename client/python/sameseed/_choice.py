@@ -16,6 +16,7 @@ class Choice(TypedDict, total=False):
         seed: Replaces the manifest's default, as do `dtype` and `scaling`.
         only: A glob, or several. They match the manifest's names.
         layout: A Layout, or its path. A lock takes none.
+        trust_lock: Do not hash whole tensors to prove a lock that has no seal.
     """
 
     seed: int | None
@@ -23,6 +24,7 @@ class Choice(TypedDict, total=False):
     scaling: str | None
     only: str | Sequence[str] | None
     layout: LayoutLike | None
+    trust_lock: bool
 
 
 class SlicedChoice(Choice, total=False):
@@ -57,6 +59,7 @@ def options_of(choice: Choice, kind: type = Choice) -> list[tuple[str, str | _co
         "scaling": lambda scaling: [text("scaling", scaling)],
         "only": globs_of,
         "layout": lambda layout: [Layout._given(layout)._parsed],
+        "trust_lock": lambda trust: [str(bool(trust))],
         "slice": lambda given: [slice_text(given)],
         "shard": lambda shard: [_shard_text(shard)],
     }

@@ -49,13 +49,14 @@ class Chosen:
         layout: LayoutLike | None,
         only: str | Sequence[str] | None,
         own: Manifest | None = None,
+        trust_lock: bool = False,
     ) -> None:
         self.manifest = Manifest._given(manifest)
         self._trace = own if own is not None and not self.manifest._unsaved else self.manifest
         self.is_models_own = self._trace is own
         self.unsaved = self._trace._unsaved or Unsaved()
         only = self._without_derived(only)
-        self.choice: Choice = {"seed": seed, "only": only}
+        self.choice: Choice = {"seed": seed, "only": only, "trust_lock": trust_lock}
         self.is_arranged, self.is_partial = layout is not None, only is not None
         self.weights = open_weights(self.manifest, {**self.choice, "layout": layout})
         self.entries = entries_of(self.weights)

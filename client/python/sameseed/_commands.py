@@ -37,8 +37,9 @@ def write(
     max_file_size: int | str | None = None,
     write_ties: bool = False,
     trust_lock: bool = False,
+    force: bool = False,
     server: ServerLike | None = None,
-    **choice: Unpack[SlicedChoice],
+    **choice: Unpack[SlicedChoice],  # type: ignore[misc]
 ) -> Written:
     """Writes the file that `sameseed gen` would. It appears only once it is complete and checked.
 
@@ -47,17 +48,18 @@ def write(
         path: Ends in .safetensors or .npy, or else gets raw bytes.
         max_file_size: Such as "5GB". The path is then a folder, in Hugging Face's layout.
         write_ties: Store tied tensors under every name.
-        trust_lock: For a slice or a shard of a lock, do not hash the whole tensors.
+        trust_lock: For a slice or a shard of a lock that has no seal, do not hash whole tensors.
+        force: In a folder, replace even files that sameseed did not write, or that have changed.
         server: Where to generate, if not in this process.
         choice: seed, dtype, scaling, only, layout, and slice or shard.
 
     Raises:
         MismatchError: If what a lock makes is not what it records.
     """
-    weights = open_weights(manifest, choice, SlicedChoice, write_ties)
+    weights = open_weights(manifest, {**choice, "trust_lock": trust_lock}, SlicedChoice, write_ties)
     most = None if max_file_size is None else number("max_file_size", max_file_size)
     with place_for(server) as place:
-        made, size, left_out = weights.write(place, path_bytes("path", path), most, trust_lock)
+        made, size, left_out = weights.write(place, path_bytes("path", path), most, force)
     names = (task.name for task in weights.tasks())
     checksums = {name: Checksum(*pair) for name, pair in zip(names, made[0], strict=True)}
     return Written(made[1], size, checksums, tuple(left_out))

@@ -64,6 +64,9 @@ class Manifest(TextFile):
         """Whether it records checksums and a digest."""
         return self._parsed.is_lock
 
+    def _kind_of_file(self) -> str:
+        return "lock" if self.is_lock else "manifest"
+
     def names(self) -> list[str]:
         """Every name, with ranges expanded: ties too, and computed buffers last."""
         weights = open_weights(self, {"seed": 0})
@@ -96,18 +99,20 @@ def open_weights(
 
 
 def entries_of(weights: _core.Weights) -> dict[str, Entry]:
-    """Every name of the model. A lock whose digest is not that of its entries is refused."""
-    weights.check_digest()
+    """Every name of the model."""
     return {name: Entry(plan, crcs) for name, plan, crcs in weights.tensors()}
 
 
 def check_made(
-    weights: _core.Weights, tasks: Sequence[_core.Task], crcs: Sequence[int | None] | None = None
+    weights: _core.Weights,
+    tasks: Sequence[_core.Task],
+    crcs: Sequence[int | None] | None = None,
+    server: ServerLike | None = None,
 ) -> None:
-    """Holds what was made from a lock to that lock, as far as little more work can.
+    """Holds what was made from a lock to that lock, and proves one that has no seal.
 
     Give the crc64 of each task for which `weights.is_recorded`, or it may go unchecked.
     """
     if weights.from_lock:
-        with place_for(None) as place:
-            weights.check_made(place, tasks, crcs or [None] * len(tasks), False)
+        with place_for(server if weights.needs_proof else None) as place:
+            weights.check_made(place, tasks, crcs or [None] * len(tasks))

@@ -43,8 +43,15 @@ class TextFile:
             )
         return cls.load(given)
 
+    def _kind_of_file(self) -> str:
+        return str(self._kind.__name__).lower()
+
     def save(self, path: PathLike) -> None:
-        """Writes the text. The file appears, or is replaced, only once it is complete."""
+        """Writes the text. The file appears, or is replaced, only once it is complete.
+
+        Another kind of file is never replaced: a manifest does not overwrite a lock or weights.
+        """
+        _core.check_may_replace(path_bytes("path", path), self._kind_of_file(), [])
         _core.write_file(path_bytes("path", path), self.text)
 
     def __str__(self) -> str:

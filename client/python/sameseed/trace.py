@@ -1,7 +1,9 @@
 """Writes a Transformers model's manifest: python -m sameseed.trace config.json -o model.yaml"""
 
+import os
 import sys
 
+from sameseed import _core
 from sameseed.transformers._command import parser_for, status_of
 from sameseed.transformers._config import builder, quantization_of, read_config
 from sameseed.transformers._saved import saved_layout, traced
@@ -19,6 +21,10 @@ def main() -> int:
     arguments = parser.parse_args()
 
     def work() -> None:
+        path = arguments.config / "config.json" if arguments.config.is_dir() else arguments.config
+        for kind, output in (("manifest", arguments.output), ("layout", arguments.layout)):
+            if output is not None:
+                _core.check_may_replace(os.fsencode(output), kind, [("config", os.fsencode(path))])
         config = read_config(arguments.config, dict(arguments.set))
         build = builder(config, arguments.class_name, arguments.dtype)
         manifest, model = traced(build, arguments.seed, dict(arguments.override))

@@ -1,4 +1,4 @@
-// A lock's specs, against samples of files that have its checksums.
+// Files against locks that have been edited.
 #include <gmock/gmock.h>
 
 #include "tests/support/library.h"
@@ -14,7 +14,7 @@ struct Edit {
   std::string to;
 };
 
-TEST_F(Library, VerifyCatchesASpecThatWasEdited) {
+TEST_F(Library, AnEditedSpecBreaksTheSealOrElseFailsItsProof) {
   const std::string normal = "shape: [300, 200], init: normal(std=0.02)";
   const std::vector<Edit> edits = {
       {normal, "seed: \"1\"", "seed: \"2\""},
@@ -36,11 +36,13 @@ TEST_F(Library, VerifyCatchesASpecThatWasEdited) {
   for (const auto& [tensor, from, to] : edits) {
     const std::string lock =
         LockOf("seed: 1\ntensors:\n  w: {" + tensor + "}\n  none: {shape: [0], init: uniform}\n");
-    Must(WriteWeights(*Open(lock), file, std::nullopt, LockCheck::kWhole, context_));
+    Must(WriteWeights(Open(lock), file, std::nullopt, false, context_));
     EXPECT_TRUE(Must(Verify(Open(lock), {file}, context_)).ok()) << tensor;
-    const auto edited = Open(Edited(lock, from, to));
-    EXPECT_THAT(Must(Verify(edited, {file}, context_)).ToString(),
-                HasSubstr("changed: w\n    it has the lock's checksum"))
+    const auto sealed = Model::From(Must(Manifest::Parse(Edited(lock, from, to), "m.lock")));
+    EXPECT_THAT(sealed.status().ToString(), HasSubstr("the seal is broken")) << tensor;
+    EXPECT_TRUE(Must(Verify(Open(Unsealed(lock)), {file}, context_)).ok()) << tensor;
+    const auto edited = Open(Unsealed(Edited(lock, from, to)));
+    EXPECT_THAT(Must(Verify(edited, {file}, context_)).ToString(), HasSubstr("but the lock says"))
         << tensor;
     EXPECT_FALSE(Must(Diff(Must(Side::OfFiles({file})), Side::Of(edited), {}, context_)).ok())
         << tensor;
@@ -64,11 +66,18 @@ class Refusing final : public Generator {
   }
 };
 
-TEST_F(Library, VerifyFromALockRegeneratesNoWholeTensor) {
-  const auto lock = Open(LockOf("seed: 1\ntensors: {w: {shape: 300x300, init: orthogonal}}"));
-  Must(WriteWeights(*lock, scratch_.Path("w.npy"), std::nullopt, LockCheck::kWhole, context_));
+TEST_F(Library, VerifyRegeneratesNothingFromASealedLockOrFromOneThatIsProved) {
+  const std::string text = LockOf("seed: 1\ntensors: {w: {shape: 300x300, init: orthogonal}}");
+  const auto lock = Open(text);
+  Must(WriteWeights(lock, scratch_.Path("w.npy"), std::nullopt, false, context_));
   Refusing refusing;
-  EXPECT_TRUE(Must(Verify(lock, {scratch_.Path("w.npy")}, {refusing, *engine_})).ok());
+  const std::vector<std::string> files = {scratch_.Path("w.npy")};
+  const Context idle = {refusing, *engine_};
+  EXPECT_TRUE(Must(Verify(lock, files, idle)).ok());
+  EXPECT_TRUE(Must(Verify(Open(Unsealed(text), {.trust_lock = true}), files, idle)).ok());
+  EXPECT_TRUE(absl::IsInternal(Verify(Open(Unsealed(text)), files, idle).status()));
+  EXPECT_TRUE(Must(Verify(Open(Unsealed(text)), files, context_)).ok());
+  EXPECT_TRUE(Must(Verify(Open(Unsealed(text)), files, idle)).ok());
 }
 
 }  // namespace

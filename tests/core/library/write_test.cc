@@ -100,31 +100,26 @@ TEST_F(Library, ALockReplacesOnlyNothingOrALock) {
   }
 }
 
-TEST_F(Library, AShardOfALockCostsItsOwnSizeOnlyIfAskedTo) {
-  const std::string lock = LockOf(
-      "seed: 1\ntensors: {small: {shape: 99, init: normal}, large: {shape: [3000000], init: "
-      "uniform}}");
-  const auto write = [&](const std::string& text, LockCheck check) {
-    return WriteWeights(*Open(text, {.shard = Shard{1, 100}}), scratch_.Path("w.safetensors"),
-                        std::nullopt, check, context_)
+TEST_F(Library, AShardOfALockWithNoSealIsProvedUnlessItIsTrusted) {
+  const std::string lock =
+      Unsealed(LockOf("seed: 1\ntensors: {w: {shape: [3000000], init: uniform}}"));
+  const auto write = [&](bool trust_lock) {
+    const OpenOptions options = {.shard = Shard{1, 100}, .trust_lock = trust_lock};
+    return WriteWeights(Open(Edited(lock, "high=1", "high=2"), options),
+                        scratch_.Path("w.safetensors"), std::nullopt, false, context_)
         .status();
   };
-  const std::string large_edited = Edited(lock, "high=1", "high=2");
-  EXPECT_THAT(write(large_edited, LockCheck::kWhole).ToString(), HasSubstr("large: crc64 is"));
-  EXPECT_THAT(write(Edited(lock, "std=1", "std=2"), LockCheck::kAffordable).ToString(),
-              HasSubstr("small: crc64 is"));
-  EXPECT_THAT(write(Edited(lock, "[3000000]", "[3000001]"), LockCheck::kAffordable).ToString(),
-              HasSubstr("the digest is not"));
+  EXPECT_THAT(write(false).ToString(), HasSubstr("w: crc64 is"));
   EXPECT_FALSE(std::filesystem::exists(scratch_.Path("w.safetensors")));
-  EXPECT_EQ(write(large_edited, LockCheck::kAffordable), absl::OkStatus());
+  EXPECT_EQ(write(true), absl::OkStatus());
+  const Manifest reshaped = Must(Manifest::Parse(Edited(lock, "[3000000]", "[3000001]"), "m.lock"));
+  EXPECT_THAT(Model::From(reshaped).status().ToString(), HasSubstr("the digest is not"));
 }
 
 TEST_F(Library, AnErrorBeforeCommitLeavesNothing) {
   context_.before_commit = [] { return absl::CancelledError(); };
   const auto weights = Open("seed: 1\ntensors: {w: {shape: 2, init: ones}}");
-  EXPECT_FALSE(
-      WriteWeights(*weights, scratch_.Path("w.npy"), std::nullopt, LockCheck::kWhole, context_)
-          .ok());
+  EXPECT_FALSE(WriteWeights(weights, scratch_.Path("w.npy"), std::nullopt, false, context_).ok());
   EXPECT_FALSE(MakeLock(*weights, scratch_.Path("w.lock"), context_).ok());
   EXPECT_TRUE(std::filesystem::is_empty(scratch_.Path("")));
 }

@@ -7,7 +7,7 @@ from sameseed import _core
 from sameseed._chosen import Chosen
 from sameseed._generators import generator_for, place_for
 from sameseed._judging.ranks import Ranks
-from sameseed._manifest import open_weights
+from sameseed._manifest import check_made, open_weights
 from sameseed._server import ServerLike
 from sameseed.errors import MismatchError
 
@@ -34,12 +34,18 @@ def shared_checksums(
         with generator_for(server) as generator:
             crcs = [crc64 for crc64, _ in generator.checksums(ours)]
         with place_for(server) as place:
-            weights.check_made(place, ours, crcs, True)
+            weights.check_made(place, ours, crcs)
         return dict(zip(indices, crcs, strict=True))
 
     gathered = ranks.gather(lambda: work() if indices else None) if tasks else []
     found = {index: crc64 for theirs in gathered for index, crc64 in theirs.items()}
     return [found[index] for index in range(len(tasks))]
+
+
+def prove(weights: _core.Weights, tasks: Sequence[_core.Task], ranks: Ranks) -> None:
+    """Raises on every rank unless the specs behind these tasks give their lock's checksums."""
+    ours = [tasks[index] for index in _portion(tasks, ranks)]
+    ranks.gather(lambda: check_made(weights, ours))
 
 
 def _tasks(weights: _core.Weights, chosen: Chosen, dtypes: Mapping[str, str]) -> list[_core.Task]:

@@ -10,7 +10,7 @@ from sameseed import _core
 from sameseed._chosen import Chosen, Stored
 from sameseed._engine import engine
 from sameseed._judging.casts import Reader, cast_from
-from sameseed._judging.checksums import shared_checksums, unarranged_digest
+from sameseed._judging.checksums import prove, shared_checksums, unarranged_digest
 from sameseed._judging.ranks import MOST_SHOWN, Ranks, name_ranks, raise_for
 from sameseed._judging.tally import Claim, Total, add_up, inspect
 from sameseed._server import ServerLike
@@ -25,7 +25,6 @@ class Seen(NamedTuple):
     name: str  # In the model, and so perhaps a tie's.
     task: _core.Task
     share: int
-    fits_spec: bool  # False if a lock has its checksum, and samples show that the spec was edited.
     read: Reader | None = None
 
 
@@ -50,12 +49,12 @@ def _are_wrong(seen: Sequence[Seen]) -> list[bool]:
     return [each.share != share for each, (_, share) in zip(seen, right, strict=True)]
 
 
-def _doubts(seen: Sequence[Seen], expected: int | None) -> str:
+def _doubts(seen: Sequence[Seen]) -> str:
     """What is wrong with this rank's shards of one tensor, if anything is."""
     for each, is_wrong in zip(seen, _are_wrong(seen), strict=True):
         if is_wrong:
             return (each.read and cast_from(each.task, each.read)) or _WRONG
-    return _WRONG if expected is not None and not all(each.fits_spec for each in seen) else ""
+    return ""
 
 
 class _Judge:
@@ -65,6 +64,7 @@ class _Judge:
         self, report: Report, ranks: Ranks, server: ServerLike | None, trusts_lock: bool
     ) -> None:
         self._chosen, self._ranks, self._server = report.chosen, ranks, server
+        self._proves = trusts_lock and report.chosen.weights.needs_proof
         names, stored = sorted(report.chosen.stored), report.chosen.stored
         self._stored = [stored[n] if trusts_lock else stored[n]._replace(crc64=None) for n in names]
         self._names = [*names, *sorted(report.chosen.computed)]
@@ -78,7 +78,7 @@ class _Judge:
         self._held: dict[int, list[tuple[Seen, Claim]]] = defaultdict(list)
         self._claims = [Claim(rows[name], "u8", (), 0) for name in report.computed]
         for index, each in enumerate(report.seen):
-            doubted = wrong.get(index, False) or not each.fits_spec
+            doubted = wrong.get(index, False)
             claim = Claim(rows[each.name], each.task.plan.dtype, each.task.box, each.share, doubted)
             self._held[claim.row].append((each, claim))
             self._claims.append(claim)
@@ -86,7 +86,7 @@ class _Judge:
     def basis(self) -> int:
         """Equal on ranks that would get the expected checksums in the same way."""
         locked = [(each.crc64, each.plan.dtype) for each in self._stored if each.crc64 is not None]
-        return _core.crc64(repr((self._server is None, locked)).encode())
+        return _core.crc64(repr((self._server is None, self._proves, locked)).encode())
 
     def _expected(self, totals: Sequence[Total]) -> dict[int, int | None]:
         """By row, from the server or the lock. Otherwise each rank has checked its own shards."""
@@ -96,19 +96,18 @@ class _Judge:
             tasks = [stored.task(dtype) for stored, dtype in held.values()]
             crcs = shared_checksums(weights, tasks, ranks, self._server)
             return dict(zip(held, crcs, strict=True))
-        # A lock has no checksums for memory in another dtype, but its own still bind its specs.
-        recast = [s for s, dtype in held.values() if s.crc64 is not None and dtype != s.plan.dtype]
-        plans = {stored.plan.name: stored.plan for stored in recast}.values()
-        shared_checksums(weights, [t for p in plans for t in p.tasks(p.box(""))], ranks, None)
+        if self._proves:
+            whole = (stored.task(stored.plan.dtype) for stored, _ in held.values())
+            prove(weights, list({task.name: task for task in whole}.values()), ranks)
         return {row: stored.locked(dtype) for row, (stored, dtype) in held.items()}
 
     def _inspect(self, row: int, expected: int | None) -> tuple[int, str]:
         """A tensor's checksum, or else what is wrong with it."""
         seen, claims = [s for s, _ in self._held[row]], [c for _, c in self._held[row]]
-        doubts = functools.partial(_doubts, seen, expected)
+        doubts = functools.partial(_doubts, seen)
         crc64, problem, doubters = inspect(self._ranks, self._stored[row].shape, claims, doubts)
         if not problem and expected == crc64:
-            return crc64, _core.edited_spec if doubters else ""
+            return crc64, ""
         if doubters:
             causes = set(doubters.values())
             cast = f": {min(causes)}" if len(causes) == 1 and _WRONG not in causes else ""

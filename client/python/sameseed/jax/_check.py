@@ -62,15 +62,11 @@ def _on_host(data: Any) -> NDArray[Any]:
     return np.asarray(jax.make_array_from_single_device_arrays(data.shape, data.sharding, [data]))
 
 
-def _seen(source: Source, box: Box, data: Any, chosen: Chosen) -> Seen:
+def _seen(source: Source, box: Box, data: Any) -> Seen:
     (task,) = source.plan.tasks(box)
     flat = np.ascontiguousarray(_on_host(data)).reshape(-1)
-    fits_spec = True
-    if flat.size and chosen.stored[source.name].locked(task.dtype) is not None:
-        samples = b"".join(flat[begin:end].tobytes() for begin, end in _core.samples_of(task)[0])
-        fits_spec = not samples or engine().samples_agree(task, samples, b"")
     share = engine().hash_memory(task, flat.ctypes.data)[1]
-    return Seen(source.name, task, share, fits_spec, lambda at: _on_host(data)[at].astype(float))
+    return Seen(source.name, task, share, lambda at: _on_host(data)[at].astype(float))
 
 
 def _as_layout(leaves: Sequence[tuple[str, Any]], sources: Sequence[Source]) -> Layout:
@@ -91,6 +87,7 @@ def check(
     names: Names | None = None,
     only: str | Sequence[str] | None = None,
     server: ServerLike | None = None,
+    trust_lock: bool = False,
 ) -> str:
     """Checks every shard of a pytree, on every device, and returns the model's digest.
 
@@ -103,7 +100,7 @@ def check(
     """
 
     def look() -> Report:
-        chosen = Chosen(manifest, seed, layout, only)
+        chosen = Chosen(manifest, seed, layout, only, trust_lock=trust_lock)
         held = [leaf for leaf in leaves_of(tree) if not is_passed_over(leaf, chosen, names)]
         leaves = [(leaf.path_in(chosen, names), as_array(leaf)) for leaf in held]
         found = [look_up(path, names)[0] for path, _ in leaves]
@@ -121,10 +118,12 @@ def check(
         ):
             if layout is not None:
                 raise InputError("names: put these axis orders in the layout, with permute")
-            chosen = Chosen(manifest, seed, _as_layout(leaves, sources), only)
+            chosen = Chosen(
+                manifest, seed, _as_layout(leaves, sources), only, trust_lock=trust_lock
+            )
             sources = [source_of(path, leaf, chosen, None) for path, leaf in leaves]
         seen = [
-            _seen(source, box, values, chosen)
+            _seen(source, box, values)
             for source, (path, leaf) in zip(sources, leaves, strict=True)
             for box, values in _shards(path, leaf)
         ]

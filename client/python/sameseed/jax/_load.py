@@ -71,6 +71,7 @@ def load(
     sharding: Any = None,
     server: ServerLike | None = None,
     layout: LayoutLike | None = None,
+    trust_lock: bool = False,
 ) -> Any:
     """Loads a manifest into a pytree, so that a Flax model gets its PyTorch twin's weights.
 
@@ -88,8 +89,9 @@ def load(
         sharding: One Sharding, or a pytree of them. By default, each leaf's own.
         server: Where to generate, if not in this process.
         layout: A Layout or its path. Its names then take the place of the manifest's.
+        trust_lock: Do not hash whole tensors to prove a lock that has no seal.
     """
-    chosen = Chosen(manifest, seed, layout, None)
+    chosen = Chosen(manifest, seed, layout, None, trust_lock=trust_lock)
     weights, entries = chosen.weights, chosen.entries
     if like is None:
         like = {
@@ -127,5 +129,5 @@ def load(
             leaf = as_array(leaves[index])
             placed = given[index] or getattr(leaf, "sharding", None)
             arrays[index] = _array(source.plan, source.axes, leaf.shape, placed, make)
-    check_made(weights, tasks, crcs)
+    check_made(weights, tasks, crcs, server)
     return structure.unflatten(arrays)

@@ -25,7 +25,7 @@ from sameseed.torch._buffers import (
 from sameseed.torch._deferred import subject_of
 from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._matching import Match, computed_in, matches_in
-from sameseed.torch._memory import Shard, is_copy, samples_agree, shares_of
+from sameseed.torch._memory import Shard, is_copy, shares_of
 from sameseed.torch._model import StateDict, Weights
 from sameseed.torch._ties import broken_ties
 
@@ -34,20 +34,11 @@ def _values(shard: Shard, index: tuple[slice, ...]) -> NDArray[np.float64]:
     return shard.view[index].cpu().double().numpy()
 
 
-def _seen(matches: Sequence[Match], chosen: Chosen) -> list[Seen]:
+def _seen(matches: Sequence[Match]) -> list[Seen]:
     held = [(match, shard) for match in matches for shard in match.shards()]
     shares = shares_of([shard for _, shard in held])
-    scales = {(match.plan.name, match.part): shard.view for match, shard in held if match.part}
-
-    def fits_spec(match: Match, shard: Shard) -> bool:
-        plan = match.plan
-        if match.part or chosen.stored[match.held.name].locked(plan.dtype) is None:
-            return True
-        further = plan.tasks(plan.box(""))[1:] if plan.scaled else []
-        return samples_agree(shard, [scales.get((plan.name, task.part)) for task in further])
-
     return [
-        Seen(match.held.name, shard.task, share, fits_spec(match, shard), partial(_values, shard))
+        Seen(match.held.name, shard.task, share, partial(_values, shard))
         for (match, shard), share in zip(held, shares, strict=True)
     ]
 
@@ -71,7 +62,7 @@ def _faults(model: nn.Module, matches: Sequence[Match]) -> Iterator[tuple[str, s
 def _report(model: nn.Module, chosen: Chosen, buffers: Mapping[str, Any]) -> Report:
     reshard(model)
     matches, computed = matches_in(model, chosen), computed_in(model, chosen)
-    seen = _seen(matches, chosen)
+    seen = _seen(matches)
     unlisted = unlisted_in(model, chosen, buffers)
     own = unlisted | computed
     given = {name: value for name, value in remembered(model).items() if name in own} | {**buffers}
@@ -90,6 +81,7 @@ def check(
     layout: LayoutLike | None = None,
     only: str | Sequence[str] | None = None,
     buffers: Mapping[str, Any] | None = None,
+    trust_lock: bool = False,
 ) -> str:
     """Checks the memory of a whole model, across ranks, and returns its digest.
 
@@ -106,6 +98,7 @@ def check(
         layout: A Layout or its path, if the model's tensors are not arranged as the manifest's are.
         only: Globs of the manifest's names. No other tensor is looked at.
         buffers: Values to compare computed or non-persistent buffers with.
+        trust_lock: Do not hash whole tensors to prove a lock that has no seal.
 
     Raises:
         MismatchError: On every rank, naming tensors and ranks: for wrong values, shards that do
@@ -115,6 +108,8 @@ def check(
 
     def look() -> Report:
         root, given, carried = subject_of(model, manifest, seed)
-        return _report(root, Chosen(given, seed, layout, only, carried), given_values(buffers))
+        return _report(
+            root, Chosen(given, seed, layout, only, carried, trust_lock), given_values(buffers)
+        )
 
     return judge(look, ranks_of(group), server)

@@ -20,6 +20,7 @@ from sameseed._tracing.pieces import row_major
 from sameseed.errors import InputError, MismatchError
 from sameseed.torch._adapters import held_by, reshard
 from sameseed.torch._group import Group, ranks_of
+from sameseed.torch._hidden import refuse_hidden
 from sameseed.torch._matching import Match, distinct, matches_in
 from sameseed.torch._memory import Shard, shares_of, strided_share
 from sameseed.torch._model import Weights, module_to_read
@@ -62,7 +63,8 @@ def _alone(model: Weights, only: str | Sequence[str] | None, ranks: Ranks) -> st
 
     def look() -> list[tuple[list[str], list[int]]]:
         matches, listing = [], []
-        groups = distinct(held_by(_root(model)))
+        groups = distinct(held_by(root := _root(model)))
+        refuse_hidden(root, only)
         every = [each.name for group in groups for each in group]
         wanted = set(every if only is None else _core.matching(globs_of(only), every))
         for held, *ties in filter(None, ([h for h in g if h.name in wanted] for g in groups)):

@@ -58,6 +58,7 @@ def init_(
     strict_device: bool = False,
     layout: LayoutLike | None = None,
     only: str | Sequence[str] | None = None,
+    trust_lock: bool = False,
 ) -> Given:
     """Fills this rank's part of every parameter and buffer, in the model's own dtypes.
 
@@ -66,7 +67,7 @@ def init_(
     DeepSpeed keeps are updated.
 
     With a lock, it raises MismatchError unless the tensors that this rank holds whole have the
-    lock's checksums, and so do the smallest of the others. `check` proves the rest.
+    lock's checksums. If the lock has no seal, the others are first hashed whole.
 
     Args:
         model: May be on the meta device, sharded, wrapped, or one stage of a pipeline; or a list
@@ -81,10 +82,11 @@ def init_(
             GPU would have to be computed on the CPU.
         layout: A Layout or its path, if the model's tensors are not arranged as the manifest's are.
         only: Globs of the manifest's names. Every other tensor is left as it is.
+        trust_lock: Do not hash whole tensors to prove a lock that has no seal.
     """
     as_module(model)  # This refuses a state dict.
     root, manifest, carried = subject_of(model, manifest, seed)
-    chosen = Chosen(manifest, seed, layout, only, carried)
+    chosen = Chosen(manifest, seed, layout, only, carried, trust_lock)
     weights, given = chosen.weights, given_values(buffers)
     reshard(root)
     matches = matches_in(root, chosen)
@@ -98,7 +100,7 @@ def init_(
     require_mendable(root, broken := broken_ties(matches))
     # This also refuses placements that cannot be followed.
     tasks = [shard.task for match in matches for shard in match.shards()]
-    check_made(weights, [task for task in tasks if not weights.is_recorded(task)])
+    check_made(weights, [task for task in tasks if not weights.is_recorded(task)], None, server)
     own = unlisted_in(root, chosen, given) | computed_in(root, chosen)
     with torch.inference_mode(False):  # Or the new tensors could never be trained.
         computed = buffer_values(root, own, given, chosen)

@@ -16,8 +16,6 @@ from sameseed.errors import DeviceError, InputError
 # What cannot be reached in place is staged this many elements at a time.
 _SLAB = 1 << 22
 
-_CODES = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-
 Result = TypeVar("Result")
 
 
@@ -192,23 +190,3 @@ def is_copy(memory: torch.Tensor, copy: torch.Tensor) -> bool:
     """Whether a flat copy, perhaps in a wider dtype, has the memory's values."""
     pairs = zip(memory.split(_SLAB), copy.split(_SLAB), strict=True)
     return all(torch.equal(ours, theirs.to(ours)) for ours, theirs in pairs)
-
-
-def _bytes_at(view: torch.Tensor, indices: Sequence[int]) -> bytes:
-    codes = view.resolve_neg().view(_CODES[view.dtype.itemsize])
-    places = torch.tensor(indices, dtype=torch.int64, device=view.device)
-    return torch.take(codes, places).cpu().numpy().tobytes()
-
-
-def samples_agree(shard: Shard, scales: Sequence[torch.Tensor | None]) -> bool:
-    """Whether a few of a shard's elements are its spec's.
-
-    `scales` has the whole tensor's further parts, or None for any that this rank lacks.
-    """
-    ranges, groups = _core.samples_of(shard.task)
-    held = [each for each in scales if each is not None]
-    if not ranges or len(held) < len(scales):
-        return True
-    values = _bytes_at(shard.view, [index for ends in ranges for index in range(*ends)])
-    stored = b"".join(map(_bytes_at, held, (groups, [0])))
-    return engine().samples_agree(shard.task, values, stored)

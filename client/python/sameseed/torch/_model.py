@@ -65,12 +65,18 @@ class Within(nn.Module):
 
 
 class StateDict(nn.Module):
-    """Its buffers have the dictionary's keys."""
+    """Its buffers have the dictionary's keys.
+
+    Attributes:
+        extra_states: What modules have saved with get_extra_state, by key.
+    """
 
     def __init__(self, state: Mapping[str, object]) -> None:
         super().__init__()
+        self.extra_states: dict[str, object] = {}
         for key, value in state.items():
             if str(key).rpartition(".")[2] == "_extra_state":
+                self.extra_states[str(key)] = value
                 continue
             if not isinstance(value, torch.Tensor):
                 raise InputError(f"{key}: a state dict holds tensors, not {type(value).__name__}")

@@ -50,8 +50,9 @@ class ManifestReader(checkpoint.StorageReader):
         prefix: str = "",
         buffers: Mapping[str, torch.Tensor] | None = None,
         server: ServerLike | None = None,
+        trust_lock: bool = False,
     ) -> None:
-        self._chosen = Chosen(manifest, seed, layout, only)
+        self._chosen = Chosen(manifest, seed, layout, only, trust_lock=trust_lock)
         self._prefix, self._server = prefix, server
         values = {**self._chosen.traced, **(buffers or {})}
         self._computed = {name: values[name] for name in self._chosen.computed if name in values}
@@ -95,7 +96,7 @@ class ManifestReader(checkpoint.StorageReader):
                     tasks.append(shard.task)
                     crcs += shares_of([shard]) if weights.is_recorded(shard.task) else [None]
                 planner.commit_tensor(item, view)
-        check_made(weights, tasks, crcs)
+        check_made(weights, tasks, crcs, self._server)
         done = Future()
         done.set_result(None)
         return done

@@ -19,6 +19,7 @@ def main() -> int:
         help="add a byte-level tokenizer, or copy the one in a folder",
     )
     parser.add_argument("--max-file-size", default="5GB", metavar="SIZE", help="by default, 5GB")
+    parser.add_argument("--force", action="store_true", help="replace even files that are not ours")
     arguments = parser.parse_args()
 
     def work() -> None:
@@ -32,6 +33,7 @@ def main() -> int:
             tokenizer=arguments.tokenizer,
             overrides=dict(arguments.override),
             max_file_size=arguments.max_file_size,
+            force=arguments.force,
         )
         print(digest)
 

@@ -41,6 +41,7 @@ def checkpoint(
     tokenizer: bool | PathLike = False,
     overrides: Mapping[str, Override] | None = None,
     max_file_size: int | str = "5GB",
+    force: bool = False,
 ) -> str:
     """Writes a Transformers checkpoint without holding its model in memory, and returns its digest.
 
@@ -52,7 +53,7 @@ def checkpoint(
     Args:
         config: A Transformers config, a dictionary of its fields, or the path of a config.json or
             of its folder.
-        folder: It may exist. Only the unchanged weights of an earlier call are ever replaced.
+        folder: It may exist. Only files that sameseed wrote, and that are unchanged, are replaced.
         seed: The model's seed.
         set: Fields to change, such as {"text_config.num_hidden_layers": 2}.
         dtype: By default, the config's.
@@ -61,11 +62,12 @@ def checkpoint(
         tokenizer: True adds a tokenizer with one token for each byte. A folder's own is copied.
         overrides: Initializers to use instead, as in `sameseed.torch.trace`.
         max_file_size: Of each safetensors file.
+        force: Replace any files, even trained weights.
     """
     config = read_config(config, set)
     build = builder(config, class_name, dtype)
     words = tokenizer_for(config, tokenizer) if tokenizer else None
-    with staging_for(Path(folder)) as staging:
+    with staging_for(folder, force) as staging:
         manifest, model = traced(build, seed, overrides)
         layout = saved_layout(model, manifest)
         layout.save(staging / LAYOUT)

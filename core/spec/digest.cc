@@ -1,4 +1,4 @@
-#include "core/engine/digest.h"
+#include "core/spec/digest.h"
 
 #include <algorithm>
 
@@ -27,14 +27,13 @@ std::string Digest(std::vector<DigestEntry> entries) {
   return absl::BytesToHexString({reinterpret_cast<const char*>(hash.data()), hash.size()});
 }
 
-std::optional<std::string> Digest(const Selection& selection,
-                                  absl::Span<const Checksum> checksums) {
+std::optional<std::string> Digest(const Selection& selection, CrcOfTask crc64) {
   if (selection.sliced) return std::nullopt;
   std::vector<DigestEntry> entries;
   for (size_t i = 0; i < selection.tasks.size(); ++i) {
     const Task& task = selection.tasks[i];
     if (selection.origins[i].repeat) continue;
-    entries.push_back({task.name, task.region.dtype, task.region.shape, checksums[i].crc64});
+    entries.push_back({task.name, task.region.dtype, task.region.shape, crc64(i)});
   }
   return Digest(std::move(entries));
 }

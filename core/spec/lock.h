@@ -1,6 +1,7 @@
-// Writing lock files. They are manifests with a few more keys, so core/spec/manifest.h reads them.
-#ifndef SAMESEED_CORE_IO_LOCK_H_
-#define SAMESEED_CORE_IO_LOCK_H_
+// Writing and sealing locks. They are manifests with a few more keys, so core/spec/manifest.h reads
+// them.
+#ifndef SAMESEED_CORE_SPEC_LOCK_H_
+#define SAMESEED_CORE_SPEC_LOCK_H_
 
 #include <cstdint>
 #include <optional>
@@ -9,8 +10,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "absl/types/span.h"
-#include "core/spec/selection.h"
+#include "core/spec/digest.h"
 
 namespace sameseed {
 
@@ -22,13 +22,13 @@ std::vector<std::pair<absl::string_view, std::string>> LockFields(
 // Refuses a lock that could not be read back, without taking the memory for its text.
 absl::Status CheckLockSize(const Model& model, const Selection& selection);
 
-// A lock may replace an empty file, or one whose first key is `lock`, however damaged the rest is.
-absl::Status CheckLockMayReplace(const std::string& path);
+// The selection is of whole tensors.
+std::string FormatLock(const Model& model, const Selection& selection, CrcOfTask crc64);
 
-// The selection is of whole tensors, and `crcs` has one entry for each of its tasks.
-std::string FormatLock(const Model& model, const Selection& selection,
-                       absl::Span<const uint64_t> crcs, absl::string_view digest);
+// A Mismatch unless a lock's seal, if it has one, and its digest are those of what it says. The
+// model is all of the lock's, with its own seed.
+absl::Status CheckSealAndDigest(const Manifest& lock, const Model& model);
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_IO_LOCK_H_
+#endif  // SAMESEED_CORE_SPEC_LOCK_H_

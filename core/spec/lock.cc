@@ -1,17 +1,17 @@
-#include "core/io/lock.h"
+#include "core/spec/lock.h"
 
 #include <algorithm>
-#include <filesystem>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/allowance.h"
 #include "core/base/arithmetic.h"
-#include "core/base/document_text.h"
+#include "core/base/sha256.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/document/document.h"
-#include "core/io/output_file.h"
 #include "core/spec/expression.h"
 
 namespace sameseed {
@@ -106,6 +106,40 @@ uint64_t NodesWithin(absl::string_view value) {
   return nodes;
 }
 
+// All of a lock but its comment and its seal: the lines before the seal, and those after it.
+// Released locks are checked against this text, so no spelling in it may ever change.
+std::pair<std::string, std::string> SealedText(const Model& model, const Selection& selection,
+                                               CrcOfTask crc64) {
+  Fields entries;
+  for (size_t i = 0; i < selection.tasks.size(); ++i) {
+    const Task& task = selection.tasks[i];
+    if (task.part != Part::kValues) {
+      absl::StrAppend(&entries.back().second, task.part == Part::kScales ? ", " : ", global_",
+                      "scale_crc64: \"", FormatCrc(crc64(i)), "\"");
+      continue;
+    }
+    std::string fields = Joined(LockFields(*task.plan, task.name, model.seed));
+    absl::StrAppend(&fields, ", crc64: \"", FormatCrc(crc64(i)), "\"");
+    entries.emplace_back(task.name, std::move(fields));
+  }
+  std::ranges::move(UnhashedEntries(selection), std::back_inserter(entries));
+  // Names come nearly in order, where merging beats quicksort.
+  std::stable_sort(entries.begin(), entries.end(),
+                   [](const auto& a, const auto& b) { return a.first < b.first; });
+
+  std::string head = absl::StrCat("lock: ", kLockVersion, "\nformat: ", model.format, "\n");
+  if (model.seed) absl::StrAppend(&head, "seed: ", QuotedNumber(*model.seed), "\n");
+  absl::StrAppend(&head, "digest: \"", Digest(selection, crc64).value_or(""), "\"\n");
+  std::string tensors = entries.empty() ? "tensors: {}\n" : "tensors:\n";
+  for (const auto& [name, fields] : entries) tensors += Line(name, fields);
+  return {std::move(head), std::move(tensors)};
+}
+
+std::string SealOf(absl::string_view text) {
+  const std::array<uint8_t, 32> hash = Sha256(text);
+  return absl::BytesToHexString({reinterpret_cast<const char*>(hash.data()), hash.size()});
+}
+
 }  // namespace
 
 Fields LockFields(const Plan& plan, absl::string_view name, std::optional<uint64_t> default_seed) {
@@ -163,50 +197,32 @@ absl::Status CheckLockSize(const Model& model, const Selection& selection) {
     if (bytes <= kMaxLockBytes && nodes <= document::kMaxNodes) continue;
     return BadInput("the lock would be over the limit of ",
                     bytes > kMaxLockBytes ? "512 MiB" : "24 Mi values",
-                    ", since it spells out every tensor; lock fewer at a time, with --only");
+                    ", since it spells out every tensor; lock fewer at a time");
   }
   return absl::OkStatus();
 }
 
-absl::Status CheckLockMayReplace(const std::string& path) {
-  constexpr size_t kMostBeforeFirstKey = 1 << 20;
-  std::error_code ignored;
-  if (IsStandardOutput(path) || !std::filesystem::is_regular_file(path, ignored))
-    return absl::OkStatus();
-  SAMESEED_ASSIGN_OR_RETURN(const Descriptor file, OpenForReading(path));
-  std::string start;
-  SAMESEED_RETURN_IF_ERROR(ReadMore(file, path, kMostBeforeFirstKey, start));
-  if (start.empty() || document::FirstKey(DecodeText(start).value_or("")) == "lock")
-    return absl::OkStatus();
-  return BadInput("-o ", Printable(path), " would overwrite a file that is not a lock");
+std::string FormatLock(const Model& model, const Selection& selection, CrcOfTask crc64) {
+  const auto [head, tensors] = SealedText(model, selection, crc64);
+  return absl::StrCat("# Written by `sameseed lock`. To change it, change the manifest and lock ",
+                      "again.\n", head, "seal: \"", SealOf(head + tensors), "\"\n", tensors);
 }
 
-std::string FormatLock(const Model& model, const Selection& selection,
-                       absl::Span<const uint64_t> crcs, absl::string_view digest) {
-  Fields entries;
-  for (size_t i = 0; i < selection.tasks.size(); ++i) {
-    const Task& task = selection.tasks[i];
-    if (task.part != Part::kValues) {
-      absl::StrAppend(&entries.back().second, task.part == Part::kScales ? ", " : ", global_",
-                      "scale_crc64: \"", FormatCrc(crcs[i]), "\"");
-      continue;
-    }
-    std::string fields = Joined(LockFields(*task.plan, task.name, model.seed));
-    absl::StrAppend(&fields, ", crc64: \"", FormatCrc(crcs[i]), "\"");
-    entries.emplace_back(task.name, std::move(fields));
-  }
-  std::ranges::move(UnhashedEntries(selection), std::back_inserter(entries));
-  // Names come nearly in order, where merging beats quicksort.
-  std::stable_sort(entries.begin(), entries.end(),
-                   [](const auto& a, const auto& b) { return a.first < b.first; });
-
-  std::string text =
-      absl::StrCat("# Written by `sameseed lock`. To change it, change the manifest ",
-                   "and lock again.\nlock: ", kLockVersion, "\nformat: ", model.format, "\n");
-  if (model.seed) absl::StrAppend(&text, "seed: ", QuotedNumber(*model.seed), "\n");
-  absl::StrAppend(&text, "digest: \"", digest, "\"\ntensors:", entries.empty() ? " {}" : "", "\n");
-  for (const auto& [name, fields] : entries) text += Line(name, fields);
-  return text;
+absl::Status CheckSealAndDigest(const Manifest& lock, const Model& model) {
+  SAMESEED_ASSIGN_OR_RETURN(const Selection all, Selection::Of(model, {}));
+  const auto recorded = [&](size_t task) { return all.Recorded(task).value_or(0); };
+  const auto edited = [&](absl::string_view evidence) {
+    return Mismatch(absl::StrCat(lock.source, ": ", evidence, ", so the lock was edited or badly ",
+                                 "merged; lock the manifest again"));
+  };
+  if (Digest(all, recorded) != lock.digest)
+    return edited("the digest is not that of the lock's own entries");
+  if (!lock.seal) return absl::OkStatus();
+  for (const Task& task : all.tasks)
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(SizeBound(task.plan->spec())));
+  SAMESEED_RETURN_IF_ERROR(CheckLockSize(model, all));
+  const auto [head, tensors] = SealedText(model, all, recorded);
+  return SealOf(head + tensors) == *lock.seal ? absl::OkStatus() : edited("the seal is broken");
 }
 
 }  // namespace sameseed
