@@ -47,6 +47,16 @@ for draw in (
     model = init_(defer(holding(w=draw)), seed=1)
     with pytest.raises(sameseed.MismatchError, match=r"^w: .* on rank 1 than on rank 0.*scope="):
         check(model, seed=1)
+
+
+def with_buffer():
+    torch.manual_seed(RANK)
+    (model := nn.LayerNorm(2)).register_buffer("basis", torch.randn(9), persistent=False)
+    return model
+
+
+with pytest.raises(sameseed.MismatchError, match=r"^basis: .* on rank 1 than on rank 0"):
+    check(init_(defer(with_buffer), seed=1), seed=1)
 with pytest.raises(sameseed.TraceError, match="w: keeps only part of a larger draw"):
     defer(holding(w=lambda: torch.randn(8, 4).chunk(2)[RANK].clone()))
 

@@ -201,6 +201,7 @@ def test_plain_attributes_keep_their_values_or_are_drawn():
         (lambda model: model.weight.T, "extra: is a view of weight"),
         (lambda _: torch.randperm(9), "extra: .*randperm"),
         (lambda _: (lambda noise: lambda: noise)(torch.randn(3)), "keeps a random tensor outside"),
+        (lambda _: torch.from_numpy(np.random.rand(4)), "extra: .*run to run"),
         (lambda _: defer(nn.ReLU), "calls defer itself"),
     ],
 )
@@ -212,6 +213,16 @@ def test_what_init_could_not_reach_is_refused(value, complaint):
 
     with pytest.raises(sameseed.TraceError, match=complaint):
         defer(build)
+
+
+@pytest.mark.parametrize("clone", [lambda model: model, copy.deepcopy])
+def test_init_code_that_runs_after_defer_is_refused(clone):
+    written, replaced = clone(small()), clone(small())
+    nn.init.zeros_(written[0].weight)
+    replaced[0] = nn.Linear(9, 7)
+    for model, what in ((written, "written to"), (replaced, "put into the model")):
+        with pytest.raises(sameseed.InputError, match=rf"0\.weight: was {what} after defer"):
+            init_(clone(model), seed=1)
 
 
 def test_a_loaded_module_that_the_builder_only_holds_keeps_its_weights():

@@ -59,6 +59,13 @@ def test_an_equinox_model_keeps_its_functions_and_settings():
     assert model[1].p == 0.25 and model[0](np.ones(3, "f4")).shape == (2,)
 
 
+def test_an_equinox_model_with_no_function_keeps_its_settings_too():
+    equinox = pytest.importorskip("equinox")
+    manifest = trace(lambda key: equinox.nn.MultiheadAttention(2, 8, key=key), seed=1)
+    model = load(manifest, equinox.nn.MultiheadAttention(2, 8, key=KEY))
+    assert model.dropout.inference is False and len(manifest.names()) == 4
+
+
 def test_a_number_in_a_tree_of_arrays_is_a_scalar_as_it_is_to_jax():
     def init(key):
         return {"step": 0, "w": jax.random.normal(key, (4,))}

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+import transformers
 from architectures import ARCHITECTURES
 from torch import nn
 
@@ -68,6 +69,37 @@ def test_an_init_method_that_never_ran_is_refused_with_a_line_that_works(name, m
     assert trace(build, init=False).digest(seed=1) == trace(
         (lambda: nn.Sequential(Block(), Block())) if is_nested else Block
     ).digest(seed=1)
+
+
+class Roundabout(Block):
+    def __init__(self):
+        super().__init__()
+        self.listed, self.up.weight.is_special = [self.up], True
+        self.other = nn.Linear(40, 30)
+        self.register_buffer("table", torch.zeros(5))
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        lambda self: [p.normal_() for p in self.parameters() if p.requires_grad],
+        lambda self: [p.normal_() for p in self.parameters() if hasattr(p, "is_special")],
+        lambda self: [layer.weight.normal_() for layer in self.listed],
+        lambda self: setattr(self.other, "weight", self.up.weight),
+        lambda self: self.table.copy_(torch.arange(5.0)),
+        lambda self, std: None,
+    ],
+)
+def test_a_method_is_refused_however_it_reaches_the_weights(method):
+    with pytest.raises(sameseed.TraceError, match="init_model_weights never ran"):
+        trace(type("Mine", (Roundabout,), {"init_model_weights": method}))
+
+
+def test_a_head_that_a_checkpoint_lacks_gets_its_loaders_init():
+    config = {"vocab_size": 99, "hidden_size": 64, "num_hidden_layers": 1, "intermediate_size": 8}
+    sameseed.transformers.checkpoint({"model_type": "llama", **config}, "base", seed=1)
+    load = transformers.LlamaForSequenceClassification.from_pretrained
+    assert "normal(std=0.02)" in trace(lambda: load("base"), only="score.*").text
 
 
 def test_a_method_that_takes_arguments_or_is_set_on_an_instance_is_refused_too():

@@ -54,6 +54,7 @@ class Chosen:
         self.manifest = Manifest._given(manifest)
         self._trace = own if own is not None and not self.manifest._unsaved else self.manifest
         self.is_models_own = self._trace is own
+        self.is_traced = self._trace._unsaved is not None
         self.unsaved = self._trace._unsaved or Unsaved()
         only = self._without_derived(only)
         self.choice: Choice = {"seed": seed, "only": only, "trust_lock": trust_lock}

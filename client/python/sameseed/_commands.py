@@ -30,7 +30,7 @@ def _paths(files: PathLike | Iterable[PathLike]) -> list[bytes]:
     return [path_bytes("files", file) for file in each]
 
 
-def write(
+def write(  # type: ignore[misc]  # trust_lock is named here, as it was when released.
     manifest: ManifestLike,
     path: PathLike,
     *,
@@ -39,7 +39,7 @@ def write(
     trust_lock: bool = False,
     force: bool = False,
     server: ServerLike | None = None,
-    **choice: Unpack[SlicedChoice],  # type: ignore[misc]
+    **choice: Unpack[SlicedChoice],
 ) -> Written:
     """Writes the file that `sameseed gen` would. It appears only once it is complete and checked.
 

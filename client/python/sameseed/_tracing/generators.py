@@ -16,10 +16,6 @@ from sameseed._tracing.description import Description
 from sameseed._tracing.formula import Unknown
 from sameseed._tracing.heap import instances_of
 
-# For the global generators in each run, so that a trace owes nothing to the caller's state.
-_SEEDS = (0x5A3E_5EED, 0x5A3E_5EEE)
-
-
 UNSEEN_DRAW = Unknown(
     "its values may come from NumPy's or Python's random generators, or from another thread, and "
     "would then ignore the seed or change from run to run"
@@ -134,8 +130,10 @@ def watching(again: bool) -> Iterator[Use]:
             _install()
         outer, _uses[thread] = _uses.get(thread), use
     try:
-        random.seed(_SEEDS[again])
-        np.random.seed(_SEEDS[again])
+        # Init code that seeds a generator and draws may leave it just where its last call did.
+        for _ in range(1 + again):
+            random.random()
+            np.random.random()
         before = [(each, _state(each)) for each in shared]
         yield use
         moved = [each for each, state in before if _state(each) != state]

@@ -50,10 +50,15 @@ def _as_traced(value: Value, leaf: Any) -> Description | Unknown:
     return failures[0] if failures else of_parts(pieces, leaf.shape, partial(_fixed, leaf.dtype))
 
 
+def _is_equinox(node: object) -> bool:
+    return any(kind.__module__.startswith("equinox.") for kind in type(node).__mro__)
+
+
 def _weights_of(tree: Any) -> list[Leaf]:
     """Numbers count as scalars in a tree that JAX itself would take, and as settings in others."""
     leaves = leaves_of(tree)
     is_jaxs = all(leaf.is_array or isinstance(leaf.value, int | float) for leaf in leaves)
+    is_jaxs &= not any(map(_is_equinox, jax.tree_util.tree_leaves(tree, _is_equinox)))
     return [leaf for leaf in leaves if is_jaxs or leaf.is_array]
 
 

@@ -175,8 +175,13 @@ def buffer_values(
     return {name: values[name] for name in buffers if name in values}
 
 
-def _advice(name: str) -> str:
-    return f"give buffers={{{name!r}: value}}, or pass the manifest that trace returned"
+def _advice(name: str, chosen: Chosen) -> str:
+    source = (
+        "write it in the builder or in init="
+        if chosen.is_traced
+        else "pass the manifest that trace returned"
+    )
+    return f"give buffers={{{name!r}: value}}, or {source}"
 
 
 def require_values(
@@ -193,12 +198,12 @@ def require_values(
     if on_meta := [name for name in unknown if buffers[name].is_meta]:
         raise InputError(
             f"nothing initializes the computed or non-persistent buffers {on_meta}; "
-            + _advice(on_meta[0])
+            + _advice(on_meta[0], chosen)
         )
     if unknown:
         warnings.warn(
             f"the computed or non-persistent buffers {unknown} are left as they are, which is "
-            f"wrong after to_empty; {_advice(unknown[0])}",
+            f"wrong after to_empty; {_advice(unknown[0], chosen)}",
             stacklevel=3,
         )
 
@@ -227,7 +232,8 @@ def wrong_buffers(
     unknown = [name for name in buffers if name not in values and buffers[name].numel()]
     if computed := [name for name in unknown if name in chosen.computed]:
         warnings.warn(
-            f"the computed buffers {computed} are not checked; {_advice(computed[0])}", stacklevel=7
+            f"the computed buffers {computed} are not checked; {_advice(computed[0], chosen)}",
+            stacklevel=7,
         )
     return [name for name in unknown if buffers[name].is_meta] + [
         name

@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from sameseed._tracing.listing import Override, refuse
+from sameseed._tracing.listing import Override
 from sameseed.errors import TraceError
 from sameseed.torch._adapters import deepspeed
 from sameseed.torch._deferred import Deferred
+from sameseed.torch._edits import watch
 from sameseed.torch._group import Group
 from sameseed.torch._materialize import replace_memory
 from sameseed.torch._model import (
@@ -34,7 +35,12 @@ def _refuse_unreachable(run: Run) -> None:
             "a cache or a helper object, where init_ cannot reach it; register it as a buffer, or "
             "draw it in each call of build"
         )
-    refuse({name: why for name, why in run.entries.unlisted.failures.items() if name in run.strays})
+    for name in run.strays.keys() & run.entries.unlisted.failures.keys():
+        raise TraceError(
+            f"{name}: is a random attribute that cannot be drawn from the seed, since "
+            f"{run.entries.unlisted.failures[name]}; set it after defer returns, or give it an "
+            "initializer with overrides="
+        )
     owners = {t.untyped_storage()._cdata: name for name, t in run.registered if t.numel()}
     for name, _, tensor in run.attributes:
         if owner := owners.get(tensor.untyped_storage()._cdata):
@@ -104,6 +110,7 @@ def defer(
         deferred = Deferred(found, seed, found.manifest(seed))
         _to_meta(run)
         deferred.mark(run.model)
+        watch(run.model)
         if zero_init:
             _partition(run.model, zero_init)
     return run.built

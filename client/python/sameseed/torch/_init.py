@@ -25,6 +25,7 @@ from sameseed.torch._buffers import (
     write_buffers,
 )
 from sameseed.torch._deferred import subject_of
+from sameseed.torch._edits import refuse_edits
 from sameseed.torch._group import ranks_of
 from sameseed.torch._matching import Match, computed_in, matches_in
 from sameseed.torch._materialize import materialize, warn_of_strays
@@ -85,8 +86,10 @@ def init_(
         trust_lock: Do not hash whole tensors to prove a lock that has no seal.
     """
     as_module(model)  # This refuses a state dict.
-    root, manifest, carried = subject_of(model, manifest, seed)
-    chosen = Chosen(manifest, seed, layout, only, carried, trust_lock)
+    root, source, carried = subject_of(model, manifest, seed)
+    if carried is not None and only is None:
+        refuse_edits(root)
+    chosen = Chosen(source, seed, layout, only, carried, trust_lock)
     weights, given = chosen.weights, given_values(buffers)
     reshard(root)
     matches = matches_in(root, chosen)

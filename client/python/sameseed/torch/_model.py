@@ -1,8 +1,9 @@
 """A model's modules and tensors, under the names that they have with no wrapper and no mesh."""
 
-import copy
 import functools
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from types import MethodType
 from typing import Any, TypeAlias
 
 import torch
@@ -199,14 +200,22 @@ def with_stand_ins(
                 vars(new)[name] = copy_of(value, name, held)
         elif isinstance(value, torch.Tensor):
             new = stand_in(owner, key, value)
-            made[id(value)] = nn.Parameter(new, False) if isinstance(value, nn.Parameter) else new
-        elif isinstance(value, functools.partial):  # It may be bound to a module or a tensor.
+            if isinstance(value, nn.Parameter):
+                new = nn.Parameter(new, value.requires_grad)
+                vars(new).update(vars(value) if type(value) is nn.Parameter else {})
+            made[id(value)] = new
+        elif isinstance(value, functools.partial):
             arguments = (copy_of(owner, key, each) for each in value.args)
             return functools.partial(value.func, *arguments, **value.keywords)
-        elif key in ("_parameters", "_buffers", "_modules"):
-            return {name: copy_of(owner, name, held) for name, held in value.items()}
+        elif isinstance(value, MethodType) and isinstance(value.__self__, nn.Module):
+            return MethodType(value.__func__, copy_of(owner, key, value.__self__))
+        elif type(value) in (dict, OrderedDict):
+            made[id(value)] = new = type(value)()
+            new.update({name: copy_of(owner, name, held) for name, held in value.items()})
+        elif type(value) in (list, tuple, set):
+            return type(value)(copy_of(owner, key, each) for each in value)
         else:
-            return copy.copy(value) if isinstance(value, list | set | dict) else value
+            return value
         return made[id(value)]
 
     return copy_of(module, "", module)

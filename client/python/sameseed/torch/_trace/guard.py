@@ -1,5 +1,6 @@
 """Catches what does not pass through the dispatcher: ways to a tensor's memory, and devices."""
 
+import traceback
 from typing import Any, Protocol
 
 import torch
@@ -27,14 +28,25 @@ def _norm_except_dim(v: torch.Tensor, pow: int = 2, dim: int = 0) -> torch.Tenso
     return torch.linalg.vector_norm(v, pow, [a for a in range(v.dim()) if a != dim % v.dim()], True)
 
 
+def _device_text(value: object) -> str:
+    return str(value) if isinstance(value, str | torch.device) else ""
+
+
+def _is_loading() -> bool:
+    """A loader skips init code on purpose, and later runs it for what the checkpoint lacks."""
+    return any(frame.f_code.co_name == "from_pretrained" for frame, _ in traceback.walk_stack(None))
+
+
 def _on_the_cpu(
     func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Init code that finds a tensor on the meta device skips its work, so none may be there."""
     if args and isinstance(args[0], torch.Tensor) and args[0].is_meta:  # It is from outside.
         return args, kwargs
+    if "meta" in map(_device_text, (*args, kwargs.get("device"))) and _is_loading():
+        return args, kwargs
     if func is torch.Tensor.to:
-        args = tuple("cpu" if isinstance(each, str | torch.device) else each for each in args)
+        args = tuple("cpu" if _device_text(each) else each for each in args)
     if func in _device_constructors() or kwargs.get("device") is not None:
         kwargs = kwargs | {"device": "cpu"}
     return args, kwargs

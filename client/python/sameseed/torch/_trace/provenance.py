@@ -5,7 +5,7 @@ import re
 import sys
 import weakref
 from collections.abc import Sequence
-from types import FrameType
+from types import CodeType, FrameType
 from typing import NamedTuple
 
 import torch
@@ -58,6 +58,7 @@ class Provenance:
         self._follows_roots = follows_roots
         self._writes = 0
         self.has_inputs = False  # Whether a tensor was read that nothing here has written.
+        self._codes: set[CodeType] = set()
         self._ran: set[tuple[str, type]] = set()
         self._ran_on = weakref.WeakValueDictionary[tuple[str, int], nn.Module]()
 
@@ -69,6 +70,7 @@ class Provenance:
             if is_init_name(name := (code := frame.f_code).co_name):
                 subject = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
                 found.append(_is_a_layers_default(name, subject))
+                self._codes.add(code)
                 self._ran.add((name, type(subject)))
                 if isinstance(subject, nn.Module):
                     self._ran_on[name, id(subject)] = subject
@@ -102,8 +104,11 @@ class Provenance:
     def was_written(self, tensor: torch.Tensor) -> bool:
         return tensor.untyped_storage()._cdata in self._origins
 
+    def ran(self, code: CodeType | None) -> bool:
+        return code in self._codes
+
     def ran_on(self, name: str, module: nn.Module) -> bool:
         return (name, id(module)) in self._ran_on
 
-    def ran_on_any(self, name: str, kind: type = object) -> bool:
+    def ran_on_any(self, name: str, kind: type) -> bool:
         return any(name == ran and issubclass(subject, kind) for ran, subject in self._ran)

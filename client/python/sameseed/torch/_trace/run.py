@@ -63,6 +63,14 @@ def _without_outer_shortcuts() -> Iterator[None]:
         yield
 
 
+def _refuse_unusual(model: nn.Module) -> None:
+    for name, tensor in (*tensors_of(model), *tensors_of(model, persistent=False)):
+        if nn.parameter.is_lazy(tensor):
+            raise TraceError(f"{name}: is lazy, and has no shape yet; give its module the sizes")
+        if tensor.layout != torch.strided:
+            raise TraceError(f"{name}: is sparse; keep it as a plain attribute, not in the model")
+
+
 class Run:
     """Runs the init code, and keeps what it gave.
 
@@ -86,6 +94,7 @@ class Run:
         self.provenance = Provenance(follows_roots=request.only is not None)
         with _without_outer_shortcuts():
             self._build(request, again)
+            _refuse_unusual(self.model)
             self._stored = list(tensors_of(self.model))
             self._non_persistent = list(tensors_of(self.model, persistent=False))
             self.attributes = list(attributes_of(self.model))
@@ -94,7 +103,6 @@ class Run:
             try:
                 self._refuse_bypassed()
                 self._describe(request)
-                self._describe_unlisted(request)
             finally:
                 self.storages.settle((tensor for _, tensor in self._stored), kept)
 
@@ -120,7 +128,7 @@ class Run:
 
     def _tensors(self) -> list[tuple[str, torch.Tensor]]:
         every = (*self.registered, *((name, t) for name, _, t in self.attributes))
-        return [(name, tensor) for name, tensor in every if tensor.layout == torch.strided]
+        return list(every)
 
     def _kept_elsewhere(self) -> list[int]:
         known = [tensor for _, tensor in self._tensors()]
@@ -167,7 +175,14 @@ class Run:
             provenance.was_written(tensor) or not tensor.numel() for _, tensor in self._tensors()
         )
         self.is_in_doubt = self.use.drew or self.has_inputs or any(map(self._is_in_doubt, traced))
-        names = set() if self.is_spread else {held.name for held in traced}
+        self._describe_unlisted(request)
+        tensor_of = dict(self._tensors())
+        drawn = [
+            Held(name, self.model, name, tensor_of[name], (), name, tuple)
+            for name in self.entries.unlisted.entries.keys() - self.entries.given
+        ]
+        every = [*every, *drawn]
+        names = set() if self.is_spread else {held.name for held in (*traced, *drawn)}
         self.origins = origins_of(every, storages, names)
         if has_several_ranks():
             refuse_shards(every, storages, names)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Set
 from typing import Any
 
@@ -10,7 +11,6 @@ import torch
 from torch import nn
 
 from sameseed._tracing.formula import UNSET
-from sameseed._tracing.pieces import whole
 from sameseed.errors import TraceError
 from sameseed.torch._model import modules_of, with_stand_ins
 from sameseed.torch._trace.describe import description_of
@@ -73,6 +73,15 @@ def _line(module: nn.Module, name: str, is_root: bool) -> str:
     return f"init=lambda model: {call if is_root else each}"
 
 
+def _summary(tensor: torch.Tensor, storages: Storages) -> object:
+    """Equal for tensors with the same values, or with the same distributions."""
+    is_large = storages.is_real(tensor) and tensor.nbytes >= LEAST_RESERVED
+    if is_large and (tensor != tensor.flatten()[0]).any():
+        return zlib.crc32(tensor.contiguous().view(torch.uint8).cpu().numpy())
+    found = description_of(tensor, storages, is_buffer=False)
+    return repr(getattr(found, "fields", found))
+
+
 class _Search:
     """`judged` has the ids of the parameters whose traced values the manifest will hold."""
 
@@ -86,21 +95,25 @@ class _Search:
         return is_lazy and self._storages.read(parameter)[0].formula is UNSET
 
     def _changed_by(self, module: nn.Module, name: str, keys: list[str]) -> list[str] | None:
-        """Which of these parameters the method changes in a copy, or None if it cannot be run."""
+        """Which of these tensors the method changes in a copy, or None if it cannot be run."""
         storages = Storages()
 
         def stand_in(_: nn.Module, __: str, tensor: torch.Tensor) -> torch.Tensor:
-            is_real = self._storages.is_real(tensor)
-            if is_real and tensor.nbytes < LEAST_RESERVED:
+            if self._storages.is_real(tensor):
                 return tensor.detach().clone()
             copy = reserve(tensor.shape, tensor.dtype)
-            pieces = whole(tensor.numel(), UNSET) if is_real else self._storages.read(tensor)
-            storages.write(copy, pieces, "copy")
+            storages.write(copy, self._storages.read(tensor), "copy")
             return copy
 
-        def described(copy: nn.Module) -> list[str]:
-            found = (description_of(copy.get_parameter(k).detach(), storages, False) for k in keys)
-            return [repr(getattr(each, "fields", each)) for each in found]
+        def described(copy: nn.Module) -> dict[str, object]:
+            """A tie is described by its first name."""
+            tensors = dict([*copy.named_parameters(remove_duplicate=False), *copy.named_buffers()])
+            firsts = {id(tensor): key for key, tensor in reversed(tensors.items())}
+            return {
+                key: (firsts[id(tensors[key])], _summary(tensors[key].detach(), storages))
+                for key in keys
+                if key in tensors
+            }
 
         required = _required(getattr(module, name))
         if required and not _is_for_apply(required):
@@ -115,24 +128,30 @@ class _Search:
             after = described(copy)
         except Exception:  # It may need anything, such as a process group or a device.
             return None
-        return [key for key, old, new in zip(keys, before, after, strict=True) if old != new]
+        return [key for key in before if before[key] != after.get(key, before[key])]
 
-    def left_by(self, module: nn.Module, name: str) -> str | None:
-        """A parameter that is not what its author meant, because this method never ran."""
-        provenance = self._provenance
-        is_bound = getattr(getattr(module, name), "__self__", None) is module
-        is_static = not is_bound and name not in vars(module)
-        if provenance.ran_on_any(name) if is_static else provenance.ran_on(name, module):
+    def _has_run(self, module: nn.Module, name: str) -> bool:
+        method = getattr(module, name)
+        if name in vars(module) or getattr(method, "__self__", None) is module:
+            return self._provenance.ran_on(name, module)
+        return self._provenance.ran(getattr(inspect.unwrap(method), "__code__", None))
+
+    def left_by(self, module: nn.Module, name: str) -> tuple[str, bool] | None:
+        """A tensor that is not as meant because this method never ran, and whether that is sure."""
+        if self._has_run(module, name):
             return None
-        beneath = {key: p for key, p in module.named_parameters() if id(p) in self._judged}
+        named = module.named_parameters(remove_duplicate=False)
+        beneath = {key: p for key, p in named if id(p) in self._judged}
         if not (defaults := [key for key, p in beneath.items() if self._is_default(p)]):
             return None
-        keys = defaults if _package_of(type(module), name) in _LIBRARIES else list(beneath)
+        every = [*beneath, *(key for key, _ in module.named_buffers())]
+        keys = defaults if _package_of(type(module), name) in _LIBRARIES else every
         if (changed := self._changed_by(module, name, keys)) is not None:
-            return next(iter(changed), None)
-        # A longer name may be a helper's, and a copied layer has the values of its original.
-        is_copy = provenance.ran_on_any(name, type(module)) and len(defaults) < len(beneath)
-        return defaults[0] if len(words_of(name)) == 2 and not is_copy else None
+            return (changed[0], True) if changed else None
+        # A copied layer has the values of its original, and init_hidden_states is for each batch.
+        is_copy = self._provenance.ran_on_any(name, type(module)) and len(defaults) < len(beneath)
+        is_for_data = "states" in words_of(name) and len(words_of(name)) > 2
+        return None if is_copy or is_for_data else (defaults[0], False)
 
 
 def _complaints(model: nn.Module, search: _Search) -> Iterator[str]:
@@ -144,11 +163,12 @@ def _complaints(model: nn.Module, search: _Search) -> Iterator[str]:
         kind: type = type(module)
         own = [key for key, value in vars(module).items() if callable(value) and is_init_name(key)]
         for name in dict.fromkeys([*_init_methods(kind), *own]):
-            if key := search.left_by(module, name):
+            if found := search.left_by(module, name):
+                key, verb = found[0], "is not" if found[1] else "may not be"
                 refused.append(prefix)
                 kinds.add(type(module))
                 yield (
-                    f"{type(module).__name__}.{name} never ran, so {prefix}{key} is not what it "
+                    f"{type(module).__name__}.{name} never ran, so {prefix}{key} {verb} what it "
                     f"would make; add {_line(module, name, module is model)}"
                 )
 

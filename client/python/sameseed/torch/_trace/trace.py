@@ -66,6 +66,16 @@ def _compare(first: Run, second: Run) -> None:
         ours.unlisted.entries[name], ours.unlisted.failures[name] = {}, UNSTEADY
 
 
+def _compare_attributes(first: Run, second: Run) -> None:
+    ours, theirs = (
+        {n: t for n, _, t in each.attributes if each.storages.is_real(t) and not t.is_meta}
+        for each in (first, second)
+    )
+    keys = {name: key for name, key, _ in first.attributes}
+    for name in _differing(ours, theirs) if first.use.drew else ():
+        first.strays[name], first.entries.unlisted.failures[name] = keys[name], UNSTEADY
+
+
 def _runs(request: Request, is_retry: bool = False) -> Run:
     """The init code runs again only if that could show something."""
     modules = len(sys.modules)
@@ -81,6 +91,7 @@ def _runs(request: Request, is_retry: bool = False) -> Run:
             is_disturbed |= cached is not None and cached.empty_those_used()
             if first.is_in_doubt:
                 _compare(first, second)
+                _compare_attributes(first, second)
             # A generator that build does not seed itself has moved on.
             first.origins = dict(first.origins.items() & second.origins.items())
     finally:
