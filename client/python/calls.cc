@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "core/base/mutex.h"
 
@@ -119,7 +120,19 @@ void Check(const absl::Status& status) {
   const char* name = ExceptionFor(status);
   const nb::object type = name != nullptr ? nb::module_::import_("sameseed.errors").attr(name)
                                           : nb::borrow(PyExc_OSError);
-  PyErr_SetString(type.ptr(), std::string(status.message()).c_str());
+  // The library names its options as the command line spells them.
+  const std::string message =
+      absl::StrReplaceAll(status.message(), {{"--only:", "only:"},
+                                             {"--only", "only="},
+                                             {"--seed", "seed="},
+                                             {"--dtype ", "dtype="},
+                                             {"--layout", "layout="},
+                                             {"--slice", "slice="},
+                                             {"--shard", "shard="},
+                                             {"--max-file-size 5GB", "max_file_size=\"5GB\""},
+                                             {"--max-file-size", "max_file_size="},
+                                             {"--strict-device", "strict_device=True"}});
+  PyErr_SetString(type.ptr(), message.c_str());
   throw nb::python_error();
 }
 

@@ -91,6 +91,7 @@ absl::StatusOr<Inventory> Inventory::Of(const Selection& selection, Generator& g
     SAMESEED_ASSIGN_OR_RETURN(checksums, generator.Generate(tasks, nullptr, progress));
   }
   Inventory inventory;
+  inventory.on_trust = recorded;
   for (size_t i = 0; i < tasks.size(); ++i) {
     Entry& entry = inventory.entries[tasks[i].name];
     entry.dtype = tasks[i].region.dtype;

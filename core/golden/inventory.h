@@ -49,6 +49,7 @@ struct Inventory {
 
   std::map<std::string, Entry> entries;
   bool from_files = false;
+  bool on_trust = false;  // Whether the checksums are those that a lock recorded.
 };
 
 }  // namespace sameseed

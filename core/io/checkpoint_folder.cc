@@ -63,8 +63,7 @@ absl::StatusOr<std::unique_ptr<CheckpointFolder>> CheckpointFolder::Open(const s
     staging = staging.parent_path();
   if (path.empty() || path == "-" || absl::EndsWithIgnoreCase(path, ".safetensors") ||
       !fs::is_directory(staging, ignored)) {
-    return BadInput("a limit on the size of files means a folder, and ", Excerpt(path),
-                    " is not one");
+    return BadInput("--max-file-size writes a folder, and ", Excerpt(path), " is not one");
   }
   // A run that was killed may have staged its files before the folder was there.
   for (const fs::path& folder : {staging, staging / ".."}) TemporaryName::RemoveAbandoned(folder);

@@ -151,7 +151,7 @@ uint64_t Side::Work() const {
 }
 
 absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>& globs) {
-  SAMESEED_ASSIGN_OR_RETURN(const NameFilter only, At("only", NameFilter::Parse(globs)));
+  SAMESEED_ASSIGN_OR_RETURN(const NameFilter only, At("--only", NameFilter::Parse(globs)));
   AdoptName(actual, expected);
   AdoptName(expected, actual);
   AdoptTies(actual, expected, only);

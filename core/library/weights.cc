@@ -68,7 +68,7 @@ absl::StatusOr<std::shared_ptr<const Weights>> Weights::Choose(std::shared_ptr<c
                                                                bool each_must_match) {
   std::shared_ptr<Weights> weights(new Weights);
   Choice choice = {{}, options.slice, options.shard, options.write_ties};
-  SAMESEED_ASSIGN_OR_RETURN(choice.only, At("only", NameFilter::Parse(options.only)));
+  SAMESEED_ASSIGN_OR_RETURN(choice.only, At("--only", NameFilter::Parse(options.only)));
   if (each_must_match)
     SAMESEED_RETURN_IF_ERROR(choice.only.CheckEachMatches(opened->model.Names()));
   if (options.layout != nullptr) {

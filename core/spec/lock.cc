@@ -197,7 +197,7 @@ absl::Status CheckLockSize(const Model& model, const Selection& selection) {
     if (bytes <= kMaxLockBytes && nodes <= document::kMaxNodes) continue;
     return BadInput("the lock would be over the limit of ",
                     bytes > kMaxLockBytes ? "512 MiB" : "24 Mi values",
-                    ", since it spells out every tensor; lock fewer at a time");
+                    ", since it spells out every tensor; lock fewer at a time, with --only");
   }
   return absl::OkStatus();
 }

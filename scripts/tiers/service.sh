@@ -5,6 +5,5 @@ build_programs
 need service
 need_python test
 # Debian's nginx would start a web server.
-need_conda nginx grpcurl buf ||
-  say "There is no micromamba, so checks that need programs from conda-forge will be skipped"
+need_conda nginx grpcurl buf || die "This tier needs micromamba, for buf, grpcurl and nginx"
 run_pytest tests/service

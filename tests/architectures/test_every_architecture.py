@@ -35,6 +35,10 @@ def test_it_is_traced_rightly_or_refused(name):
     assert digest.startswith(DIGESTS.get(name, ""))
 
 
+def test_there_are_released_digests_to_compare_with():
+    assert len(DIGESTS) > 300, f"add those of Transformers {transformers.__version__}"
+
+
 def test_nearly_all_are_traced():
     traced, refused = len(outcomes["traced"]), outcomes["refused"]
     assert traced >= 0.99 * (traced + len(refused)) > 300, refused

@@ -120,3 +120,19 @@ def test_nothing_makes_or_passes_other_weights_from_an_edited_lock(edit, where):
     # The model is what the edited specs make, in a dtype that the lock has no checksum for.
     with pytest.raises(sameseed.MismatchError, match="edited"):
         sameseed.torch.check(sameseed.torch.init_(linear(torch.bfloat16), twin), edited, **where)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model: model.digest(),
+        lambda model: model.digest(seed=1, only="other"),
+        lambda model: sameseed.write(model, "folder/", seed=1),
+        lambda model: sameseed.write(model, "w.npy", seed=1, dtype="bf16"),
+        lambda model: model.arrays(seed=1, slice="0:1", shard=(0, 2)),
+    ],
+)
+def test_an_error_names_keywords_and_not_flags(call):
+    with pytest.raises(sameseed.InputError) as raised:
+        call(sameseed.Manifest("tensors: {w: {shape: [4], init: normal}}"))
+    assert "--" not in str(raised.value)

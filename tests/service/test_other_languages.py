@@ -35,8 +35,8 @@ def test_grpcurl_locks_a_model_by_reflection(server):
     assert last["lock"] == (STORED / "model.lock").read_text()
 
 
-@needs("buf")
 def test_the_proto_passes_bufs_lint_and_breaks_no_release():
+    """It guards a promise, so it fails where buf is missing."""
     output("buf", "lint", ROOT / "proto")
     for released in ROOT.glob("tests/compatibility/**/sameseed.binpb"):
         output("buf", "breaking", ROOT / "proto", "--against", released)
