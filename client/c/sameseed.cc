@@ -232,8 +232,7 @@ sameseed_status sameseed_hash(sameseed_engine* engine, const sameseed_model* mod
     if (digest != nullptr)
       SAMESEED_RETURN_IF_ERROR(CheckRoom("digest", digest_size, SAMESEED_DIGEST_SIZE));
     Checksums made;
-    SAMESEED_RETURN_IF_ERROR(
-        Generate(*model->weights, nullptr, LockCheck::kAffordable, engine->context(), made));
+    SAMESEED_RETURN_IF_ERROR(Generate(*model->weights, nullptr, engine->context(), made));
     for (size_t i = 0; checksums != nullptr && i < made.of_tasks.size(); ++i) {
       checksums[i] = {made.of_tasks[i].crc64, made.of_tasks[i].share};
     }

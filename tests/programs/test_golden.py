@@ -13,7 +13,7 @@ import pytest
 import yaml
 from safetensors.numpy import load_file, save_file
 
-from programs import STORED, one, report, run
+from programs import STORED, one, report, run, unsealed
 
 MANIFEST = """\
 seed: 42
@@ -91,16 +91,16 @@ def test_a_lock_stands_for_its_manifest_even_after_git_changed_its_line_ends(wei
 
 @pytest.mark.parametrize("part", [[], ["--shard", "1/2"]])
 def test_gen_from_a_lock_checks_what_it_made(weights, part):
-    Path("m.lock").write_text(Path("m.lock").read_text().replace("std=0.01", "std=0.02"))
+    Path("m.lock").write_text(unsealed(Path("m.lock").read_text()).replace("std=0.01", "std=0.02"))
     assert "embed: crc64 is" in run("gen", "m.lock", *part, "-o", "x.safetensors", status=1).stderr
     assert not Path("x.safetensors").exists()
 
 
-def test_trust_lock_skips_only_the_hashing_of_large_whole_tensors():
+def test_trust_lock_skips_only_the_hashing_of_whole_tensors():
     Path("m.lock").write_text(run("lock", *one("uniform", [4000, 1000], "--name", "w")).stdout)
     shard = ["m.lock", "--shard", "3/8", "-o", "w.npy"]
     assert report("gen", *shard, "--trust-lock") == report("gen", *shard)
-    Path("m.lock").write_text(Path("m.lock").read_text().replace("high=1", "high=2"))
+    Path("m.lock").write_text(unsealed(Path("m.lock").read_text()).replace("high=1", "high=2"))
     run("gen", *shard, "--trust-lock")
     run("gen", *shard, status=1)
     run("gen", "m.lock", "-o", "w.npy", "--trust-lock", status=1)
@@ -150,10 +150,11 @@ def test_the_fix_for_part_of_a_lock_keeps_the_rest(weights):
 
 
 def test_an_edited_lock_is_not_taken_on_trust(weights):
-    Path("edited.lock").write_text(Path("m.lock").read_text().replace("std=0.01", "std=0.02"))
+    edited = unsealed(Path("m.lock").read_text()).replace("std=0.01", "std=0.02")
+    Path("edited.lock").write_text(edited)
     for other in ("m.lock", "m.yaml"):
         assert "init" in differences("diff", "edited.lock", other)["embed"]["fields"]
-    assert "did not fit" in run("lock", "edited.lock").stderr
+    assert "but the lock says" in run("lock", "edited.lock", status=1).stderr
     assert not run("lock", "m.lock").stderr
 
 
@@ -249,6 +250,7 @@ def test_a_folder_in_hugging_faces_layout(weights):
         *index["weight_map"].values(),
         "config.json",
         "model.safetensors.index.json",
+        "sameseed.files",
     }
     for name, file in index["weight_map"].items():
         assert Path("out/model", file).stat().st_size <= 400 or name == "bias"

@@ -9,7 +9,7 @@ import pytest
 import safetensors
 
 from faults import connect
-from programs import EXAMPLES, STORED, Server, report, run, stubs
+from programs import EXAMPLES, STORED, Server, report, run, stubs, unsealed
 
 messages, services = stubs()
 LLAMA = EXAMPLES / "tiny-llama.yaml"
@@ -96,7 +96,7 @@ def test_ties_computed_buffers_locks_and_statistics(stub):
     assert [(t.name, t.same_as) for t in listing.ties] == [("tied", "a")]
     assert listing.computed == ["mask"]
     model = {"manifest": (STORED / "model.yaml").read_text()}
-    assert last(stub.Lock(messages.LockRequest(model=model))).lock == LOCK
+    assert unsealed(last(stub.Lock(messages.LockRequest(model=model))).lock) == LOCK
     found = last(stub.StreamStats(messages.StatsRequest(model={"manifest": LLAMA.read_text()})))
     expected = report("stats", LLAMA)["tensors"]
     assert {s.name: s.std for s in found.outputs} == {t["name"]: t["std"] for t in expected}

@@ -92,7 +92,7 @@ FAULTY = [
     ("manifest", "seed: 1"),
     ("manifest", "format: 2\n" + manifest(PLAIN)),
     ("manifest", "sede: 2\n" + manifest(PLAIN)),
-    ("lock", LOCK.replace("lock: 1", "lock: 2")),
+    ("lock", LOCK.replace("lock: 1", "lock: 3")),
     ("lock", LOCK.replace("digest: ", "# digest: ")),
     ("lock", LOCK.replace(' crc64: "', ' crc64: "0', 1)),
     ("layout", "tensors: {a: w}"),

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from programs import STORED, command, report, run
+from programs import STORED, command, report, run, unsealed
 
 MANIFEST = """
 seed: 1
@@ -123,8 +123,13 @@ def test_a_released_lock_is_proved_and_sealed_in_place(old):
     assert report("hash", "m.lock")["digest"] == before["digest"]
 
 
+def test_a_stored_seal_still_holds():
+    path = STORED.parent / "1.2/model.lock"
+    assert run("lock", path).stdout == path.read_text()
+
+
 def test_an_edited_lock_with_no_seal_is_caught_by_hashing_unless_it_is_trusted(lock):
-    edited = re.sub(r"seal: .*\n", "", lock).replace("lock: 2", "lock: 1").replace('"1"', '"2"')
+    edited = unsealed(lock).replace('"1"', '"2"')
     assert "but the lock says" in shard_of(edited, status=1).stderr
     run("lock", "other.lock", "-o", "other.lock", status=1)
     assert Path("other.lock").read_text() == edited

@@ -9,7 +9,19 @@ from pathlib import Path
 import pytest
 
 import trials
-from programs import BIN, ENVIRONMENT, EXAMPLES, STORED, Server, one, output, run, start, wait_until
+from programs import (
+    BIN,
+    ENVIRONMENT,
+    EXAMPLES,
+    STORED,
+    Server,
+    one,
+    output,
+    run,
+    start,
+    unsealed,
+    wait_until,
+)
 
 RELEASED = Path(os.environ.get("SAMESEED_RELEASED", "/nowhere"))
 pytestmark = pytest.mark.skipif(not RELEASED.exists(), reason="release 1.0 has not been built")
@@ -31,7 +43,7 @@ def test_every_command_gives_the_local_answer(client, served_by):
         ask(client, "gen", MODEL, *remote, "--confirm", "local", "-o", "m.safetensors")
         ask(client, "lock", MODEL, *remote, "-o", "m.lock")
     assert Path("m.safetensors").read_bytes() == (STORED / "model.safetensors").read_bytes()
-    assert Path("m.lock").read_text() == (STORED / "model.lock").read_text()
+    assert unsealed(Path("m.lock").read_text()) == (STORED / "model.lock").read_text()
 
 
 @pytest.mark.parametrize(
@@ -82,6 +94,7 @@ def test_old_and_new_replicas_share_a_request(server):
 def test_release_1_refuses_what_is_new(entry):
     Path("m.yaml").write_text(f"seed: 1\ntensors:\n  w: {{shape: [4, 32], {entry}}}")
     run("lock", "m.yaml", "-o", "m.lock")
+    Path("m.lock").write_text(unsealed(Path("m.lock").read_text()))
     assert subprocess.run([RELEASED / "sameseed", "hash", "m.lock"]).returncode == 2
     with Server(folder=RELEASED) as old:
         client = start("hash", "m.yaml", "--server", old.address)

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from programs import EXAMPLES, ROOT, STORED, needs, output, report
+from programs import EXAMPLES, ROOT, STORED, needs, output, report, unsealed
 
 DEBIANS_GO_LIBRARIES = "/usr/share/gocode"
 
@@ -32,7 +32,7 @@ def test_grpcurl_locks_a_model_by_reflection(server):
     method = "sameseed.v1.Sameseed/Lock"
     answer = output("grpcurl", "-plaintext", "-d", request, server.address, method)
     last = json.loads(answer[answer.rfind("\n{") + 1 :])
-    assert last["lock"] == (STORED / "model.lock").read_text()
+    assert unsealed(last["lock"]) == (STORED / "model.lock").read_text()
 
 
 def test_the_proto_passes_bufs_lint_and_breaks_no_release():

@@ -67,6 +67,11 @@ def raw(*arguments):
     return run("gen", *arguments, "-o", "-", text=False).stdout
 
 
+def unsealed(lock):
+    """A lock's text as releases 1.0 and 1.1 wrote it."""
+    return re.sub(r"(?m)^seal: .*\n", "", lock).replace("\nlock: 2\n", "\nlock: 1\n")
+
+
 def wait_until(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not condition():

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from sameseed import _core
 from sameseed._arguments import PathLike, number, path_bytes
@@ -56,8 +56,8 @@ def write(  # type: ignore[misc]  # trust_lock is named here, as it was when rel
     Raises:
         MismatchError: If what a lock makes is not what it records.
     """
-    choice["trust_lock"] = trust_lock
-    weights = open_weights(manifest, choice, SlicedChoice, write_ties)
+    options = cast(SlicedChoice, {**choice, "trust_lock": trust_lock})
+    weights = open_weights(manifest, options, SlicedChoice, write_ties)
     most = None if max_file_size is None else number("max_file_size", max_file_size)
     with place_for(server) as place:
         made, size, left_out = weights.write(place, path_bytes("path", path), most, force)
