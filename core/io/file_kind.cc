@@ -39,7 +39,8 @@ std::string Describe(const std::string& path, const std::string& start, FileKind
   if (ending == ".json" || ending == ".lock" || (is_description && kind == FileKind::kWeights))
     return absl::StrCat("a ", ending, " file");
   // As in a trained pytorch_model.bin.
-  return kind != FileKind::kWeights && text.empty() ? "a file that is not text" : "";
+  const bool is_binary = key.empty() && absl::StrContains(start, '\0');
+  return kind != FileKind::kWeights && is_binary ? "a file that is not text" : "";
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ from torch.distributed.tensor import DTensor, Shard
 
 import sameseed
 from likeness import holding
+from programs import unsealed
 from sameseed.torch import audit, check, defer, init_, manifest_of, trace
 
 dist.init_process_group("gloo")
@@ -31,6 +32,16 @@ assert check(parent, seed=1) == DIGEST and head.weight.full_tensor().eq(7).all()
 assert audit(parent)
 parent = nn.Sequential(init_(defer(new), seed=2), nn.Linear(3, 3))
 assert check(init_(Fsdp1(parent, device_id=torch.device("cpu")), seed=1), seed=1) == DIGEST
+
+# The ranks share the proof of a lock that has no seal, and each hears of a failure.
+old = unsealed(sameseed.lock(trace(new), seed=1).text)
+model = fully_shard(defer(new), mesh=MESH)
+assert check(init_(model, sameseed.Manifest(old)), sameseed.Manifest(old)) == DIGEST
+edited = sameseed.Manifest(old.replace('seed: "1"', 'seed: "2"'))
+for call in (init_, check):
+    with pytest.raises(sameseed.MismatchError, match="but the lock says"):
+        call(model, edited)
+assert check(model, edited, trust_lock=True) == DIGEST
 
 # Seeds from outside the builder are data parallelism.
 torch.manual_seed(RANK)

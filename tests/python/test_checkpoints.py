@@ -129,8 +129,9 @@ def test_weights_that_cannot_be_made_again_are_never_replaced(change):
         torch.save(model.state_dict(), "model/pytorch_model.bin")
     else:
         Path("model/sameseed.lock").unlink()
+        Path("model/sameseed.files").unlink()
     before = {path: path.read_bytes() for path in Path("model").iterdir()}
-    with pytest.raises(sameseed.InputError, match="did not write the weights"):
+    with pytest.raises(sameseed.InputError, match="did not write this file"):
         checkpoint(FIELDS, "model", seed=2)
     assert {path: path.read_bytes() for path in Path("model").iterdir()} == before
 

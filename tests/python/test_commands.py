@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import sameseed
-from programs import STORED, report, run
+from programs import STORED, report, run, unsealed
 
 MODEL, LOCK, FILE = (STORED / f"model.{ending}" for ending in ("yaml", "lock", "safetensors"))
 
@@ -26,7 +26,8 @@ def test_write_and_lock_give_the_released_files(where):
     assert Path("m.safetensors").read_bytes() == FILE.read_bytes()
     assert written.size == FILE.stat().st_size and written.digest in LOCK.read_text()
     lock = sameseed.lock(sameseed.Manifest.load(MODEL), Path("m.lock"), **where)
-    assert lock.is_lock and lock.text == Path("m.lock").read_text() == LOCK.read_text()
+    assert lock.is_lock and lock.text == Path("m.lock").read_text()
+    assert unsealed(lock.text) == LOCK.read_text()
     assert sameseed.check_lock(MODEL, **where) and not sameseed.check_lock(MODEL, seed=1, **where)
 
 

@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 import sameseed
-from programs import EXAMPLES
+from programs import EXAMPLES, unsealed
 from sameseed.torch import check, init_, trace, trace_layout
 
 MANIFEST = sameseed.Manifest("""
@@ -256,7 +256,9 @@ def test_only_chooses_by_the_manifests_names_and_leaves_the_rest_alone(llama):
 
 def test_an_edited_lock_is_caught_through_a_layout(llama):
     manifest, layout, expected = llama
-    edited = sameseed.Manifest(sameseed.lock(manifest).text.replace('seed: "7"', 'seed: "8"'))
+    edited = sameseed.Manifest(
+        unsealed(sameseed.lock(manifest).text).replace('seed: "7"', 'seed: "8"')
+    )
     model = init_(module_of(expected), manifest, seed=8, layout=layout)
     save_file(model.state_dict(), "model.safetensors")
     assert not sameseed.verify("model.safetensors", edited, layout=layout)

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import sameseed
+from programs import unsealed
 
 FP8, FP4 = "f8_e4m3fn", "f4_e2m1fn"
 SHAPE = (384, 512)
@@ -127,7 +128,10 @@ def test_an_edited_lock_or_scale_does_not_pass():
     sameseed.write(lock, "all.safetensors")
     state = load_file("all.safetensors")
     assert sameseed.torch.check(state, lock) == sameseed.torch.digest(state, lock) == MODEL.digest()
-    edited = sameseed.Manifest(lock.text.replace("0.05", "0.06"))
+    with pytest.raises(sameseed.MismatchError, match="the seal is broken"):
+        sameseed.torch.check(state, sameseed.Manifest(lock.text.replace("0.05", "0.06")))
+    edited = sameseed.Manifest(unsealed(lock.text).replace("0.05", "0.06"))
+    assert sameseed.torch.check(state, edited, trust_lock=True) == MODEL.digest()
     assert "was edited" in str(sameseed.verify("all.safetensors", edited))
     with pytest.raises(sameseed.MismatchError, match="was edited"):
         sameseed.torch.check(state, edited)

@@ -10,6 +10,7 @@ from torch import nn
 
 import sameseed
 from digests import digest_of
+from programs import unsealed
 from sameseed.torch import check, digest, init_, trace, trace_layout
 from sameseed.torch._adapters.held import flat_boxes
 
@@ -186,7 +187,9 @@ def test_a_manifest_loads_as_a_checkpoint():
     assert check(model.state_dict(), MANIFEST) == MANIFEST.digest(dtype="bf16")
     with pytest.raises(dcp.CheckpointException, match=r"Missing key .* other\.embed"):
         dcp.load({"other": model.state_dict()}, storage_reader=reader)
-    edited = sameseed.Manifest(sameseed.lock(MANIFEST).text.replace('seed: "1"', 'seed: "2"'))
+    edited = sameseed.Manifest(
+        unsealed(sameseed.lock(MANIFEST).text).replace('seed: "1"', 'seed: "2"')
+    )
     with pytest.raises(dcp.CheckpointException, match="the lock says"):
         dcp.load(tied().state_dict(), storage_reader=sameseed.torch.ManifestReader(edited))
 

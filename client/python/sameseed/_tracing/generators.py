@@ -128,12 +128,12 @@ def watching(again: bool) -> Iterator[Use]:
     with _lock:
         if not _uses:
             _install()
+            # Init code that seeds a generator and draws may leave it just where its last call did.
+            for _ in range(1 + again):
+                random.random()
+                np.random.random()
         outer, _uses[thread] = _uses.get(thread), use
     try:
-        # Init code that seeds a generator and draws may leave it just where its last call did.
-        for _ in range(1 + again):
-            random.random()
-            np.random.random()
         before = [(each, _state(each)) for each in shared]
         yield use
         moved = [each for each, state in before if _state(each) != state]
