@@ -127,8 +127,7 @@ class Run:
         return self._stored + self._non_persistent
 
     def _tensors(self) -> list[tuple[str, torch.Tensor]]:
-        every = (*self.registered, *((name, t) for name, _, t in self.attributes))
-        return list(every)
+        return self.registered + [(name, tensor) for name, _, tensor in self.attributes]
 
     def _kept_elsewhere(self) -> list[int]:
         known = [tensor for _, tensor in self._tensors()]
@@ -171,9 +170,9 @@ class Run:
         if request.init is None:
             judged = {id(getattr(held.module, held.key)) for held in traced}
             refuse_unrun(self.model, storages, provenance, judged)
-        self.has_inputs = provenance.has_inputs or not all(
-            provenance.was_written(tensor) or not tensor.numel() for _, tensor in self._tensors()
-        )
+        is_all_ours = all(provenance.was_written(t) or not t.numel() for _, t in self._tensors())
+        # With only=, loaded weights are expected.
+        self.has_inputs = request.only is None and (provenance.has_inputs or not is_all_ours)
         self.is_in_doubt = self.use.drew or self.has_inputs or any(map(self._is_in_doubt, traced))
         self._describe_unlisted(request)
         tensor_of = dict(self._tensors())
