@@ -88,7 +88,7 @@ Expectation Expectation::OfDistribution(const Source& source, Precision precisio
   return expectation;
 }
 
-Expectation Expectation::OfSample(std::vector<double> values, Precision precision) {
+Expectation Expectation::OfSample(absl::Span<const double> values, Precision precision) {
   std::vector<Point> points;
   for (const double value : values) {
     const double error = 2 * precision.StepAt(value);

@@ -45,7 +45,7 @@ class Expectation {
   static Expectation OfDistribution(const Source& source, Precision precision);
 
   // For a source whose elements depend on each other. `values` are some of sameseed's own.
-  static Expectation OfSample(std::vector<double> values, Precision precision);
+  static Expectation OfSample(absl::Span<const double> values, Precision precision);
 
   double mean() const { return mean_; }
   double std() const { return std_; }

@@ -90,6 +90,7 @@ absl::StatusOr<bool> OwnFiles::Matches(const std::vector<std::string>& names, bo
     }
     if (weights == nullptr) return false;
     std::vector<std::string> paths;
+    paths.reserve(names.size());
     for (const std::string& name : names) paths.push_back(folder_ / name);
     SAMESEED_ASSIGN_OR_RETURN(auto sides, SidesToVerify(weights, paths));
     // Verify would pass over the tensors that were not chosen, but those would be lost too.
