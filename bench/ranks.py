@@ -33,7 +33,7 @@ BOXES = [[(rank, rank + 1), (0, 64)] for rank in range(RANKS)]
 
 
 def shares_in(name: str, ranks: int) -> list[int]:
-    tasks = [CHOSEN.entries[name].plan.tasks(box)[0] for box in BOXES[:ranks]]
+    tasks = [CHOSEN.plans[name].plan.tasks(box)[0] for box in BOXES[:ranks]]
     return [share for _, share in engine().checksums(tasks)]
 
 
@@ -67,7 +67,7 @@ def others(is_faulty: bool) -> list[Counts]:
 def check(sums: list[Counts]) -> str:
     def look() -> judging.Report:
         chosen = Chosen(LOCK, None, None, None)
-        tasks = {name: entry.plan.tasks(BOXES[0])[0] for name, entry in chosen.entries.items()}
+        tasks = {name: plan.tasks(BOXES[0])[0] for name, plan in chosen.plans.items()}
         seen = [judging.Seen(name, task, shares_in(name, 1)[0]) for name, task in tasks.items()]
         return judging.Report(chosen, seen)
 

@@ -122,7 +122,7 @@ target_link_libraries(sameseed_io
 add_library(sameseed_golden STATIC
   golden/compare.cc
   golden/explain.cc
-  golden/holdings.cc
+  golden/reports.cc
   golden/inventory.cc
   golden/tiling.cc)
 target_link_libraries(sameseed_golden PUBLIC sameseed_engine sameseed_io)

@@ -83,16 +83,16 @@ absl::StatusOr<ModelRequest> ModelOf(const v1::Model& message) {
   return model;
 }
 
-absl::Status AddHoldings(const v1::CheckRequest::Rank& rank, std::vector<Holding>& holdings) {
+absl::Status AddReports(const v1::CheckRequest::Rank& rank, std::vector<Report>& reports) {
+  SAMESEED_RETURN_IF_ERROR(Allowance::Charge(2 * sizeof(Report) * rank.outputs().size()));
   for (const v1::CheckRequest::Holding& message : rank.outputs()) {
-    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(3 * sizeof(Holding)));
-    Holding& holding = holdings.emplace_back(Holding{rank.rank(), message.name()});
-    SAMESEED_ASSIGN_OR_RETURN(holding.dtype, At("ranks: dtype", FromProto(message.dtype())));
-    holding.shape.assign(message.shape().begin(), message.shape().end());
+    Report& report = reports.emplace_back(Report{rank.rank(), message.name()});
+    SAMESEED_ASSIGN_OR_RETURN(report.dtype, At("ranks: dtype", FromProto(message.dtype())));
+    report.shape.assign(message.shape().begin(), message.shape().end());
     for (const v1::Range& axis : message.slice().axes())
-      holding.slice.push_back({axis.begin(), axis.end()});
-    if (message.has_crc64()) holding.crc64 = message.crc64();
-    if (message.has_share()) holding.share = message.share();
+      report.slice.push_back({axis.begin(), axis.end()});
+    if (message.has_crc64()) report.crc64 = message.crc64();
+    if (message.has_share()) report.share = message.share();
   }
   return absl::OkStatus();
 }
@@ -147,7 +147,7 @@ absl::StatusOr<Request> Parse(absl::string_view bytes) {
     SAMESEED_RETURN_IF_ERROR(CheckBins(request.bins));
   } else if constexpr (std::is_same_v<Message, v1::CheckRequest>) {
     for (const auto& rank : message.ranks())
-      SAMESEED_RETURN_IF_ERROR(AddHoldings(rank, request.holdings));
+      SAMESEED_RETURN_IF_ERROR(AddReports(rank, request.reports));
   }
   return request;
 }

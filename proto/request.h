@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "core/golden/holdings.h"
+#include "core/golden/reports.h"
 #include "core/spec/spec_builder.h"
 #include "core/spec/task.h"
 
@@ -41,7 +41,7 @@ struct ModelRequest {
 struct Request {
   std::vector<Task> tasks;  // One for each output, unless there is a model.
   std::optional<ModelRequest> model;
-  std::vector<Holding> holdings;
+  std::vector<Report> reports;
   uint32_t resume_output = 0;
   uint64_t resume_offset = 0;
   uint32_t bins = 0;

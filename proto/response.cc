@@ -178,13 +178,13 @@ std::string SerializeLock(std::string text, const std::string& digest) {
   return message.SerializeAsString();
 }
 
-std::string SerializeCheck(const Selection& selection, absl::Span<const HoldingFault> faults,
+std::string SerializeCheck(const Selection& selection, const ReportCheck& check,
                            const std::string& digest) {
   v1::CheckResponse message;
-  message.set_ok(faults.empty());
-  if (faults.empty()) message.set_digest(digest);
-  message.set_fault_count(faults.size());
-  for (const HoldingFault& fault : faults.subspan(0, 1000)) {
+  message.set_ok(check.fault_count() == 0);
+  if (message.ok()) message.set_digest(digest);
+  message.set_fault_count(check.fault_count());
+  for (const Fault& fault : check.faults()) {
     v1::CheckResponse::Fault& added = *message.add_faults();
     added.set_name(fault.name);
     if (fault.rank) added.set_rank(*fault.rank);

@@ -11,7 +11,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "core/engine/generator.h"
-#include "core/golden/holdings.h"
+#include "core/golden/reports.h"
 
 namespace sameseed::wire {
 
@@ -43,7 +43,7 @@ std::string SerializeListing(const Selection& selection);
 std::string SerializeLock(std::string text, const std::string& digest);
 
 // The digest is sent only if there is no fault.
-std::string SerializeCheck(const Selection& selection, absl::Span<const HoldingFault> faults,
+std::string SerializeCheck(const Selection& selection, const ReportCheck& check,
                            const std::string& digest);
 
 struct Headway {

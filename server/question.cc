@@ -27,7 +27,7 @@ absl::Status Question::OpenModel() {
     return BadInput("model: shard: each holding says its own slice; leave the shard out");
   }
   OpenOptions options = {model.overrides, model.only, std::nullopt, model.shard};
-  options.write_ties = method_ == Method::kCheck || (model.write_ties && method_ != Method::kLock);
+  options.write_ties = model.write_ties && method_ != Method::kLock && method_ != Method::kCheck;
   SAMESEED_RETURN_IF_ERROR(Allowance::Charge(2 * (model.manifest.size() + model.layout.size())));
   if (!model.layout.empty()) {
     SAMESEED_ASSIGN_OR_RETURN(Layout layout, Layout::Parse(model.layout, "layout"));
@@ -66,12 +66,15 @@ absl::Status Question::ChooseHashed() {
   if (method_ == Method::kCheck) {
     SAMESEED_ASSIGN_OR_RETURN(const NameFilter only, NameFilter::Parse(weights_->options().only));
     // Globs say nothing of a layout's own names.
-    const NameFilter* chosen = weights_->arranged() && !only.empty() ? nullptr : &only;
-    SAMESEED_ASSIGN_OR_RETURN(
-        holdings_, HoldingsCheck::Of(weights_->selection(), chosen, std::move(request_.holdings)));
+    check_ = std::make_unique<ReportCheck>(
+        weights_->selection(),
+        weights_->arranged() && !only.empty() ? std::nullopt : std::optional(only));
+    for (Report& report : std::exchange(request_.reports, {}))
+      SAMESEED_RETURN_IF_ERROR(check_->Add(std::move(report)));
+    SAMESEED_RETURN_IF_ERROR(check_->Close(std::nullopt));
     SAMESEED_ASSIGN_OR_RETURN(unarranged_, weights_->arranged() ? weights_->In(nullptr) : weights_);
     SAMESEED_RETURN_IF_ERROR(add(unarranged_->tasks()));
-    return add(holdings_->tasks());
+    return add(check_->NextInDoubt(SIZE_MAX));
   }
   const bool wants_checksums = method_ == Method::kChecksum || method_ == Method::kLock;
   std::vector<Task> proofs;
@@ -106,8 +109,8 @@ absl::StatusOr<std::string> Question::Answer(absl::Span<const Checksum> hashed,
       return wire::SerializeLock(FormatLock(weights_->model(), weights_->selection(), crc64),
                                  Digest(weights_->selection(), crc64).value_or(""));
     case Method::kCheck: {
-      const size_t whole = unarranged_->tasks().size();
-      return wire::SerializeCheck(weights_->selection(), holdings_->Faults(hashed.subspan(whole)),
+      check_->Resolve(hashed.subspan(unarranged_->tasks().size()));
+      return wire::SerializeCheck(weights_->selection(), *check_,
                                   Digest(unarranged_->selection(), crc64).value_or(""));
     }
     default:

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/engine/generator.h"
-#include "core/golden/holdings.h"
+#include "core/golden/reports.h"
 #include "core/library/weights.h"
 #include "proto/request.h"
 
@@ -50,7 +50,7 @@ class Question {
   wire::Request request_;
   std::shared_ptr<const Weights> weights_;
   std::shared_ptr<const Weights> unarranged_;  // For Check, whose digest ignores the layout.
-  std::optional<HoldingsCheck> holdings_;
+  std::unique_ptr<ReportCheck> check_;
   std::vector<Task> hashed_;
   bool hashed_is_outputs_ = false;
 };

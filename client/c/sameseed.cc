@@ -25,7 +25,7 @@ struct sameseed_model {
   std::shared_ptr<const sameseed::Weights> weights;
   std::vector<std::vector<sameseed_range>> slices;
   std::vector<sameseed_tensor> tensors;
-  absl::flat_hash_map<absl::string_view, size_t> numbers;
+  absl::flat_hash_map<std::string, size_t> numbers;
 };
 
 namespace sameseed {
@@ -76,14 +76,11 @@ absl::Status Open(const absl::StatusOr<Manifest>& manifest, const sameseed_optio
     std::vector<sameseed_range>& slice = model->slices.emplace_back();
     for (const Range range : task.region.slice) slice.push_back({range.begin, range.end});
     const DtypeInfo& info = Info(task.region.dtype);
-    model->numbers.emplace(task.name, model->tensors.size());
     model->tensors.push_back({task.name.c_str(), task.name.size(), info.name.data(), info.bits,
                               slice.size(), task.region.shape.data(), slice.data(), task.bytes()});
   }
-  for (const auto& [name, target] : model->weights->selection().ties) {
-    const size_t number = model->numbers.at(target);
-    model->numbers.emplace(name, number);
-  }
+  for (const Selection::Row& row : model->weights->selection().Rows())
+    model->numbers.emplace(row.name, row.task);
   out = model.release();
   return absl::OkStatus();
 }

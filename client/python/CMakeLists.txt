@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 
 nanobind_add_module(_core NB_STATIC STABLE_ABI NB_DOMAIN sameseed
-  audit.cc calls.cc engine.cc index_maps.cc library.cc module.cc plans.cc remote.cc)
+  audit.cc calls.cc engine.cc index_maps.cc library.cc module.cc plans.cc remote.cc table.cc)
 target_link_libraries(_core PRIVATE sameseed_library sameseed_failover)
 # Nothing but the entry point is exported, so no framework's copy of a library can be confused
 # with ours, whichever is imported first.

@@ -77,11 +77,11 @@ Packed Look(const Handle<Surveyor>& surveyor, const Place& place, const std::str
   }));
 }
 
-nb::tuple Judge(const Handle<Surveyor>& surveyor, const Place& place,
-                const std::vector<Packed>& packed) {
+nb::object Judge(const Handle<Surveyor>& surveyor, const Place& place,
+                 const std::vector<Packed>& packed) {
   std::vector<Survey> surveys(packed.size());
   std::ranges::transform(packed, surveys.begin(), Unpack);
-  return TupleOf(RunAt(place, Work::kLongInCallersMemory, [&](const Context& context) {
+  return ResultOf(RunAt(place, Work::kLongInCallersMemory, [&](const Context& context) {
     return Audit(*surveyor, surveys, "the model", context);
   }));
 }
@@ -100,7 +100,7 @@ void BindAudit(nb::module_& m) {
                           const std::vector<nb::bytes>& given) {
     std::vector<std::string> paths(given.size());
     std::ranges::transform(given, paths.begin(), StringOf);
-    return TupleOf(RunAt(place, Work::kLong, [weights, paths](const Context& context) {
+    return ResultOf(RunAt(place, Work::kLong, [weights, paths](const Context& context) {
       return AuditFiles(weights.shared, paths, context);
     }));
   });

@@ -16,7 +16,6 @@ namespace sameseed::python {
 namespace {
 
 using ManifestHandle = Handle<Manifest>;
-using WeightsHandle = Handle<const Weights>;
 using LayoutHandle = Handle<Layout>;
 
 // Each is text, but for a layout.
@@ -64,23 +63,6 @@ WeightsHandle Open(const ManifestHandle& manifest, const Options& given, bool wr
   if (options.layout != nullptr) names = kMaxTensors;
   return {Run(Unless(names << 14, Work::kLong),
               [manifest, options](Caller&) { return Weights::Open(*manifest, options); })};
-}
-
-nb::list Tensors(const WeightsHandle& weights) {
-  const std::vector<Model::Tensor>& tensors = weights->model().tensors;
-  return ListOf(tensors.size(), [&](size_t i) {
-    return nb::make_tuple(
-        tensors[i].name, Handle<const Plan>{tensors[i].plan},
-        nb::make_tuple(tensors[i].crc64, tensors[i].scale_crc64, tensors[i].global_scale_crc64));
-  });
-}
-
-nb::list Computed(const WeightsHandle& weights) {
-  const std::vector<Model::Computed>& buffers = weights->model().computed;
-  return ListOf(buffers.size(), [&](size_t i) {
-    return nb::make_tuple(buffers[i].name, NumbersOf(buffers[i].shape),
-                          std::string(buffers[i].dtype), buffers[i].manifest_name);
-  });
 }
 
 auto PairOf(const Checksums& checksums) {
@@ -132,19 +114,19 @@ std::string Lock(const WeightsHandle& weights, const Place& place,
       .text;
 }
 
-nb::tuple CheckItsLock(const WeightsHandle& weights, const Place& place,
-                       const std::optional<nb::bytes>& given) {
+nb::object CheckItsLock(const WeightsHandle& weights, const Place& place,
+                        const std::optional<nb::bytes>& given) {
   const std::string path = given ? StringOf(*given) : Check(DefaultLockPath(*weights));
-  return TupleOf(RunAt(place, Work::kLong, [weights, path](const Context& context) {
-                   return CheckLock(*weights, path, context);
-                 }).verdict);
+  return ResultOf(RunAt(place, Work::kLong, [weights, path](const Context& context) {
+                    return CheckLock(*weights, path, context);
+                  }).verdict);
 }
 
-nb::tuple VerifyFiles(const WeightsHandle& weights, const Place& place,
-                      const std::vector<nb::bytes>& given) {
+nb::object VerifyFiles(const WeightsHandle& weights, const Place& place,
+                       const std::vector<nb::bytes>& given) {
   std::vector<std::string> paths(given.size());
   std::transform(given.begin(), given.end(), paths.begin(), StringOf);
-  return TupleOf(RunAt(place, Work::kLong, [weights, paths](const Context& context) {
+  return ResultOf(RunAt(place, Work::kLong, [weights, paths](const Context& context) {
     return Verify(weights.shared, paths, context);
   }));
 }
@@ -190,7 +172,8 @@ std::function<absl::StatusOr<Side>()> OpenerOf(nb::handle given, const OpenOptio
   };
 }
 
-nb::tuple DiffSides(const Place& place, nb::handle first, nb::handle second, const Options& given) {
+nb::object DiffSides(const Place& place, nb::handle first, nb::handle second,
+                     const Options& given) {
   const OpenOptions options = OptionsOf(given);
   const auto work =
       [options, open_first = OpenerOf(first, options),
@@ -199,28 +182,10 @@ nb::tuple DiffSides(const Place& place, nb::handle first, nb::handle second, con
     SAMESEED_ASSIGN_OR_RETURN(Side actual, open_second());
     return Diff(std::move(expected), std::move(actual), options.only, context);
   };
-  return TupleOf(RunAt(place, Work::kLong, work));
+  return ResultOf(RunAt(place, Work::kLong, work));
 }
 
 }  // namespace
-
-nb::tuple TupleOf(const Verdict& verdict) {
-  const std::vector<Difference>& all = verdict.comparison.differences;
-  const nb::list differences = ListOf(all.size(), [&](size_t i) {
-    const auto& [name, kind, fields, changes, cause] = all[i];
-    nb::dict changed;
-    for (const FieldChange& change : fields)
-      changed[change.field.c_str()] = std::pair(change.expected, change.actual);
-    const nb::object elements =
-        !changes ? nb::none()
-                 : nb::object(nb::make_tuple(changes->count, changes->total,
-                                             NumbersOf(changes->coordinates), changes->expected,
-                                             changes->actual));
-    return nb::make_tuple(name, std::string(Name(kind)), changed, elements, cause);
-  });
-  return nb::make_tuple(verdict.digest, verdict.comparison.matching, differences, verdict.problems,
-                        verdict.ToString(), verdict.unchecked);
-}
 
 void BindLibrary(nb::module_& m) {
   BindFile<Layout>(m, "Layout");
@@ -228,22 +193,12 @@ void BindLibrary(nb::module_& m) {
       .def_prop_ro("is_lock", [](const ManifestHandle& manifest) { return manifest->is_lock; })
       .def_prop_ro("digest", [](const ManifestHandle& manifest) { return manifest->digest; })
       .def("open", Open);
-  nb::class_<WeightsHandle>(m, "Weights")
+  nb::class_<WeightsHandle> weights_class(m, "Weights");
+  BindTable(weights_class);
+  weights_class
       .def_prop_ro("from_lock", [](const WeightsHandle& weights) { return weights->from_lock(); })
       .def_prop_ro("needs_proof",
                    [](const WeightsHandle& weights) { return weights->needs_proof(); })
-      .def("tensors", Tensors)
-      .def("computed", Computed)
-      .def("chosen",
-           [](const WeightsHandle& weights) {
-             const Selection& selection = weights->selection();
-             nb::list names;
-             for (const Selection::Origin& origin : selection.origins)
-               names.append(origin.tensor->name);
-             for (const auto& [name, target] : selection.ties) names.append(name);
-             for (const Model::Computed* buffer : selection.computed) names.append(buffer->name);
-             return names;
-           })
       .def("tasks",
            [](const WeightsHandle& weights) {
              return ListOf(weights->tasks().size(), [&](size_t i) {

@@ -5,6 +5,7 @@
 #include "client/python/remote.h"
 #include "core/library/context.h"
 #include "core/library/verdict.h"
+#include "core/library/weights.h"
 
 namespace sameseed::python {
 
@@ -28,7 +29,13 @@ auto RunAt(const Place& place, Work kind, Function work) {
       });
 }
 
-nb::tuple TupleOf(const Verdict& verdict);
+using WeightsHandle = Handle<const Weights>;
+
+// A sameseed.Verdict.
+nb::object ResultOf(const Verdict& verdict);
+
+// Adds the methods that list and check stored tensors.
+void BindTable(nb::class_<WeightsHandle>& weights_class);
 
 }  // namespace sameseed::python
 

@@ -35,12 +35,14 @@ void BindFunctions(nb::module_& m) {
     return Digest(std::move(entries));
   });
   m.def("assemble",
-        [](const Numbers& shape, const std::vector<std::tuple<std::string, Box, uint64_t>>& held) {
-          std::vector<HeldSlice> parts;
-          parts.reserve(held.size());
-          for (const auto& [holder, box, share] : held)
-            parts.push_back({holder, SliceOf(box), share});
-          const Assembly assembly = Assemble(Shape(shape.begin(), shape.end()), std::move(parts));
+        [](const Numbers& shape, const std::vector<std::tuple<uint64_t, Box, uint64_t>>& held) {
+          std::vector<Holding> holdings;
+          holdings.reserve(held.size());
+          for (const auto& [rank, box, share] : held)
+            holdings.push_back({rank, SliceOf(box), share});
+          const Assembly assembly =
+              Check(Assemble(Shape(shape.begin(), shape.end()), std::move(holdings),
+                             [](uint64_t rank) { return absl::StrCat("rank ", rank); }));
           return std::pair(assembly.crc64, assembly.problem);
         });
 }

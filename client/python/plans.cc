@@ -116,9 +116,8 @@ void BindPlans(nb::module_& m) {
                          const std::string& name) { return Share(name, p->Renamed(name)); })
       .def("with_dtype",
            [](const PlanHandle& p, const std::string& name) {
-             const Dtype dtype = Check(At(Label(p->name()), ParseDtype(name)));
-             if (dtype == p->encoding().dtype || dtype == p->encoding().stored_dtype()) return p;
-             return Share(p->name(), p->Encoded(p->encoding().WithDtype(dtype)));
+             const Encoding held = p->EncodingHeldAs(Check(At(Label(p->name()), ParseDtype(name))));
+             return held == p->encoding() ? p : Share(p->name(), p->Encoded(held));
            })
       .def("box",
            [](const PlanHandle& p, const std::string& slice) {

@@ -48,6 +48,16 @@ Checksum FromRawCrcs(const Region& region, Range range, uint64_t local, uint64_t
   return {local ^ zeros, global};
 }
 
+std::optional<uint64_t> ShareFromCrc(const Region& whole, const Slice& slice, uint64_t crc64) {
+  const Runs runs(whole.shape, slice);
+  if (!runs.contiguous()) return std::nullopt;
+  const uint64_t first = runs.GlobalOf(0);
+  const uint64_t after = Elements(whole.shape) - first - Elements(slice);
+  const uint64_t raw = crc64 ^ CrcOfZeros(BytesOf(whole.dtype, Elements(slice)));
+  return ShiftBytes(raw, BytesOf(whole.dtype, after)) ^
+         (first == 0 ? CrcOfZeros(whole.bytes()) : 0);
+}
+
 Hasher::Hasher(const Region& region, uint64_t first_element)
     : Hasher(region, Runs(region.shape, region.slice), first_element) {}
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -33,6 +34,10 @@ uint64_t Crc64(absl::string_view bytes, uint64_t before = 0);
 // The checksum of elements `range` of a region, from the raw CRC of their bytes side by side and
 // the raw CRC of the owned ones at their places in the whole tensor.
 Checksum FromRawCrcs(const Region& region, Range range, uint64_t local, uint64_t global);
+
+// The share of a slice of a whole tensor, from the crc64 of the slice's bytes. Empty unless those
+// bytes lie side by side in the tensor.
+std::optional<uint64_t> ShareFromCrc(const Region& whole, const Slice& slice, uint64_t crc64);
 
 // Checksums consecutive elements of a region, reading each byte once. The region must outlive it.
 class Hasher {

@@ -52,10 +52,11 @@ struct Pooled {
 };
 
 // Adds up the surveys of one tensor, counting replicas once, or else says why they make no whole.
-std::optional<Difference> Pool(const std::vector<const Survey*>& surveys, Pooled& pooled) {
+absl::StatusOr<std::optional<Difference>> Pool(const std::vector<const Survey*>& surveys,
+                                               Pooled& pooled) {
   const Shape& shape = pooled.plan->shape();
   pooled.dtype = surveys[0]->region.dtype;
-  std::vector<HeldSlice> slices;
+  std::vector<Holding> holdings;
   std::set<Slice> seen;
   for (const Survey* survey : surveys) {
     const Region& region = survey->region;
@@ -65,15 +66,18 @@ std::optional<Difference> Pool(const std::vector<const Survey*>& surveys, Pooled
     }
     if (region.dtype != pooled.dtype)
       return Difference{.name = pooled.name, .cause = "its holders disagree on its dtype"};
-    const std::string tie = survey->name == pooled.name ? "" : " as " + Label(survey->name);
-    slices.push_back({survey->holder + tie, region.slice, survey->checksum});
+    holdings.push_back({holdings.size(), region.slice, survey->checksum});
     if (!seen.insert(region.slice).second) continue;
     for (const auto& [source, tally] : survey->tallies) pooled.tallies[source].Add(tally);
     pooled.marks.insert(pooled.marks.end(), survey->marks.begin(), survey->marks.end());
   }
-  std::string problem = Assemble(shape, std::move(slices)).problem;
-  if (problem.empty()) return std::nullopt;
-  return Difference{.name = pooled.name, .cause = std::move(problem)};
+  const auto name_of = [&](uint64_t i) {
+    const Survey& survey = *surveys[i];
+    return survey.holder + (survey.name == pooled.name ? "" : " as " + Label(survey.name));
+  };
+  SAMESEED_ASSIGN_OR_RETURN(Assembly assembly, Assemble(shape, std::move(holdings), name_of));
+  if (assembly.problem.empty()) return std::nullopt;
+  return Difference{.name = pooled.name, .cause = std::move(assembly.problem)};
 }
 
 Difference NotItsConstants(const Pooled& tensor, const Tally& tally) {
@@ -207,10 +211,14 @@ absl::StatusOr<Verdict> Audit(Surveyor& surveyor, const std::vector<Survey>& sur
   for (size_t i = 0; i < selection.tasks.size(); ++i) {
     if (selection.tasks[i].part != Part::kValues) continue;
     Pooled tensor = {selection.tasks[i].name, selection.origins[i].tensor->plan.get()};
-    if (const auto held = of_plans.find(tensor.plan); held == of_plans.end()) {
+    const auto held = of_plans.find(tensor.plan);
+    if (held == of_plans.end()) {
       if (Elements(tensor.plan->shape()) != 0)
         differences.push_back({tensor.name, Difference::kMissing});
-    } else if (std::optional<Difference> difference = Pool(held->second, tensor)) {
+      continue;
+    }
+    SAMESEED_ASSIGN_OR_RETURN(std::optional<Difference> difference, Pool(held->second, tensor));
+    if (difference) {
       differences.push_back(*std::move(difference));
     } else {
       tests += static_cast<double>(kFeatures * tensor.tallies.size());

@@ -6,9 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/strip.h"
-#include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/golden/explain.h"
 #include "core/spec/lock.h"
 
 namespace sameseed {
@@ -60,33 +58,16 @@ std::vector<FieldChange> ChangedFields(const std::string& name, const Entry& exp
   return changes;
 }
 
-// Equal checksums from locks prove nothing if a spec has been edited since. Where the specs differ,
-// the values decide.
-absl::Status FindStaleChecksum(const Entry& expected, const Entry& actual, Generator& generator,
-                               Difference& difference) {
-  std::vector<FieldChange> changes;
-  AddSpecChanges(difference.name, expected, actual, changes);
-  if (changes.empty()) return absl::OkStatus();
-  SAMESEED_ASSIGN_OR_RETURN(const std::vector<Checksum> real,
-                            generator.Generate({*expected.task, *actual.task}, nullptr, nullptr));
-  if (real[0].crc64 == real[1].crc64) return absl::OkStatus();
-  difference.fields = std::move(changes);
-  difference.cause = "a lock was edited, and its checksum is out of date";
-  return absl::OkStatus();
-}
-
-// The names in `model` that `files` lacks with no tied name to stand in for them.
-std::vector<const std::string*> Absent(const Inventory& model, const Inventory& files) {
+// The names in `wanted` that `held` lacks, with no tied name to stand in for them.
+std::vector<const std::string*> Absent(const Inventory& wanted, const Inventory& held) {
   absl::flat_hash_set<const Task*> present;
-  for (const auto& [name, entry] : model.entries) {
-    if (files.from_files && entry.task != nullptr && files.entries.contains(name)) {
-      present.insert(entry.task);
-    }
+  for (const auto& [name, entry] : wanted.entries) {
+    if (entry.tie && held.entries.contains(name)) present.insert(entry.task);
   }
   std::vector<const std::string*> absent;
-  for (const auto& [name, entry] : model.entries) {
-    const bool excused = files.from_files && (entry.tie || present.contains(entry.task));
-    if (!excused && !files.entries.contains(name)) absent.push_back(&name);
+  for (const auto& [name, entry] : wanted.entries) {
+    const bool excused = !held.is_model && (entry.tie || present.contains(entry.task));
+    if (!excused && !held.entries.contains(name)) absent.push_back(&name);
   }
   return absent;
 }
@@ -125,9 +106,7 @@ void FindRenames(const Inventory& expected, const Inventory& actual,
 
 }  // namespace
 
-absl::StatusOr<Comparison> Compare(const Inventory& expected, const Inventory& actual,
-                                   Equality equality, Generator& generator,
-                                   const Progress& progress) {
+Comparison Compare(const Inventory& expected, const Inventory& actual, Equality equality) {
   Comparison comparison;
   std::vector<Difference>& differences = comparison.differences;
   for (const std::string* name : Absent(expected, actual)) {
@@ -136,9 +115,6 @@ absl::StatusOr<Comparison> Compare(const Inventory& expected, const Inventory& a
   for (const std::string* name : Absent(actual, expected)) {
     differences.push_back({*name, Difference::kExtra});
   }
-  const bool doubtful = equality == Equality::kBytes && !expected.from_files &&
-                        !actual.from_files && (expected.on_trust || actual.on_trust);
-  uint64_t to_explain = 0;
   for (const auto& [name, entry] : expected.entries) {
     const auto other = actual.entries.find(name);
     if (other == actual.entries.end()) continue;
@@ -147,28 +123,14 @@ absl::StatusOr<Comparison> Compare(const Inventory& expected, const Inventory& a
     if (difference.cause.empty()) {
       difference.fields = ChangedFields(name, entry, other->second, equality);
     }
-    if (doubtful && difference.fields.empty()) {
-      SAMESEED_RETURN_IF_ERROR(FindStaleChecksum(entry, other->second, generator, difference));
-    }
     if (difference.cause.empty() && difference.fields.empty()) {
       ++comparison.matching;
       continue;
     }
-    to_explain += BytesOf(entry.dtype, Elements(entry.shape));
     differences.push_back(std::move(difference));
   }
   std::sort(differences.begin(), differences.end(),
             [](const Difference& a, const Difference& b) { return a.name < b.name; });
-
-  uint64_t explained = 0;
-  for (Difference& difference : differences) {
-    if (difference.fields.empty()) continue;
-    const Entry& entry = expected.entries.at(difference.name);
-    SAMESEED_RETURN_IF_ERROR(
-        Explain(entry, actual.entries.at(difference.name), generator, difference));
-    explained += BytesOf(entry.dtype, Elements(entry.shape));
-    if (progress) SAMESEED_RETURN_IF_ERROR(progress(explained, to_explain));
-  }
   if (!differences.empty()) FindRenames(expected, actual, differences);
   return comparison;
 }

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "core/golden/inventory.h"
 
 namespace sameseed {
@@ -47,11 +46,9 @@ enum class Equality : uint8_t {
   kSpecs,  // Two models must also describe them alike, as their locks would.
 };
 
-// A file may store a tied tensor under any of its names, or under all of them. The generator makes
-// a model's values, where they are needed to explain a difference.
-absl::StatusOr<Comparison> Compare(const Inventory& expected, const Inventory& actual,
-                                   Equality equality, Generator& generator,
-                                   const Progress& progress);
+// The one check of files, of a client's reports and of a framework's memory. Whoever holds a tied
+// tensor may have it under any of its names, or under all of them. It reads and makes no values.
+Comparison Compare(const Inventory& expected, const Inventory& actual, Equality equality);
 
 }  // namespace sameseed
 

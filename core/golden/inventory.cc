@@ -6,7 +6,6 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/golden/tiling.h"
-#include "core/spec/digest.h"
 
 namespace sameseed {
 namespace {
@@ -74,38 +73,61 @@ absl::StatusOr<std::vector<Checksum>> HashSlices(const WeightFiles& files, Threa
   return checksums;
 }
 
+// Ranks that cut through a scaling group each store its scale, though only one owns it.
+absl::StatusOr<std::string> CompareCopies(const StoredTensor& tensor) {
+  constexpr uint64_t kWindow = 1 << 20;
+  const Region& first = tensor.slices[0].region;
+  for (uint64_t begin = 0; begin < Elements(first.shape); begin += kWindow) {
+    const Range window = {begin, std::min(begin + kWindow, Elements(first.shape))};
+    std::vector<uint8_t> merged(BytesOf(first.dtype, window.size()));
+    SAMESEED_RETURN_IF_ERROR(tensor.Read(window, merged.data()));
+    for (const StoredTensor::FileSlice& slice : tensor.slices) {
+      std::vector<uint8_t> copy = merged;
+      SAMESEED_RETURN_IF_ERROR(slice.Overlay(window, copy.data()));
+      if (copy == merged) continue;
+      return absl::StrCat(Printable(slice.file->path),
+                          " and another file differ where both hold it");
+    }
+  }
+  return "";
+}
+
+// `checksums` has one for each of the tensor's slices.
+absl::StatusOr<Assembly> AssembleFiles(const StoredTensor& tensor,
+                                       absl::Span<const Checksum> checksums) {
+  const auto path_of = [&](uint64_t i) { return Printable(tensor.slices[i].file->path); };
+  const StoredTensor::FileSlice& first = tensor.slices[0];
+  std::vector<Holding> holdings;
+  bool has_copies = false;
+  for (size_t i = 0; i < tensor.slices.size(); ++i) {
+    const StoredTensor::FileSlice& slice = tensor.slices[i];
+    if (slice.region.dtype != first.region.dtype || slice.region.shape != first.region.shape ||
+        slice.foreign_type != first.foreign_type) {
+      return Assembly{0, path_of(0) + " and " + path_of(i) + " disagree on its dtype or shape"};
+    }
+    has_copies |= slice.region.owned != slice.region.slice;
+    holdings.push_back({i, slice.region.owned, checksums[i].share});
+  }
+  SAMESEED_ASSIGN_OR_RETURN(Assembly assembly,
+                            Assemble(first.region.shape, std::move(holdings), path_of));
+  if (assembly.problem.empty() && has_copies) {
+    SAMESEED_ASSIGN_OR_RETURN(assembly.problem, CompareCopies(tensor));
+  }
+  return assembly;
+}
+
 }  // namespace
 
 std::string Inventory::Entry::TypeName() const {
   return foreign() ? stored->slices[0].foreign_type : std::string(Info(dtype).name);
 }
 
-absl::StatusOr<Inventory> Inventory::Of(const Selection& selection, Generator& generator,
-                                        bool regenerate, const Progress& progress) {
-  const std::vector<Task>& tasks = selection.tasks;
-  bool recorded = !regenerate;
-  for (size_t i = 0; i < tasks.size() && recorded; ++i)
-    recorded = selection.Recorded(i).has_value();
-  std::vector<Checksum> checksums;
-  if (!recorded) {
-    SAMESEED_ASSIGN_OR_RETURN(checksums, generator.Generate(tasks, nullptr, progress));
-  }
-  Inventory inventory;
-  inventory.on_trust = recorded;
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    Entry& entry = inventory.entries[tasks[i].name];
-    entry.dtype = tasks[i].region.dtype;
-    entry.shape = LocalShape(tasks[i].region.slice);
-    entry.crc64 = recorded ? selection.Recorded(i).value_or(0) : checksums[i].crc64;
-    entry.task = &tasks[i];
-  }
-  for (const auto& [name, target] : selection.ties) {
-    const Encoding encoding = inventory.entries.at(target).task->encoding();
-    for (const Part part : encoding.parts()) {
-      Entry& entry = inventory.entries[encoding.NameOf(part, name)];
-      entry = inventory.entries.at(encoding.NameOf(part, target));
-      entry.tie = true;
-    }
+Inventory Inventory::Of(const Selection& selection, CrcOfTask crc64) {
+  Inventory inventory = {{}, true, Digest(selection, crc64)};
+  for (Selection::Row& row : selection.Rows()) {
+    const Task& task = selection.tasks[row.task];
+    inventory.entries[std::move(row.name)] = {task.region.dtype, LocalShape(task.region.slice),
+                                              crc64(row.task), &task, row.tie};
   }
   return inventory;
 }
@@ -115,7 +137,6 @@ absl::StatusOr<Inventory> Inventory::Of(const WeightFiles& files, ThreadTeam& te
   SAMESEED_ASSIGN_OR_RETURN(const std::vector<Checksum> checksums,
                             HashSlices(files, team, progress));
   Inventory inventory;
-  inventory.from_files = true;
   size_t next = 0;
   for (const auto& [name, tensor] : files.tensors) {
     Entry& entry = inventory.entries.emplace_hint(inventory.entries.end(), name, Entry())->second;
@@ -124,20 +145,12 @@ absl::StatusOr<Inventory> Inventory::Of(const WeightFiles& files, ThreadTeam& te
     entry.stored = &tensor;
     SAMESEED_ASSIGN_OR_RETURN(
         const Assembly assembly,
-        Assemble(tensor, absl::MakeSpan(checksums).subspan(next, tensor.slices.size())));
+        AssembleFiles(tensor, absl::MakeSpan(checksums).subspan(next, tensor.slices.size())));
     entry.crc64 = assembly.crc64;
     entry.problem = assembly.problem;
     next += tensor.slices.size();
   }
   return inventory;
-}
-
-std::string Inventory::Digest() const {
-  std::vector<DigestEntry> stored;
-  for (const auto& [name, entry] : entries) {
-    if (!entry.tie) stored.push_back({name, entry.dtype, entry.shape, entry.crc64});
-  }
-  return sameseed::Digest(std::move(stored));
 }
 
 }  // namespace sameseed

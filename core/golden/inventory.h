@@ -1,4 +1,5 @@
-// A model or a set of weight files, reduced to what comparing needs: each tensor's type and CRC.
+// A model, or what some files or ranks hold, reduced to what comparing needs: each stored tensor's
+// type and CRC.
 #ifndef SAMESEED_CORE_GOLDEN_INVENTORY_H_
 #define SAMESEED_CORE_GOLDEN_INVENTORY_H_
 
@@ -12,13 +13,13 @@
 #include "core/engine/generator.h"
 #include "core/engine/parallel.h"
 #include "core/io/weight_reader.h"
-#include "core/spec/selection.h"
+#include "core/spec/digest.h"
 
 namespace sameseed {
 
 struct Inventory {
   struct Entry {
-    // Whether its dtype is one that sameseed does not make. Its shape is then slice of TypeName.
+    // Whether its dtype is one that sameseed does not make. TypeName then includes its shape.
     bool foreign() const { return stored != nullptr && !stored->slices[0].foreign_type.empty(); }
     std::string TypeName() const;
 
@@ -32,24 +33,20 @@ struct Inventory {
 
     // From files.
     const StoredTensor* stored = nullptr;
-    std::string problem;  // Why its slices do not make one tensor, if they do not.
+
+    std::string problem;  // Why the slices that are held do not make one tensor, if they do not.
   };
 
-  // The selection must outlive the inventory, in which a slice is a tensor of its own. Checksums
-  // that a lock recorded are taken on trust, unless `regenerate`.
-  static absl::StatusOr<Inventory> Of(const Selection& selection, Generator& generator,
-                                      bool regenerate, const Progress& progress);
+  // The selection must outlive the inventory, in which a slice is a tensor of its own.
+  static Inventory Of(const Selection& selection, CrcOfTask crc64);
 
   // Reads and hashes the tensors of `files`, which must outlive the inventory.
   static absl::StatusOr<Inventory> Of(const WeightFiles& files, ThreadTeam& team,
                                       const Progress& progress);
 
-  // Of the entries that are not ties.
-  std::string Digest() const;
-
   std::map<std::string, Entry> entries;
-  bool from_files = false;
-  bool on_trust = false;  // Whether the checksums are those that a lock recorded.
+  bool is_model = false;
+  std::optional<std::string> digest;  // Of a model that is not sliced.
 };
 
 }  // namespace sameseed

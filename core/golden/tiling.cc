@@ -3,106 +3,124 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/base/allowance.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
 namespace sameseed {
 namespace {
 
-bool ComesBefore(const HeldSlice& a, const HeldSlice& b) { return a.slice < b.slice; }
+using NameOf = absl::FunctionRef<std::string(uint64_t)>;
 
-// The slices are sorted and distinct.
-std::string FindOverlap(const std::vector<HeldSlice>& slices) {
-  if (slices.size() < 2) return "";
-  size_t axis = 0;  // The first on which they differ, and so the one that they are sorted by.
-  while (slices.front().slice[axis] == slices.back().slice[axis]) ++axis;
-  for (auto a = slices.begin(); a != slices.end(); ++a) {
-    for (auto b = a + 1; b != slices.end() && b->slice[axis].begin < a->slice[axis].end; ++b) {
+// Whether distinct slices hold each element exactly once. A slice is a signed sum of the regions
+// that reach from its corners to the tensor's far end, and such a sum is unique. So the slices tile
+// the tensor just when all of their corners cancel, but for one at its first element.
+absl::StatusOr<bool> Tile(const Shape& shape, absl::Span<const Holding> distinct) {
+  absl::flat_hash_map<uint64_t, int64_t> signs = {{0, -1}};  // By flat index.
+  std::vector<std::pair<uint64_t, int>> corners;
+  for (const Holding& holding : distinct) {
+    corners.assign(1, {0, 1});
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Range range = holding.slice[axis];
+      for (size_t i = 0, count = corners.size(); i < count; ++i) {
+        const auto [index, sign] = corners[i];
+        if (range.end < shape[axis]) corners.emplace_back(index * shape[axis] + range.end, -sign);
+        corners[i].first = index * shape[axis] + range.begin;
+      }
+    }
+    // A few corners are paid for with the holding itself.
+    if (corners.size() > 8) SAMESEED_RETURN_IF_ERROR(Allowance::Charge(32 * corners.size()));
+    for (const auto& [index, sign] : corners) {
+      if ((signs[index] += sign) == 0) signs.erase(index);
+    }
+  }
+  return signs.empty();
+}
+
+// Names two of the slices that overlap, if that takes only a few looks at each. They are sorted and
+// distinct.
+std::string FindOverlap(absl::Span<const Holding> distinct, NameOf name_of) {
+  constexpr ptrdiff_t kMostLooks = 64;
+  for (const auto* a = distinct.begin(); a != distinct.end(); ++a) {
+    for (const auto* b = a + 1; b != distinct.end() && b - a <= kMostLooks; ++b) {
       if (Elements(Intersect(a->slice, b->slice)) == 0) continue;
-      return absl::StrCat("the parts in ", a->holder, " [", FormatSlice(a->slice), "] and ",
-                          b->holder, " [", FormatSlice(b->slice), "] overlap");
+      return absl::StrCat("the parts in ", name_of(a->holder), " [", FormatSlice(a->slice),
+                          "] and ", name_of(b->holder), " [", FormatSlice(b->slice), "] overlap");
     }
   }
   return "";
 }
 
-// Given slices that hold the same elements, names one that is not with the majority.
-std::string FindDissent(absl::Span<const HeldSlice> replicas) {
+// Given holdings of one slice, names one that is not with the majority.
+std::string FindDissent(absl::Span<const Holding> replicas, NameOf name_of) {
+  const auto agrees = [&](const Holding& held) { return held.share == replicas[0].share; };
+  if (std::ranges::all_of(replicas, agrees)) return "";
   absl::flat_hash_map<uint64_t, size_t> counts;
-  for (const HeldSlice& held : replicas) ++counts[held.share];
-  if (counts.size() == 1) return "";
-  const auto votes = [&](const HeldSlice& held) { return counts.at(held.share); };
-  const auto* odd = std::min_element(replicas.begin(), replicas.end(),
-                                     [&](auto& a, auto& b) { return votes(a) < votes(b); });
-  const auto* other = std::find_if(replicas.begin(), replicas.end(),
-                                   [&](const HeldSlice& held) { return held.share != odd->share; });
-  return absl::StrCat("the replica in ", odd->holder, " differs from that in ", other->holder);
-}
-
-// Ranks that cut through a scaling group each store its scale, though only one owns it.
-absl::StatusOr<std::string> CompareCopies(const StoredTensor& tensor) {
-  constexpr uint64_t kWindow = 1 << 20;
-  const Region& first = tensor.slices[0].region;
-  for (uint64_t begin = 0; begin < Elements(first.shape); begin += kWindow) {
-    const Range window = {begin, std::min(begin + kWindow, Elements(first.shape))};
-    std::vector<uint8_t> merged(BytesOf(first.dtype, window.size()));
-    SAMESEED_RETURN_IF_ERROR(tensor.Read(window, merged.data()));
-    for (const StoredTensor::FileSlice& slice : tensor.slices) {
-      std::vector<uint8_t> copy = merged;
-      SAMESEED_RETURN_IF_ERROR(slice.Overlay(window, copy.data()));
-      if (copy == merged) continue;
-      return absl::StrCat(Printable(slice.file->path),
-                          " and another file differ where both hold it");
-    }
-  }
-  return "";
+  for (const Holding& held : replicas) ++counts[held.share];
+  const auto* odd =
+      std::ranges::min_element(replicas, {}, [&](const Holding& h) { return counts.at(h.share); });
+  const auto* other =
+      std::ranges::find_if(replicas, [&](const Holding& h) { return h.share != odd->share; });
+  return absl::StrCat("the replica in ", name_of(odd->holder), " differs from that in ",
+                      name_of(other->holder));
 }
 
 }  // namespace
 
-Assembly Assemble(const Shape& shape, std::vector<HeldSlice> slices) {
-  std::erase_if(slices, [](const HeldSlice& held) { return Elements(held.slice) == 0; });
-  std::stable_sort(slices.begin(), slices.end(), ComesBefore);
-  std::vector<HeldSlice> distinct;
-  for (size_t first = 0, end = 0; first < slices.size(); first = end) {
-    while (end < slices.size() && slices[end].slice == slices[first].slice) ++end;
-    const std::string dissent = FindDissent(absl::MakeSpan(slices).subspan(first, end - first));
-    if (!dissent.empty()) return {0, dissent};
-    distinct.push_back(slices[first]);
-  }
-  if (const std::string overlap = FindOverlap(distinct); !overlap.empty()) return {0, overlap};
+absl::StatusOr<Assembly> Assemble(const Shape& shape, std::vector<Holding> holdings,
+                                  NameOf name_of_holder) {
+  if (Elements(shape) == 0) return Assembly();
+  if (holdings.size() == 1 && Elements(holdings[0].slice) == Elements(shape))
+    return Assembly{holdings[0].share, ""};
+  std::erase_if(holdings, [](const Holding& held) { return Elements(held.slice) == 0; });
+  const auto before = [](const Holding& a, const Holding& b) { return a.slice < b.slice; };
+  if (!std::ranges::is_sorted(holdings, before)) std::ranges::stable_sort(holdings, before);
+  std::vector<Holding> distinct;
   uint64_t crc64 = 0;
   uint64_t covered = 0;
-  for (const HeldSlice& held : distinct) {
-    crc64 ^= held.share;
-    covered += Elements(held.slice);
+  for (size_t first = 0, end = 0; first < holdings.size(); first = end) {
+    while (end < holdings.size() && holdings[end].slice == holdings[first].slice) ++end;
+    std::string dissent =
+        FindDissent(absl::MakeSpan(holdings).subspan(first, end - first), name_of_holder);
+    if (!dissent.empty()) return Assembly{0, std::move(dissent)};
+    crc64 ^= holdings[first].share;
+    covered = std::min(covered + Elements(holdings[first].slice), Elements(shape));
+    distinct.push_back(std::move(holdings[first]));
   }
-  if (covered == Elements(shape)) return {crc64, ""};
-  return {0, absl::StrCat("a shard is missing: the parts cover ", covered, " of its ",
-                          Count(Elements(shape), "element"))};
+  SAMESEED_ASSIGN_OR_RETURN(const bool tiled, Tile(shape, distinct));
+  if (tiled) return Assembly{crc64, ""};
+  if (std::string overlap = FindOverlap(distinct, name_of_holder); !overlap.empty())
+    return Assembly{0, std::move(overlap)};
+  if (covered == Elements(shape)) return Assembly{0, "some of the parts overlap"};
+  return Assembly{0, absl::StrCat("a shard is missing: the parts cover ", covered, " of its ",
+                                  Count(Elements(shape), "element"))};
 }
 
-absl::StatusOr<Assembly> Assemble(const StoredTensor& tensor,
-                                  absl::Span<const Checksum> checksums) {
-  const StoredTensor::FileSlice& first = tensor.slices[0];
-  std::vector<HeldSlice> held;
-  bool has_copies = false;
-  for (size_t i = 0; i < tensor.slices.size(); ++i) {
-    const StoredTensor::FileSlice& slice = tensor.slices[i];
-    if (slice.region.dtype != first.region.dtype || slice.region.shape != first.region.shape ||
-        slice.foreign_type != first.foreign_type) {
-      return Assembly{
-          0, absl::StrCat(Printable(first.file->path), " and ", Printable(slice.file->path),
-                          " disagree on its dtype or shape")};
+absl::StatusOr<std::optional<Slice>> FindGap(const Shape& shape, absl::Span<const Slice> slices) {
+  std::vector<Slice> gaps;
+  if (Elements(shape) > 0) gaps.push_back(Whole(shape));
+  for (const Slice& slice : slices) {
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(gaps.size() * sizeof(Range) * shape.size()));
+    std::vector<Slice> left;
+    for (Slice& gap : gaps) {
+      // The slices come in order, so no later one reaches back to this gap either.
+      if (!gap.empty() && gap[0].end <= slice[0].begin) return gap;
+      const Slice common = Intersect(gap, slice);
+      if (Elements(common) == 0) {
+        left.push_back(std::move(gap));
+        continue;
+      }
+      for (size_t axis = 0; axis < gap.size(); ++axis) {
+        for (const Range side :
+             {Range{gap[axis].begin, common[axis].begin}, Range{common[axis].end, gap[axis].end}}) {
+          if (side.size() > 0) left.emplace_back(gap)[axis] = side;
+        }
+        gap[axis] = common[axis];
+      }
     }
-    has_copies |= slice.region.owned != slice.region.slice;
-    held.push_back({Printable(slice.file->path), slice.region.owned, checksums[i].share});
+    gaps = std::move(left);
   }
-  Assembly assembly = Assemble(first.region.shape, std::move(held));
-  if (assembly.problem.empty() && has_copies) {
-    SAMESEED_ASSIGN_OR_RETURN(assembly.problem, CompareCopies(tensor));
-  }
-  return assembly;
+  return gaps.empty() ? std::nullopt : std::optional(gaps[0]);
 }
 
 }  // namespace sameseed

@@ -4,19 +4,20 @@
 #define SAMESEED_CORE_GOLDEN_TILING_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "core/backend/checksum.h"
-#include "core/io/weight_reader.h"
+#include "core/spec/shape.h"
 
 namespace sameseed {
 
-// Someone's slice of a tensor. Parts with the same elements are replicas.
-struct HeldSlice {
-  std::string holder;  // A file, or a rank.
+// Someone's slice of a tensor. Holdings of the same slice are replicas.
+struct Holding {
+  uint64_t holder = 0;  // The number of a file or a rank.
   Slice slice;
   uint64_t share = 0;
 };
@@ -26,10 +27,13 @@ struct Assembly {
   std::string problem;  // A gap, an overlap or replicas that differ. If so, there is no CRC.
 };
 
-Assembly Assemble(const Shape& shape, std::vector<HeldSlice> slices);
+// Takes time n log n in the holdings, and charges any Allowance.
+absl::StatusOr<Assembly> Assemble(const Shape& shape, std::vector<Holding> holdings,
+                                  absl::FunctionRef<std::string(uint64_t)> name_of_holder);
 
-// The same for a tensor in files, given the checksum of each of its slices.
-absl::StatusOr<Assembly> Assemble(const StoredTensor& tensor, absl::Span<const Checksum> checksums);
+// Some elements that none of the slices has, if there are any. The slices are sorted, and may
+// overlap. Charges any Allowance.
+absl::StatusOr<std::optional<Slice>> FindGap(const Shape& shape, absl::Span<const Slice> slices);
 
 }  // namespace sameseed
 

@@ -5,6 +5,7 @@
 
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/golden/explain.h"
 #include "core/library/computed.h"
 #include "core/library/generate.h"
 
@@ -15,22 +16,71 @@ void NoteProblem(const absl::Status& status, Verdict& verdict) {
   if (!status.ok()) verdict.problems.emplace_back(status.message());
 }
 
+// The checksums are those that a lock recorded, unless `regenerate`.
+absl::StatusOr<Inventory> InventoryOf(const Weights& weights, bool regenerate,
+                                      const Context& context) {
+  const Selection& selection = weights.selection();
+  for (size_t i = 0; i < selection.tasks.size(); ++i) regenerate |= !selection.Recorded(i);
+  if (!regenerate)
+    return Inventory::Of(selection, [&](size_t i) { return selection.Recorded(i).value_or(0); });
+  SAMESEED_ASSIGN_OR_RETURN(
+      const std::vector<Checksum> checksums,
+      context.generator.Generate(selection.tasks, nullptr, context.progress("hashing")));
+  return Inventory::Of(selection, [&](size_t i) { return checksums[i].crc64; });
+}
+
 absl::StatusOr<Inventory> InventoryOf(const Side& side, const Context& context) {
   if (side.weights == nullptr)
     return Inventory::Of(side.files, context.cpu.team(), context.progress("reading"));
-  return Inventory::Of(side.weights->selection(), context.generator, !IsTakenOnTrust(*side.weights),
-                       context.progress("hashing"));
+  return InventoryOf(*side.weights, !IsTakenOnTrust(*side.weights), context);
 }
 
-// Compare, keeping the differences that the verdict already has.
-absl::Status AddComparison(const Inventory& expected, const Inventory& actual, Equality equality,
-                           Generator& generator, const Progress& progress, Verdict& verdict) {
-  const std::vector<Difference> earlier = std::move(verdict.comparison.differences);
-  SAMESEED_ASSIGN_OR_RETURN(verdict.comparison,
-                            Compare(expected, actual, equality, generator, progress));
+// A lock that fails its proof is a problem in the verdict, and no error.
+absl::Status Prove(const Weights& weights, absl::Span<const Task> tasks, const Context& context,
+                   Verdict& verdict) {
+  const absl::Status status = CheckAgainstLock(weights, tasks, {}, context);
+  if (!absl::IsFailedPrecondition(status)) return status;
+  NoteProblem(status, verdict);
+  return absl::OkStatus();
+}
+
+// The tasks of `ours` that the other model describes differently, and yet with the same checksum.
+std::vector<Task> Suspects(const Inventory& ours, const Inventory& theirs) {
+  std::vector<Task> tasks;
+  for (const Difference& difference : Compare(ours, theirs, Equality::kSpecs).differences) {
+    if (difference.kind != Difference::kChanged) continue;
+    const Inventory::Entry& entry = ours.entries.at(difference.name);
+    if (entry.crc64 == theirs.entries.at(difference.name).crc64) tasks.push_back(*entry.task);
+  }
+  return tasks;
+}
+
+// Keeps the differences that the verdict already has.
+void AddComparison(Comparison comparison, Verdict& verdict) {
   std::vector<Difference>& differences = verdict.comparison.differences;
-  differences.insert(differences.end(), earlier.begin(), earlier.end());
+  std::ranges::move(comparison.differences, std::back_inserter(differences));
   std::ranges::stable_sort(differences, {}, &Difference::name);
+  verdict.comparison.matching = comparison.matching;
+}
+
+absl::Status ExplainEach(const Inventory& expected, const Inventory& actual, const Context& context,
+                         std::vector<Difference>& differences) {
+  const Progress progress = context.progress("comparing");
+  const auto bytes_of = [&](const Difference& difference) -> uint64_t {
+    if (difference.fields.empty()) return 0;
+    const Inventory::Entry& entry = expected.entries.at(difference.name);
+    return BytesOf(entry.dtype, Elements(entry.shape));
+  };
+  uint64_t total = 0;
+  uint64_t done = 0;
+  for (const Difference& difference : differences) total += bytes_of(difference);
+  for (Difference& difference : differences) {
+    if (difference.fields.empty()) continue;
+    SAMESEED_RETURN_IF_ERROR(Explain(expected.entries.at(difference.name),
+                                     actual.entries.at(difference.name), context.generator,
+                                     difference));
+    if (progress) SAMESEED_RETURN_IF_ERROR(progress(done += bytes_of(difference), total));
+  }
   return absl::OkStatus();
 }
 
@@ -41,15 +91,6 @@ std::string FormatSeed(std::optional<uint64_t> seed) { return seed ? absl::StrCa
 absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::string>& only,
                              const Context& context) {
   Verdict verdict = {expected.label, actual.label};
-  for (const auto& [side, other] : {std::pair(&expected, &actual), std::pair(&actual, &expected)}) {
-    // Two models are compared as they are written down.
-    if (side->weights == nullptr || (other->weights != nullptr && IsTakenOnTrust(*side->weights)))
-      continue;
-    const absl::Status status =
-        CheckAgainstLock(*side->weights, side->weights->tasks(), {}, context);
-    if (!absl::IsFailedPrecondition(status)) SAMESEED_RETURN_IF_ERROR(status);
-    NoteProblem(status, verdict);
-  }
   SAMESEED_RETURN_IF_ERROR(PairUp(expected, actual, only));
   for (const auto& [side, other] : {std::pair(&expected, &actual), std::pair(&actual, &expected)}) {
     if (side->weights == nullptr) continue;
@@ -61,13 +102,22 @@ absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::
   }
   SAMESEED_ASSIGN_OR_RETURN(const Inventory before, InventoryOf(expected, context));
   SAMESEED_ASSIGN_OR_RETURN(const Inventory after, InventoryOf(actual, context));
-  SAMESEED_RETURN_IF_ERROR(AddComparison(before, after, Equality::kBytes, context.generator,
-                                         context.progress("comparing"), verdict));
-  if (expected.weights != nullptr && !expected.weights->selection().sliced)
-    verdict.digest = before.Digest();
+  for (const auto& [side, ours, theirs] :
+       {std::tuple(&expected, &before, &after), std::tuple(&actual, &after, &before)}) {
+    if (side->weights == nullptr) continue;
+    // Two models are compared as they are written down, except where that looks like an edit.
+    const bool as_written = theirs->is_model && IsTakenOnTrust(*side->weights);
+    if (as_written && !side->weights->needs_proof()) continue;
+    SAMESEED_RETURN_IF_ERROR(Prove(*side->weights,
+                                   as_written ? Suspects(*ours, *theirs) : side->weights->tasks(),
+                                   context, verdict));
+  }
+  Comparison comparison = Compare(before, after, Equality::kBytes);
+  SAMESEED_RETURN_IF_ERROR(ExplainEach(before, after, context, comparison.differences));
+  AddComparison(std::move(comparison), verdict);
   // A tie and a copy hold equal bytes, but count differently in a digest.
-  if (verdict.ok() && actual.weights != nullptr && verdict.digest != after.Digest())
-    verdict.digest.reset();
+  if (!verdict.ok() || !after.is_model || before.digest == after.digest)
+    verdict.digest = before.digest;
   return verdict;
 }
 
@@ -124,16 +174,12 @@ absl::StatusOr<LockVerdict> CheckLock(const Weights& weights, const std::string&
     verdict.problems.push_back(absl::StrCat("seed: ", FormatSeed(locked->model().seed), " -> ",
                                             FormatSeed(weights.model().seed)));
   }
-  SAMESEED_ASSIGN_OR_RETURN(const Inventory expected,
-                            Inventory::Of(chosen, context.generator, false, nullptr));
-  SAMESEED_ASSIGN_OR_RETURN(
-      const Inventory actual,
-      Inventory::Of(weights.selection(), context.generator, true, context.progress("hashing")));
+  SAMESEED_ASSIGN_OR_RETURN(const Inventory expected, InventoryOf(*locked, false, context));
+  SAMESEED_ASSIGN_OR_RETURN(const Inventory actual, InventoryOf(weights, true, context));
   CompareComputed(*locked, weights, false, verdict);
   CompareComputed(weights, *locked, true, verdict);
-  SAMESEED_RETURN_IF_ERROR(
-      AddComparison(expected, actual, Equality::kSpecs, context.generator, nullptr, verdict));
-  verdict.digest = expected.Digest();
+  AddComparison(Compare(expected, actual, Equality::kSpecs), verdict);
+  verdict.digest = expected.digest;
   return result;
 }
 

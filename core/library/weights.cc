@@ -63,6 +63,27 @@ absl::StatusOr<std::shared_ptr<const Weights>> Weights::In(
   return Choose(opened_, std::move(options), /*each_must_match=*/false);
 }
 
+absl::StatusOr<std::shared_ptr<const Weights>> Weights::HeldAs(
+    const absl::flat_hash_map<std::string, Dtype>& dtypes) const {
+  absl::flat_hash_map<const Plan*, std::shared_ptr<const Plan>> changed;
+  for (const Model::Tensor& tensor : model().tensors) {
+    const auto dtype = dtypes.find(tensor.name);
+    if (dtype == dtypes.end()) continue;
+    const Encoding encoding = tensor.plan->EncodingHeldAs(dtype->second);
+    if (encoding == tensor.plan->encoding()) continue;
+    SAMESEED_ASSIGN_OR_RETURN(Plan plan, At(Label(tensor.name), tensor.plan->Encoded(encoding)));
+    changed.emplace(tensor.plan.get(), std::make_shared<Plan>(std::move(plan)));
+  }
+  const auto opened = std::make_shared<Opened>(Opened{model(), label(), path()});
+  for (Model::Tensor& tensor : opened->model.tensors) {
+    if (const auto plan = changed.find(tensor.plan.get()); plan != changed.end())
+      tensor = {tensor.name, plan->second, tensor.tie};
+  }
+  OpenOptions options = options_;
+  if (std::exchange(options.layout, nullptr) != nullptr) options.only.clear();
+  return Choose(opened, std::move(options), /*each_must_match=*/false);
+}
+
 absl::StatusOr<std::shared_ptr<const Weights>> Weights::Choose(std::shared_ptr<const Opened> opened,
                                                                OpenOptions options,
                                                                bool each_must_match) {

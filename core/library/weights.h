@@ -45,6 +45,11 @@ class Weights {
   // The same choice of the same model, in a layout.
   absl::StatusOr<std::shared_ptr<const Weights>> In(std::shared_ptr<const Layout> layout) const;
 
+  // The same choice of tensors as a framework holds them, where `dtypes` is by the name of a tensor
+  // or of its tie. The result keeps only those checksums of a lock that still hold, and is no lock.
+  absl::StatusOr<std::shared_ptr<const Weights>> HeldAs(
+      const absl::flat_hash_map<std::string, Dtype>& dtypes) const;
+
   Weights(const Weights&) = delete;
   Weights& operator=(const Weights&) = delete;
 

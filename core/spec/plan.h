@@ -51,6 +51,12 @@ class Plan {
   // The same values in another encoding, if that can hold them.
   absl::StatusOr<Plan> Encoded(Encoding encoding) const;
 
+  // The same values as a framework holds them, with the same scaling if the dtype can have it. The
+  // u8 that stores pairs of 4-bit values stands for their own dtype.
+  Encoding EncodingHeldAs(Dtype dtype) const {
+    return dtype == encoding().stored_dtype() ? encoding() : encoding().WithDtype(dtype);
+  }
+
  private:
   Plan(uint32_t format, uint64_t pieces, TensorSpec spec, Values values)
       : format_(format),

@@ -54,6 +54,30 @@ absl::StatusOr<Selection> Selection::Of(const Model& model, const Choice& choice
   return selection;
 }
 
+std::vector<Selection::Row> Selection::Rows() const {
+  // The parts of a tensor follow one another, so its first task leads to the others.
+  absl::flat_hash_map<const Plan*, size_t> first_of_plan;
+  absl::flat_hash_map<absl::string_view, size_t> first_of_name;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    if (origins[i].repeat || tasks[i].part != Part::kValues) continue;
+    first_of_plan.emplace(origins[i].tensor->plan.get(), i);
+    if (!ties.empty()) first_of_name.emplace(tasks[i].name, i);
+  }
+  std::vector<Row> rows;
+  rows.reserve(tasks.size() + ties.size());
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const size_t first = first_of_plan.at(origins[i].tensor->plan.get());
+    rows.push_back({tasks[i].name, first + static_cast<size_t>(tasks[i].part), origins[i].repeat});
+  }
+  for (const auto& [name, target] : ties) {
+    const size_t first = first_of_name.at(target);
+    const Encoding encoding = tasks[first].encoding();
+    for (const Part part : encoding.parts())
+      rows.push_back({encoding.NameOf(part, name), first + static_cast<size_t>(part), true});
+  }
+  return rows;
+}
+
 std::optional<uint64_t> Selection::Recorded(size_t task) const {
   return origins[task].tensor->Recorded(tasks[task].part);
 }

@@ -27,11 +27,22 @@ struct Selection {
     bool repeat;  // A tie stored beside its target, which the digest leaves out.
   };
 
+  // One stored tensor, under one of its names.
+  struct Row {
+    std::string name;
+    size_t task;  // A tie has the task of the tensor that it is tied to.
+    bool tie;
+  };
+
   // The model must outlive the selection.
   static absl::StatusOr<Selection> Of(const Model& model, const Choice& choice);
 
   // What the model's lock recorded for the whole of a task's tensor.
   std::optional<uint64_t> Recorded(size_t task) const;
+
+  // The table that every check starts from: a row for each task, and then one for each stored
+  // tensor of each tie that has no task of its own.
+  std::vector<Row> Rows() const;
 
   std::vector<Task> tasks;
   std::vector<Origin> origins;  // One for each task.

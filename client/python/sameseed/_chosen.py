@@ -2,39 +2,20 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 from sameseed import _core
 from sameseed._choice import Choice, globs_of
 from sameseed._layout import LayoutLike
-from sameseed._manifest import Manifest, ManifestLike, Unsaved, entries_of, open_weights
+from sameseed._manifest import Manifest, ManifestLike, Unsaved, open_weights
 from sameseed.errors import InputError
-
-
-class Stored(NamedTuple):
-    """A tensor's values, or else their scales or global scale."""
-
-    plan: _core.Plan
-    part: int
-    shape: list[int]
-    crc64: int | None  # A lock's.
-
-    def locked(self, dtype: str) -> int | None:
-        """The lock's checksum, if that holds when the values have this dtype."""
-        return self.crc64 if dtype == self.plan.dtype else None
-
-    def task(self, dtype: str) -> _core.Task:
-        """For all of it, when the values have this dtype."""
-        return self.plan.with_dtype(dtype).tasks(self.plan.box(""))[self.part]
 
 
 class Chosen:
     """Its names are the layout's, if there is one, and otherwise the manifest's.
 
     Attributes:
-        entries: A tie whose target is not chosen stands in for it.
-        stored: The entries again, and the scales of any that have them.
+        stored: The table's rows. A tie whose target is not chosen stands in for that target.
+        plans: Those of the rows that are values, and not scales.
         targets: For every name, chosen or not, the one that it is tied to, or else itself.
         computed: The shapes of the computed buffers.
         traced: The buffers' values that tracing worked out.
@@ -60,31 +41,13 @@ class Chosen:
         self.choice: Choice = {"seed": seed, "only": only, "trust_lock": trust_lock}
         self.is_arranged, self.is_partial = layout is not None, only is not None
         self.weights = open_weights(self.manifest, {**self.choice, "layout": layout})
-        self.entries = entries_of(self.weights)
-        self.targets = {name: entry.plan.name for name, entry in self.entries.items()}
+        self.stored, self.targets = self.weights.rows(), self.weights.targets()
+        self.plans = {name: row.plan for name, row in self.stored.items() if not row.part}
         computed = self.weights.computed()
-        if self.is_partial:
-            names, every = set(self.weights.chosen()), self.entries
-            plans = {every[t.plan.name].plan.name: t.plan for t in self.weights.tasks()}
-            self.entries = {
-                name: replace(entry, plan=plans[entry.plan.name])
-                for name, entry in every.items()
-                if name in names
-            }
-            computed = [buffer for buffer in computed if buffer[0] in names]
-        self.computed = {name: shape for name, shape, _, _ in computed}
+        self.computed = {name: buffer.shape for name, buffer in computed.items()}
         values = {**self._trace.buffers, **self.manifest.buffers}
-        self.traced = {**values, **{new: values[old] for new, *_, old in computed if old in values}}
-        self.stored: dict[str, Stored] = {}
-        for name, entry in self.entries.items():
-            plan = entry.plan
-            if not plan.scaled:
-                self.stored[name] = Stored(plan, 0, plan.shape, entry.locked[0])
-                continue
-            for task in plan.renamed(name).tasks(plan.box("")):
-                self.stored[task.name] = Stored(
-                    plan, task.part, task.shape, entry.locked[task.part]
-                )
+        renamed = {name: buffer.manifest_name for name, buffer in computed.items()}
+        self.traced = values | {new: values[old] for new, old in renamed.items() if old in values}
 
     def _without_derived(self, only: str | Sequence[str] | None) -> str | Sequence[str] | None:
         """A glob that the trace was given may match nothing but names that it then left out."""
@@ -109,9 +72,9 @@ class Chosen:
             return {}
         seed = self.choice["seed"]
         if seed is None and self._trace is not self.manifest:  # It is a lock's, or a file's.
-            seed = next((e.plan.message()["seed"] for e in self.entries.values()), None)
-        entries = entries_of(open_weights(source, {"seed": seed}))
-        return {name: entries[name].plan for name in self.unsaved.drawn}
+            seed = next((plan.message()["seed"] for plan in self.plans.values()), None)
+        rows = open_weights(source, {"seed": seed}).rows()
+        return {name: rows[name].plan for name in self.unsaved.drawn}
 
     def origins(self) -> dict[str, int]:
         """Those of the trace, for the tensors that were chosen."""
@@ -125,7 +88,7 @@ class Chosen:
 
     def fingerprint(self) -> int:
         """Equal on ranks that were asked the same thing."""
-        plans = {name: e.plan.message() | {"dtype": 0} for name, e in self.entries.items()}
+        plans = {name: plan.message() | {"dtype": 0} for name, plan in self.plans.items()}
         everything = sorted(plans.items()), sorted(self.stored), sorted(self.computed.items())
         return _core.crc64(repr(everything).encode())
 

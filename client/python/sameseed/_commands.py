@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, Unpack, cast
+from typing import Unpack, cast
 
 from sameseed import _core
 from sameseed._arguments import PathLike, number, path_bytes
@@ -11,18 +11,7 @@ from sameseed._generators import place_for
 from sameseed._layout import LayoutLike
 from sameseed._manifest import Manifest, ManifestLike, open_weights
 from sameseed._server import ServerLike
-from sameseed.results import Checksum, Difference, ElementChanges, Statistics, Verdict, Written
-
-
-def verdict_of(result: Any) -> Verdict:
-    digest, matching, found, problems, report, unchecked = result
-    differences = tuple(
-        Difference(name, kind, fields, e and ElementChanges(e[0], e[1], tuple(e[2]), *e[3:]), cause)
-        for name, kind, fields, e, cause in found
-    )
-    return Verdict(
-        digest, matching, differences, tuple(problems), report.rstrip("\n"), tuple(unchecked)
-    )
+from sameseed.results import Checksum, Statistics, Verdict, Written
 
 
 def _paths(files: PathLike | Iterable[PathLike]) -> list[bytes]:
@@ -93,9 +82,7 @@ def check_lock(
     """
     weights = open_weights(manifest, choice)
     with place_for(server) as place:
-        return verdict_of(
-            weights.check_lock(place, None if path is None else path_bytes("path", path))
-        )
+        return weights.check_lock(place, None if path is None else path_bytes("path", path))
 
 
 def verify(
@@ -109,7 +96,7 @@ def verify(
     paths = _paths(files)
     weights = open_weights(manifest, choice, SlicedChoice)
     with place_for(server) as place:
-        return verdict_of(weights.verify(place, paths))
+        return weights.verify(place, paths)
 
 
 def audit(
@@ -125,7 +112,7 @@ def audit(
         open_weights(manifest, {"seed": 0, "layout": layout, "only": only}),
     )
     with place_for(None) as place:
-        return verdict_of(_core.audit_files(weights, place, paths))
+        return _core.audit_files(weights, place, paths)
 
 
 def diff(
@@ -144,7 +131,7 @@ def diff(
         for name, side in (("expected", expected), ("actual", actual))
     )
     with place_for(server) as place:
-        return verdict_of(_core.diff(place, first, second, options_of(choice)))
+        return _core.diff(place, first, second, options_of(choice))
 
 
 def stats(

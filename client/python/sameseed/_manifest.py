@@ -16,14 +16,6 @@ from sameseed._text_file import TextFile
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One name of a model. For a tie, the plan is the target's and bears the target's name."""
-
-    plan: _core.Plan
-    locked: Sequence[int | None]  # The CRC that a lock recorded for each part.
-
-
-@dataclass(frozen=True)
 class Unsaved:
     """What a trace knows that a manifest's text has no place for.
 
@@ -70,7 +62,7 @@ class Manifest(TextFile):
     def names(self) -> list[str]:
         """Every name, with ranges expanded: ties too, and computed buffers last."""
         weights = open_weights(self, {"seed": 0})
-        return [*entries_of(weights), *(name for name, *_ in weights.computed())]
+        return [*weights.targets(), *weights.computed()]
 
     def digest(self, *, server: ServerLike | None = None, **choice: Unpack[Choice]) -> str:
         """Generates the weights without keeping them, and returns what `sameseed hash` prints."""
@@ -96,11 +88,6 @@ def open_weights(
     manifest: ManifestLike, choice: Choice, kind: type = Choice, write_ties: bool = False
 ) -> _core.Weights:
     return Manifest._given(manifest)._parsed.open(options_of(choice, kind), write_ties)
-
-
-def entries_of(weights: _core.Weights) -> dict[str, Entry]:
-    """Every name of the model."""
-    return {name: Entry(plan, crcs) for name, plan, crcs in weights.tensors()}
 
 
 def check_made(

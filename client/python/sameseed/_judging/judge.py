@@ -1,22 +1,26 @@
 """Whether what the ranks hold between them is a manifest's model."""
 
 import functools
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sameseed import _core
-from sameseed._chosen import Chosen, Stored
+from sameseed._chosen import Chosen
 from sameseed._engine import engine
 from sameseed._judging.casts import Reader, cast_from
 from sameseed._judging.checksums import prove, shared_checksums, unarranged_digest
 from sameseed._judging.ranks import MOST_SHOWN, Ranks, name_ranks, raise_for
-from sameseed._judging.tally import Claim, Total, add_up, inspect
+from sameseed._judging.tally import Claim, add_up, inspect
 from sameseed._server import ServerLike
 from sameseed.errors import MismatchError
+from sameseed.results import Difference
 
 _WRONG = "wrong values"
+_TWO_DTYPES = "the ranks disagree on its dtype"
+_NOT_INSPECTED = "in doubt"  # Enough faults have been found already.
 
 
 class Seen(NamedTuple):
@@ -64,95 +68,95 @@ class _Judge:
         self, report: Report, ranks: Ranks, server: ServerLike | None, trusts_lock: bool
     ) -> None:
         self._chosen, self._ranks, self._server = report.chosen, ranks, server
+        self._trusts_lock = trusts_lock
         self._proves = trusts_lock and report.chosen.weights.needs_proof
-        names, stored = sorted(report.chosen.stored), report.chosen.stored
-        self._stored = [stored[n] if trusts_lock else stored[n]._replace(crc64=None) for n in names]
-        self._names = [*names, *sorted(report.chosen.computed)]
+        self._stored = stored = report.chosen.stored
+        self._names = [*sorted(stored), *sorted(report.chosen.computed)]
+        self._found_wrong = 0
         rows = {name: row for row, name in enumerate(self._names)}
         unrecorded = [
             index
             for index, each in enumerate(report.seen)
-            if server is None and self._stored[rows[each.name]].locked(each.task.plan.dtype) is None
+            if server is None
+            and (not trusts_lock or stored[each.name].locked(each.task.plan.dtype) is None)
         ]
         wrong = dict(zip(unrecorded, _are_wrong([report.seen[i] for i in unrecorded]), strict=True))
-        self._held: dict[int, list[tuple[Seen, Claim]]] = defaultdict(list)
+        self._held: dict[str, list[tuple[Seen, Claim]]] = defaultdict(list)
         self._claims = [Claim(rows[name], "u8", (), 0) for name in report.computed]
         for index, each in enumerate(report.seen):
             doubted = wrong.get(index, False)
             claim = Claim(rows[each.name], each.task.plan.dtype, each.task.box, each.share, doubted)
-            self._held[claim.row].append((each, claim))
+            self._held[each.name].append((each, claim))
             self._claims.append(claim)
 
     def basis(self) -> int:
         """Equal on ranks that would get the expected checksums in the same way."""
-        locked = [(each.crc64, each.plan.dtype) for each in self._stored if each.crc64 is not None]
+        rows = [row for _, row in sorted(self._stored.items()) if row.crc64 is not None]
+        locked = [(row.crc64, row.plan.dtype) for row in rows]
         return _core.crc64(repr((self._server is None, self._proves, locked)).encode())
 
-    def _expected(self, totals: Sequence[Total]) -> dict[int, int | None]:
-        """By row, from the server or the lock. Otherwise each rank has checked its own shards."""
-        held = {row: (self._stored[row], t.dtype) for row, t in enumerate(totals) if t.dtype}
-        weights, ranks = self._chosen.weights, self._ranks
+    def _expected(self, held: _core.Weights) -> dict[str, int]:
+        """By task, from the server or the lock. For any others, each rank has checked its own."""
+        weights, tasks = self._chosen.weights, held.tasks()
         if self._server is not None:
-            tasks = [stored.task(dtype) for stored, dtype in held.values()]
-            crcs = shared_checksums(weights, tasks, ranks, self._server)
-            return dict(zip(held, crcs, strict=True))
+            crcs = shared_checksums(weights, tasks, self._ranks, self._server)
+            return {task.name: crc64 for task, crc64 in zip(tasks, crcs, strict=True)}
         if self._proves:
-            whole = (stored.task(stored.plan.dtype) for stored, _ in held.values())
-            prove(weights, list({task.name: task for task in whole}.values()), ranks)
-        return {row: stored.locked(dtype) for row, (stored, dtype) in held.items()}
+            prove(weights, weights.tasks(), self._ranks)
+        rows = held.rows().items() if self._trusts_lock else ()
+        return {name: row.crc64 for name, row in rows if row.crc64 is not None}
 
-    def _inspect(self, row: int, expected: int | None) -> tuple[int, str]:
-        """A tensor's checksum, or else what is wrong with it."""
-        seen, claims = [s for s, _ in self._held[row]], [c for _, c in self._held[row]]
+    def _inspect(self, name: str) -> tuple[int, str]:
+        """A tensor's checksum, or else what is wrong with it. Every rank must ask."""
+        if self._found_wrong >= MOST_SHOWN:
+            return 0, _NOT_INSPECTED
+        seen, claims = [s for s, _ in self._held[name]], [c for _, c in self._held[name]]
         doubts = functools.partial(_doubts, seen)
-        crc64, problem, doubters = inspect(self._ranks, self._stored[row].shape, claims, doubts)
-        if not problem and expected == crc64:
-            return crc64, ""
+        crc64, problem, doubters = inspect(self._ranks, self._stored[name].shape, claims, doubts)
         if doubters:
             causes = set(doubters.values())
             cast = f": {min(causes)}" if len(causes) == 1 and _WRONG not in causes else ""
-            return 0, f"{_WRONG} on {name_ranks(sorted(doubters))}{cast}"
-        return crc64, problem or ("" if expected is None else "not the expected checksum")
+            problem = f"{_WRONG} on {name_ranks(sorted(doubters))}{cast}"
+        self._found_wrong += bool(problem)
+        return crc64, problem
 
-    def verdict(self, faults: list[str]) -> list[tuple[str, str, list[int], int]]:
-        """What a digest takes of each stored tensor. Raises for any fault, those given too."""
-        count = len(self._stored)
-        shapes = [stored.shape for stored in self._stored] + [[]] * len(self._chosen.computed)
-        totals = add_up(self._ranks, shapes, self._claims)
-        expected = self._expected(totals[:count])
-        found: dict[str, tuple[str, str, list[int], int]] = {}
-        unseen = 0
-        for row, (stored, (dtype, crc64)) in enumerate(zip(self._stored, totals, strict=False)):
-            if dtype is None:
+    def _problem(self, difference: Difference, problems: Mapping[str, str]) -> str:
+        if difference.kind == "missing":
+            row = self._stored.get(difference.name)
+            return "" if row and not math.prod(row.shape) else "no rank holds it"
+        if difference.kind == "extra" or difference.fields.keys() - {"crc64"}:
+            return _TWO_DTYPES
+        problem = problems[difference.name] or self._inspect(difference.name)[1]
+        return problem or "not the expected checksum"
+
+    def digest(self, faults: list[str]) -> str:
+        """Raises for any fault, those given too."""
+        chosen, stored = self._chosen, self._stored
+        shapes = [stored[name].shape if name in stored else [] for name in self._names]
+        totals = dict(zip(self._names, add_up(self._ranks, shapes, self._claims), strict=True))
+        dtypes = {n: t.dtype for n, t in totals.items() if t.dtype and n in chosen.plans}
+        held = chosen.weights.held_as(dtypes)
+        expected = self._expected(held)
+        reports = []
+        for name, (dtype, crc64) in totals.items():
+            if dtype is None or name not in stored:
                 continue
-            task, problem = stored.task(dtype or stored.plan.dtype), ""
-            if not dtype or found.get(task.name, ("", task.dtype))[1] != task.dtype:
-                problem = "the ranks disagree on its dtype"
-            elif crc64 is None or expected[row] not in (None, crc64):
-                if len(faults) < MOST_SHOWN:
-                    crc64, problem = self._inspect(row, expected[row])
-                else:
-                    unseen += 1
-            faults += [f"{self._names[row]}: {problem}"] if problem else []
-            found.setdefault(task.name, (task.name, task.dtype, task.shape, crc64 or 0))
-        absent = [
-            n for n, t in zip(self._names[count:], totals[count:], strict=True) if not t.dtype
-        ]
-        for task in _unheld(self._stored, found):
-            absent += [task.name] if task.nbytes else []
-            found[task.name] = task.name, task.dtype, task.shape, 0
-        faults += [f"{name}: no rank holds it" for name in absent]
+            task, problem = stored[name].task(dtype or stored[name].plan.dtype), ""
+            if crc64 is None:
+                crc64, problem = self._inspect(name) if dtype else (0, _TWO_DTYPES)
+            if not problem:
+                expected.setdefault(task.name, crc64)
+            reports.append((name, task, crc64, problem))
+        verdict = held.compare([expected.get(task.name, 0) for task in held.tasks()], reports)
+        problems = {name: problem for name, _, _, problem in reports}
+        found = [(each.name, self._problem(each, problems)) for each in verdict.differences]
+        found += [(n, "no rank holds it") for n in sorted(chosen.computed) if not totals[n].dtype]
+        faults += [f"{name}: {why}" for name, why in found if why not in ("", _NOT_INSPECTED)]
+        unseen = sum(why == _NOT_INSPECTED for _, why in found)
         raise_for("the weights do not match:", faults, unseen)
-        return list(found.values())
-
-
-def _unheld(
-    stored: Sequence[Stored], found: dict[str, tuple[str, str, list[int], int]]
-) -> list[_core.Task]:
-    # In the model's dtype, a tensor that the manifest scales may have no scales.
-    plans = {each.plan.name: each.plan for each in stored}
-    recast = (p.with_dtype(found[name][1]) if name in found else p for name, p in plans.items())
-    return [task for p in recast for task in p.tasks(p.box("")) if task.name not in found]
+        if chosen.is_arranged:
+            return unarranged_digest(chosen, dtypes, self._ranks, self._server)
+        return verdict.digest or ""
 
 
 def _refuse_own_seeds(chosen: Chosen, ranks: Ranks, marks: list[tuple[int, int]]) -> None:
@@ -197,8 +201,4 @@ def judge(look: Callable[[], Report], ranks: Ranks, server: ServerLike | None) -
         )
     if len({basis for _, _, basis, *_ in openings}) > 1:
         own = _Judge(report, ranks, None, trusts_lock=False)
-    chosen = report.chosen
-    stored = own.verdict([f"{n}: {why} on {name_ranks(rs)}" for (n, why), rs in finders.items()])
-    if not chosen.is_arranged:
-        return _core.digest(stored)
-    return unarranged_digest(chosen, {name: dtype for name, dtype, *_ in stored}, ranks, server)
+    return own.digest([f"{n}: {why} on {name_ranks(rs)}" for (n, why), rs in finders.items()])

@@ -114,5 +114,5 @@ def inspect(
     """Looks at every shard of one tensor, and asks each holder what `doubts` it has of its own."""
     boxes = [(claim.box, claim.share) for claim in claims]
     reports = ranks.gather(lambda: (ranks.rank, doubts(), boxes) if claims else None)
-    held = [(f"rank {rank}", box, share) for rank, _, theirs in reports for box, share in theirs]
+    held = [(rank, box, share) for rank, _, theirs in reports for box, share in theirs]
     return Inspection(*_core.assemble(shape, held), {r: doubt for r, doubt, _ in reports if doubt})

@@ -105,11 +105,11 @@ def check(
         leaves = [(leaf.path_in(chosen, names), as_array(leaf)) for leaf in held]
         found = [look_up(path, names)[0] for path, _ in leaves]
         if only is not None:
-            chosen.refuse_strangers(name for name in found if name not in chosen.entries)
+            chosen.refuse_strangers(name for name in found if name not in chosen.plans)
         leaves = [
             leaf
             for leaf, name in zip(leaves, found, strict=True)
-            if name not in chosen.computed and (only is None or name in chosen.entries)
+            if name not in chosen.computed and (only is None or name in chosen.plans)
         ]
         sources = [source_of(path, leaf, chosen, names) for path, leaf in leaves]
         if any(

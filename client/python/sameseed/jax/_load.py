@@ -92,16 +92,16 @@ def load(
         trust_lock: Do not hash whole tensors to prove a lock that has no seal.
     """
     chosen = Chosen(manifest, seed, layout, None, trust_lock=trust_lock)
-    weights, entries = chosen.weights, chosen.entries
+    weights = chosen.weights
     if like is None:
         like = {
             name: jax.ShapeDtypeStruct(
-                tuple(entry.plan.shape),
+                tuple(plan.shape),
                 "int32"
-                if entry.plan.dtype == "i64" and not jax.config.jax_enable_x64
-                else numpy_dtype(entry.plan.dtype),
+                if plan.dtype == "i64" and not jax.config.jax_enable_x64
+                else numpy_dtype(plan.dtype),
             )
-            for name, entry in entries.items()
+            for name, plan in chosen.plans.items()
         }
     leaves, structure = leaves_of(like), jax.tree_util.tree_structure(like)
     if sharding is None or isinstance(sharding, jax.sharding.Sharding):

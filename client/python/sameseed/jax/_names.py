@@ -102,11 +102,11 @@ def source_of(path: str, leaf: Any, chosen: Chosen, names: Names | None) -> Sour
     name, given = look_up(path, names)
     if name in chosen.computed:
         raise InputError(f"{path}: {name} is a computed buffer, which has no values; leave it out")
-    if name not in chosen.entries:
-        near = difflib.get_close_matches(name, chosen.entries, 1)
+    if name not in chosen.plans:
+        near = difflib.get_close_matches(name, chosen.plans, 1)
         advice = f"did you mean {near[0]!r}?" if near else "map it with names="
         raise InputError(f"{path}: the {chosen.owner} has no {name!r}; {advice}")
-    plan = chosen.entries[name].plan.with_dtype(dtype_name(leaf.dtype) or "")
+    plan = chosen.plans[name].with_dtype(dtype_name(leaf.dtype) or "")
     if plan.scaled:
         raise InputError(f"{plan.name}: a scaled tensor is several arrays; use sameseed.tensor")
     ordered = given is not None or len(plan.shape) < 2

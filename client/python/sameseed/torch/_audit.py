@@ -7,7 +7,6 @@ import torch
 
 from sameseed import _core
 from sameseed._chosen import Chosen
-from sameseed._commands import verdict_of
 from sameseed._generators import place_for
 from sameseed._layout import LayoutLike
 from sameseed._manifest import ManifestLike
@@ -83,4 +82,4 @@ def audit(
         reports = ranks.gather(look)
         if len({fingerprint for fingerprint, _ in reports}) > 1:
             raise MismatchError("the ranks were given different manifests or layouts")
-        return verdict_of(ours[0].judge(place, [each for _, theirs in reports for each in theirs]))
+        return ours[0].judge(place, [each for _, theirs in reports for each in theirs])

@@ -26,7 +26,7 @@ from sameseed.torch._deferred import subject_of
 from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._matching import Match, computed_in, matches_in
 from sameseed.torch._memory import Shard, is_copy, shares_of
-from sameseed.torch._model import StateDict, Weights
+from sameseed.torch._model import Weights
 from sameseed.torch._ties import broken_ties
 
 
@@ -44,8 +44,7 @@ def _seen(matches: Sequence[Match]) -> list[Seen]:
 
 
 def _faults(model: nn.Module, matches: Sequence[Match]) -> Iterator[tuple[str, str]]:
-    # A state dict that has been saved or gathered has a copy under each name of a tie.
-    for each, first in [] if isinstance(model, StateDict) else broken_ties(matches):
+    for each, first in broken_ties(model, matches):
         yield each.held.name, f"not tied to {first.held.name}"
     unseen = [m.held.name for m in matches if m.held.unwritable and not any(m.held.copies())]
     if unseen:

@@ -24,6 +24,7 @@ from sameseed.torch._hidden import refuse_hidden
 from sameseed.torch._matching import Match, distinct, matches_in
 from sameseed.torch._memory import Shard, shares_of, strided_share
 from sameseed.torch._model import Weights, module_to_read
+from sameseed.torch._ties import broken_ties
 
 
 def _root(model: Weights, names: Sequence[str] = ()) -> nn.Module:
@@ -118,13 +119,13 @@ def _share(probe: Probe, shard: Shard) -> int:
 def _arranged(chosen: Chosen, matches: Sequence[Match]) -> tuple[list[Row], list[Claim]]:
     names = defaultdict(list)
     shards: dict[str, list[Shard]] = defaultdict(list)
-    for name, entry in sorted(chosen.entries.items()):
-        names[entry.plan.name].append(name)
+    for name, plan in sorted(chosen.plans.items()):
+        names[plan.name].append(name)
     for match in matches:
         if match.plan.scaled:
             raise InputError(f"{match.held.name}: a scaled tensor cannot be traced to its sources")
         shards[match.held.name] += match.shards()
-    plans = {target: chosen.entries[tied[0]].plan for target, tied in names.items()}
+    plans = {target: chosen.plans[tied[0]] for target, tied in names.items()}
     rows: list[Row] = []
     claims = []
     for key, probe in enumerate(probes_of(plans.values())):
@@ -173,7 +174,9 @@ def digest(
 
     def look() -> int:
         chosen = Chosen(manifest, 0, layout, only)
-        matches = matches_in(_root(model, list(chosen.stored)), chosen)
+        matches = matches_in(root := _root(model, list(chosen.stored)), chosen)
+        for each, first in broken_ties(root, matches):
+            raise MismatchError(f"{each.held.name}: not tied to {first.held.name}")
         if chosen.is_arranged:
             ours.append(_arranged(chosen, matches))
         else:

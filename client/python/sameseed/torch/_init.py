@@ -100,7 +100,7 @@ def init_(
         )
     for match in matches:
         _require_writable(match)
-    require_mendable(root, broken := broken_ties(matches))
+    require_mendable(root, broken := broken_ties(root, matches))
     # This also refuses placements that cannot be followed.
     tasks = [shard.task for match in matches for shard in match.shards()]
     check_made(weights, [task for task in tasks if not weights.is_recorded(task)], None, server)

@@ -9,18 +9,21 @@ from sameseed.errors import InputError
 from sameseed.torch._adapters.dtensor import is_fsdp2
 from sameseed.torch._adapters.held import Held
 from sameseed.torch._matching import Match
-from sameseed.torch._model import is_a, modules_of
+from sameseed.torch._model import StateDict, is_a, modules_of
 
 # What a tensor bears once DeepSpeed or Megatron is keeping its gradient.
 _TRAINER_MARKS = {"_hp_mapping", "main_grad", "main_param", "ds_id"}
 _REDUCERS = ("torch.DistributedDataParallel", "deepspeed.DeepSpeedEngine")
 
 
-def broken_ties(matches: Sequence[Match]) -> list[tuple[Match, Match]]:
+def broken_ties(model: nn.Module, matches: Sequence[Match]) -> list[tuple[Match, Match]]:
     """Each tensor that should be an earlier one, and that one.
 
-    Two tensors of one name are replicas, as on two stages of a pipeline.
+    Two tensors of one name are replicas, as on two stages of a pipeline. A state dict that has
+    been saved or gathered has a copy under each name of a tie.
     """
+    if isinstance(model, StateDict):
+        return []
     firsts: dict[tuple[str, int], Match] = {}
     pairs = [(each, firsts.setdefault((each.plan.name, each.part), each)) for each in matches]
     return [(each, first) for each, first in pairs if each.held.name != first.held.name]

@@ -53,14 +53,14 @@ def traced_entries(
     only: str | Sequence[str] | None = None,
 ) -> dict[str, Placed]:
     weights = open_weights(manifest, {"seed": 0, "only": only})
-    types = {name: (plan.shape, plan.dtype) for name, plan, *_ in weights.tensors()}
-    types |= {name: (shape, dtype) for name, shape, dtype, _ in weights.computed()}
-    chosen, dtypes = set(weights.chosen()), _dtypes()
-    given = {name: dtypes[dtype] for name, (_, dtype) in types.items() if name in chosen}
+    plans = {name: row.plan for name, row in weights.rows().items() if not row.part}
+    chosen: dict[str, Any] = {**plans, **weights.computed()}
+    dtypes = _dtypes()
+    given = {name: dtypes[chosen[name].dtype] for name in manifest.names() if name in chosen}
     recorder = ConverterRecorder()
     with torch.device("cpu"), torch.no_grad():
         tensors = {
-            name: recorder.given(name, types[name][0], dtype) for name, dtype in given.items()
+            name: recorder.given(name, chosen[name].shape, dtype) for name, dtype in given.items()
         }
         with Guard(recorder), recorder:
             converted = convert(tensors)
