@@ -33,7 +33,7 @@ BOXES = [[(rank, rank + 1), (0, 64)] for rank in range(RANKS)]
 
 
 def shares_in(name: str, ranks: int) -> list[int]:
-    tasks = [CHOSEN.plans[name].plan.tasks(box)[0] for box in BOXES[:ranks]]
+    tasks = [CHOSEN.plans[name].tasks(box)[0] for box in BOXES[:ranks]]
     return [share for _, share in engine().checksums(tasks)]
 
 

@@ -13,10 +13,10 @@ from sameseed._manifest import ManifestLike
 from sameseed._plans import Box, make_plan
 from sameseed.errors import InputError, MismatchError
 from sameseed.results import Verdict
-from sameseed.torch._adapters import held_by, reshard
 from sameseed.torch._adapters.held import Held
 from sameseed.torch._deferred import subject_of
 from sameseed.torch._group import Group, ranks_of
+from sameseed.torch._holdings import held_by, reshard
 from sameseed.torch._matching import distinct
 from sameseed.torch._memory import Shard
 from sameseed.torch._model import Weights

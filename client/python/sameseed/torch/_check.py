@@ -14,7 +14,6 @@ from sameseed._judging.judge import Report, Seen, judge
 from sameseed._layout import LayoutLike
 from sameseed._manifest import ManifestLike
 from sameseed._server import ServerLike
-from sameseed.torch._adapters import reshard
 from sameseed.torch._buffers import (
     buffer_values,
     given_values,
@@ -24,6 +23,7 @@ from sameseed.torch._buffers import (
 )
 from sameseed.torch._deferred import subject_of
 from sameseed.torch._group import Group, ranks_of
+from sameseed.torch._holdings import reshard
 from sameseed.torch._matching import Match, computed_in, matches_in
 from sameseed.torch._memory import Shard, is_copy, shares_of
 from sameseed.torch._model import Weights

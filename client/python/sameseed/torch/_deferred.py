@@ -142,7 +142,7 @@ class Subject(NamedTuple):
 
 
 def _carried(model: Weights, seed: int | None) -> Subject | None:
-    parent = module_to_read(model, ["module."])  # With any wrapper of Megatron's.
+    parent = module_to_read(model, ["module."])  # A wrapper may be the module that was deferred.
     if not (found := _found_in(parent)):
         return None
     if len(found) == 1:

@@ -18,9 +18,9 @@ from sameseed._manifest import ManifestLike
 from sameseed._plans import make_plan
 from sameseed._tracing.pieces import row_major
 from sameseed.errors import InputError, MismatchError
-from sameseed.torch._adapters import held_by, reshard
 from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._hidden import refuse_hidden
+from sameseed.torch._holdings import held_by, reshard
 from sameseed.torch._matching import Match, distinct, matches_in
 from sameseed.torch._memory import Shard, shares_of, strided_share
 from sameseed.torch._model import Weights, module_to_read

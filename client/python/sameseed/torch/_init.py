@@ -14,7 +14,7 @@ from sameseed._manifest import ManifestLike, check_made
 from sameseed._plans import Options, Shape, box_of, make_plan, sizes_of
 from sameseed._server import ServerLike
 from sameseed.errors import InputError, TraceError
-from sameseed.torch._adapters import adopt, megatron, refuse_unknown_shard, reshard
+from sameseed.torch._adapters import ADAPTERS
 from sameseed.torch._adapters.dtensor import is_dtensor, local_of, local_shards
 from sameseed.torch._buffers import (
     buffer_values,
@@ -27,6 +27,7 @@ from sameseed.torch._buffers import (
 from sameseed.torch._deferred import subject_of
 from sameseed.torch._edits import refuse_edits
 from sameseed.torch._group import ranks_of
+from sameseed.torch._holdings import adopt, refuse_unknown_shard, reshard
 from sameseed.torch._matching import Match, computed_in, matches_in
 from sameseed.torch._materialize import materialize, warn_of_strays
 from sameseed.torch._memory import Shard, fill, shares_of
@@ -153,7 +154,7 @@ def fill_(
         label, advice = name or "the tensor", "give the whole tensor's shape=, and slice="
         if hasattr(tensor, "ds_id"):
             raise InputError(f"{label}: ZeRO-3 has partitioned it; use init_")
-        adapter = "Megatron" if megatron.splits_no_tensors() else ""
+        adapter = next((each.name for each in ADAPTERS if each.splits_no_tensors()), "")
         refuse_unknown_shard(label, tensor, adapter, advice)
     plan = make_plan(
         init, tensor.shape if shape is None else shape, seed, name, tensor.dtype, None, options

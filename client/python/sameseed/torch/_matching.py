@@ -9,8 +9,8 @@ from torch import nn
 from sameseed import _core
 from sameseed._chosen import Chosen
 from sameseed.errors import InputError
-from sameseed.torch._adapters import held_by
 from sameseed.torch._adapters.held import Held
+from sameseed.torch._holdings import held_by
 from sameseed.torch._memory import Shard, scales_shard
 from sameseed.torch._model import tensors_of
 

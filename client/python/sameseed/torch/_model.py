@@ -10,6 +10,8 @@ import torch
 from torch import nn
 
 from sameseed.errors import InputError
+from sameseed.torch._adapters import ADAPTERS
+from sameseed.torch._kinds import kinds_of
 
 Model: TypeAlias = nn.Module | Sequence[nn.Module]
 Weights: TypeAlias = Model | Mapping[str, Any]
@@ -24,22 +26,10 @@ _HOLDERS = (torch.Tensor, nn.Module, list, tuple, dict)
 _WRAPPERS = {
     "torch.DistributedDataParallel": "module",
     "torch.DataParallel": "module",
-    "deepspeed.DeepSpeedEngine": "module",
-    "megatron._BaseDataParallel": "module",
     "lightning._FabricModule": "_forward_module",
     "lightning_fabric._FabricModule": "_forward_module",
+    **{kind: child for adapter in ADAPTERS for kind, child in adapter.wrappers.items()},
 }
-
-
-@functools.lru_cache(1 << 10)
-def _ancestry(bases: tuple[type, ...]) -> frozenset[str]:
-    packages = [(base.__module__.partition(".")[0], base.__name__) for base in bases]
-    return frozenset(text for pair in packages for text in (pair[0], ".".join(pair)))
-
-
-def is_a(value: object, kind: str) -> bool:
-    """Whether its class descends from "package.Class", or from any of "package"."""
-    return kind in _ancestry(type(value).__mro__)
 
 
 class Chunks(nn.ModuleList):
@@ -89,14 +79,13 @@ class StateDict(nn.Module):
 
 
 def as_module(model: Model, names: Sequence[str] = ()) -> nn.Module:
-    """`names` are the manifest's. One that was traced inside Megatron's Float16Module says so."""
+    """`names` are the manifest's. They say whether it was traced inside a wrapper."""
     if isinstance(model, list | tuple):
         return Chunks(as_module(chunk, names) for chunk in model)
     if not isinstance(model, nn.Module):
         raise InputError(f"model: must be a torch.nn.Module, not {type(model).__name__}")
-    inner = model.module if is_a(model, "megatron._BaseDataParallel") else model
-    if is_a(inner, "megatron.Float16Module") and not any(n.startswith("module.") for n in names):
-        return inner.module
+    for adapter in ADAPTERS:
+        model = adapter.unwrap(model, names)
     return model
 
 
@@ -105,16 +94,10 @@ def module_to_read(weights: Weights, names: Sequence[str] = ()) -> nn.Module:
     return StateDict(weights) if isinstance(weights, Mapping) else as_module(weights, names)
 
 
-def numbering(module: nn.Module, key: str) -> list[str] | None:
-    """Each rank of Megatron numbers its own layers and experts from 0. These are the model's."""
-    items = module._modules[key]
-    if not isinstance(items, nn.ModuleList) or not is_a(module, "megatron"):
+def _numbering(module: nn.Module, key: str) -> list[str] | None:
+    if not isinstance(module._modules[key], nn.ModuleList):
         return None
-    if key == "layers" and all(getattr(layer, "layer_number", None) for layer in items):
-        return [str(layer.layer_number - 1) for layer in items]
-    if key == "local_experts":
-        return [str(module.ep_group.rank() * len(items) + index) for index in range(len(items))]
-    return None
+    return next(filter(None, (adapter.numbering(module, key) for adapter in ADAPTERS)), None)
 
 
 def modules_of(
@@ -125,12 +108,12 @@ def modules_of(
         yield from ((module.renamed(old), inner) for old, inner in modules_of(module.parent))
         return
     yield prefix, module
-    wrapped = [_WRAPPERS[kind] for kind in _ancestry(type(module).__mro__) & _WRAPPERS.keys()]
+    wrapped = [_WRAPPERS[kind] for kind in kinds_of(module) & _WRAPPERS.keys()]
     for index, (key, child) in enumerate(module._modules.items()):
         if child is not None and key in (wrapped or [key]):
             hidden = wrapped or key in _WRAPPED or isinstance(module, Chunks)
             inner = prefix if hidden else f"{prefix}{numbers[index] if numbers else key}."
-            yield from modules_of(child, inner, numbering(module, key))
+            yield from modules_of(child, inner, _numbering(module, key))
 
 
 def own_tensors(module: nn.Module, persistent: bool = True) -> Iterator[tuple[str, torch.Tensor]]:

@@ -6,13 +6,14 @@ from typing import Any
 from torch import nn
 
 from sameseed.errors import InputError
+from sameseed.torch._adapters import ADAPTERS
 from sameseed.torch._adapters.dtensor import is_fsdp2
 from sameseed.torch._adapters.held import Held
+from sameseed.torch._kinds import is_a
 from sameseed.torch._matching import Match
-from sameseed.torch._model import StateDict, is_a, modules_of
+from sameseed.torch._model import StateDict, modules_of
 
-# What a tensor bears once DeepSpeed or Megatron is keeping its gradient.
-_TRAINER_MARKS = {"_hp_mapping", "main_grad", "main_param", "ds_id"}
+_TRAINER_MARKS = {mark for adapter in ADAPTERS for mark in adapter.trainer_marks}
 _REDUCERS = ("torch.DistributedDataParallel", "deepspeed.DeepSpeedEngine")
 
 

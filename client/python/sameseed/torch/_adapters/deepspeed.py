@@ -8,11 +8,12 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
 from sameseed.errors import InputError
+from sameseed.torch._adapters.adapter import Adapter
 from sameseed.torch._adapters.held import Boxes, Held, Modules, flat_boxes, whole_copy
 
 _EARLIER = "call init_ before deepspeed.initialize"
@@ -110,18 +111,25 @@ def _kept_without_zero(modules: Modules) -> dict[int, Any]:
     return kept
 
 
-def adapt(modules: Modules, held: list[Held]) -> list[Held]:
-    kept = _kept_without_zero(modules)
+class DeepSpeed(Adapter):
+    name = "DeepSpeed"
+    trainer_marks = frozenset({"_hp_mapping", "ds_id"})
+    wrappers: ClassVar = {"deepspeed.DeepSpeedEngine": "module"}
 
-    def adapted(each: Held) -> Held:
-        if vars(each.tensor).get("ds_tensor") is not None:
-            return _partitioned(each)
-        if vars(each.tensor).get("_hp_mapping") is not None:
-            return replace(each, copies=partial(_fragment, each.tensor))
-        if (master := kept.get(id(each.tensor))) is not None:
-            return replace(each, copies=partial(whole_copy, each.tensor, master))
-        if id(each.tensor) in kept:
-            return replace(each, unwritable=f"its optimizer already has a master copy; {_EARLIER}")
-        return each
+    def adapt(self, modules: Modules, held: list[Held]) -> list[Held]:
+        kept = _kept_without_zero(modules)
 
-    return [adapted(each) for each in held]
+        def adapted(each: Held) -> Held:
+            if vars(each.tensor).get("ds_tensor") is not None:
+                return _partitioned(each)
+            if vars(each.tensor).get("_hp_mapping") is not None:
+                return replace(each, copies=partial(_fragment, each.tensor))
+            if (master := kept.get(id(each.tensor))) is not None:
+                return replace(each, copies=partial(whole_copy, each.tensor, master))
+            if id(each.tensor) in kept:
+                return replace(
+                    each, unwritable=f"its optimizer already has a master copy; {_EARLIER}"
+                )
+            return each
+
+        return [adapted(each) for each in held]

@@ -26,6 +26,7 @@ class Held:
         boxes: Each box of the whole tensor that this rank holds, and a view of its memory.
         adapter: The framework that shards it, if any.
         copies: Views of that memory, each with a copy that the framework may overwrite it from.
+        may_repeat: Whether several of this rank's pipeline stages may each have their own copy.
         unwritable: Why init_ must not fill it, if it must not.
     """
 
@@ -38,6 +39,7 @@ class Held:
     boxes: Callable[[], Boxes]
     adapter: str = ""
     copies: Callable[[], Iterable[tuple[torch.Tensor, torch.Tensor]]] = tuple
+    may_repeat: bool = False
     unwritable: str = ""
 
 

@@ -15,7 +15,7 @@ from sameseed._tracing.formula import Draw
 from sameseed._tracing.generators import has_long_numbers, watching
 from sameseed._tracing.listing import Override
 from sameseed.errors import TraceError
-from sameseed.torch._adapters import megatron
+from sameseed.torch._adapters import ADAPTERS
 from sameseed.torch._adapters.held import Held
 from sameseed.torch._model import (
     as_module,
@@ -160,7 +160,8 @@ class Run:
     def _describe(self, request: Request) -> None:
         storages, provenance = self.storages, self.provenance
         tensors = every = list(whole_tensors(self.model, storages))
-        self.is_spread = megatron.is_spread(list(modules_of(self.model)), every)
+        modules = list(modules_of(self.model))
+        self.is_spread = any(adapter.is_spread(modules, every) for adapter in ADAPTERS)
         self.derived: list[str] = []
         if request.only is not None:
             tensors, self.derived = choose(every, request.only, storages, provenance)
@@ -221,7 +222,9 @@ class Run:
 def run(request: Request, again: bool = False) -> Run:
     functions = known_functions()
     try:
-        with intercepting(functions), megatron.without_talking():
+        with intercepting(functions), contextlib.ExitStack() as stack:
+            for adapter in ADAPTERS:
+                stack.enter_context(adapter.while_tracing())
             done = Run(request, again)
         if not done.entries.listing.failures or known_functions() <= functions:
             return done

@@ -166,7 +166,7 @@ def trace(
             alone, and also whatever the init code makes from those.
         overrides: Initializers to use instead, by name or glob: text, or a dictionary of a
             manifest's `init` or `norm`, `then`, `parts`, `zero_rows` and `normalize`.
-        group: The ranks that together build a sharded Megatron model, if not all of them. Each of
+        group: The ranks that each build a part of the model, if not all of them. Each of
             them must then call this, and gets the whole model's manifest.
 
     Raises:

@@ -1,4 +1,4 @@
-"""From traces of each rank's part of a Megatron model to the trace of the whole."""
+"""From traces of each rank's part of a model to the trace of the whole."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,8 +10,9 @@ from sameseed._tracing.formula import Constant, Draw, Formula, Unknown, describe
 from sameseed._tracing.listing import Listing
 from sameseed._tracing.pieces import whole
 from sameseed.errors import TraceError
-from sameseed.torch._adapters import held_by, megatron
+from sameseed.torch._adapters import ADAPTERS
 from sameseed.torch._adapters.held import Held
+from sameseed.torch._holdings import held_by
 from sameseed.torch._trace.pages import reserve
 from sameseed.torch._trace.storage import Storages
 
@@ -49,7 +50,7 @@ def whole_tensors(model: nn.Module, storages: Storages) -> Iterator[Held]:
                 f"{held.name}: {held.adapter} has sharded it; trace a function that builds the "
                 "plain model, outside zero.Init and before any wrapper"
             )
-        if not megatron.is_stand_in(held):
+        if not any(adapter.is_stand_in(held) for adapter in ADAPTERS):
             is_whole = held.tensor.shape == torch.Size(held.shape) or held.tensor.is_meta
             yield held if is_whole else _whole(held, storages)
 
