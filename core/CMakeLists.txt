@@ -18,36 +18,36 @@ add_library(sameseed_spec STATIC
   document/json.cc
   document/tree_builder.cc
   document/yaml.cc
+  index/index_map.cc
+  index/runs.cc
+  index/shape.cc
+  index/view.cc
+  plan/arrangement.cc
+  plan/budget.cc
+  plan/dtype.cc
+  plan/encoding.cc
+  plan/moves.cc
+  plan/plan.cc
+  plan/source.cc
+  plan/stages.cc
+  plan/values.cc
   spec/arranged_model.cc
-  spec/arrangement.cc
   spec/digest.cc
-  spec/dtype.cc
-  spec/encoding.cc
-  spec/expression.cc
-  spec/fields.cc
-  spec/index_map.cc
   spec/initializer.cc
   spec/initializer_text.cc
   spec/layout.cc
   spec/lock.cc
   spec/manifest.cc
   spec/model.cc
-  spec/mosaic.cc
-  spec/name_filter.cc
-  spec/name_pattern.cc
-  spec/patchwork.cc
-  spec/plan.cc
-  spec/runs.cc
   spec/selection.cc
-  spec/shape.cc
-  spec/source.cc
   spec/spec_builder.cc
   spec/spec_reader.cc
-  spec/stages.cc
   spec/task.cc
   spec/tensor_spec.cc
-  spec/values.cc
-  spec/view.cc)
+  syntax/expression.cc
+  syntax/fields.cc
+  syntax/name_filter.cc
+  syntax/name_pattern.cc)
 target_include_directories(sameseed_spec PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>"
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/sameseed>")
@@ -122,8 +122,8 @@ target_link_libraries(sameseed_io
 add_library(sameseed_golden STATIC
   golden/compare.cc
   golden/explain.cc
-  golden/reports.cc
   golden/inventory.cc
+  golden/reports.cc
   golden/tiling.cc)
 target_link_libraries(sameseed_golden PUBLIC sameseed_engine sameseed_io)
 

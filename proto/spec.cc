@@ -7,9 +7,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/arrangement.h"
-#include "core/spec/expression.h"
+#include "core/plan/arrangement.h"
 #include "core/spec/spec_builder.h"
+#include "core/syntax/expression.h"
 
 namespace sameseed::wire {
 namespace {

@@ -3,7 +3,7 @@
 #define SAMESEED_PROTO_SPEC_H_
 
 #include "absl/status/statusor.h"
-#include "core/spec/plan.h"
+#include "core/plan/plan.h"
 #include "sameseed/v1/sameseed.pb.h"
 
 namespace sameseed::wire {

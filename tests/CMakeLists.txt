@@ -33,9 +33,9 @@ sameseed_test(core_tests
           core/document/document_test.cc
           core/engine/cases_test.cc core/engine/device_memory_test.cc core/engine/engine_test.cc
           core/format/format_test.cc
-          core/library/verify_test.cc core/library/write_test.cc
-          core/spec/index_map_test.cc core/spec/name_filter_test.cc core/spec/spec_test.cc
-          core/spec/stages_test.cc
+          core/check/verify_test.cc core/library/write_test.cc
+          core/index/index_map_test.cc core/syntax/name_filter_test.cc core/spec/spec_test.cc
+          core/plan/stages_test.cc
   LIBRARIES sameseed_library PkgConfig::MPFR)
 sameseed_test(client_tests
   SOURCES client/c/sameseed_test.cc client/cpp/failover_test.cc

@@ -1,7 +1,7 @@
 // Strided maps, for tracing what init code does to parts of tensors.
 #include "absl/hash/hash.h"
 #include "client/python/bindings.h"
-#include "core/spec/index_map.h"
+#include "core/index/index_map.h"
 
 namespace sameseed::python {
 namespace {

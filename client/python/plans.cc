@@ -1,9 +1,9 @@
 // Plans and tasks.
 #include "client/python/bindings.h"
 #include "core/base/status.h"
-#include "core/spec/arrangement.h"
-#include "core/spec/expression.h"
+#include "core/plan/arrangement.h"
 #include "core/spec/spec_builder.h"
+#include "core/syntax/expression.h"
 
 namespace sameseed::python {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "absl/strings/string_view.h"
 #include "core/format/crc64.h"
-#include "core/spec/encoding.h"
-#include "core/spec/runs.h"
+#include "core/index/runs.h"
+#include "core/plan/encoding.h"
 
 namespace sameseed {
 

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "core/spec/dtype.h"
-#include "core/spec/source.h"
+#include "core/plan/dtype.h"
+#include "core/plan/source.h"
 
 namespace sameseed {
 

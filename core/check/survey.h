@@ -9,7 +9,7 @@
 
 #include "absl/types/span.h"
 #include "core/check/expectation.h"
-#include "core/spec/encoding.h"
+#include "core/plan/encoding.h"
 
 namespace sameseed {
 

@@ -9,7 +9,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/engine/memory_sink.h"
-#include "core/spec/runs.h"
+#include "core/index/runs.h"
 
 namespace sameseed {
 namespace {

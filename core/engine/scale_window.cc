@@ -5,7 +5,7 @@
 #include "core/base/arithmetic.h"
 #include "core/base/float_environment.h"
 #include "core/base/status.h"
-#include "core/spec/arrangement.h"
+#include "core/plan/arrangement.h"
 
 namespace sameseed {
 namespace {

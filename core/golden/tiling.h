@@ -11,7 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "core/spec/shape.h"
+#include "core/index/shape.h"
 
 namespace sameseed {
 

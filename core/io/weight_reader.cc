@@ -14,10 +14,10 @@
 #include "core/base/document_text.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/index/runs.h"
 #include "core/io/checkpoint_folder.h"
 #include "core/io/npy.h"
 #include "core/io/safetensors.h"
-#include "core/spec/runs.h"
 
 namespace sameseed {
 namespace {

@@ -10,7 +10,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/engine/statistics.h"
-#include "core/spec/arrangement.h"
+#include "core/plan/arrangement.h"
 #include "core/spec/digest.h"
 #include "core/spec/lock.h"
 

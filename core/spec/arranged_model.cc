@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/arrangement.h"
+#include "core/plan/arrangement.h"
 
 namespace sameseed {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/status/statusor.h"
 #include "core/spec/layout.h"
 #include "core/spec/model.h"
-#include "core/spec/name_filter.h"
+#include "core/syntax/name_filter.h"
 
 namespace sameseed {
 

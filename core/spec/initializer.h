@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "core/base/numbers.h"
-#include "core/spec/shape.h"
+#include "core/index/shape.h"
 
 namespace sameseed {
 

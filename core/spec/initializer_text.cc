@@ -6,9 +6,9 @@
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/arrangement.h"
-#include "core/spec/expression.h"
+#include "core/plan/arrangement.h"
 #include "core/spec/initializer.h"
+#include "core/syntax/expression.h"
 
 namespace sameseed {
 namespace {

@@ -4,7 +4,7 @@
 #include "core/base/numbers.h"
 #include "core/base/text.h"
 #include "core/document/document.h"
-#include "core/spec/fields.h"
+#include "core/syntax/fields.h"
 
 namespace sameseed {
 namespace {

@@ -12,7 +12,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/document/document.h"
-#include "core/spec/expression.h"
+#include "core/syntax/expression.h"
 
 namespace sameseed {
 namespace {

@@ -12,9 +12,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "core/spec/fields.h"
-#include "core/spec/name_pattern.h"
 #include "core/spec/spec_builder.h"
+#include "core/syntax/fields.h"
+#include "core/syntax/name_pattern.h"
 
 namespace sameseed {
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/plan/plan.h"
 #include "core/spec/manifest.h"
-#include "core/spec/plan.h"
 
 namespace sameseed {
 

@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "core/spec/model.h"
-#include "core/spec/name_filter.h"
 #include "core/spec/task.h"
+#include "core/syntax/name_filter.h"
 
 namespace sameseed {
 

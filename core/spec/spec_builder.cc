@@ -5,7 +5,7 @@
 #include "core/base/numbers.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/expression.h"
+#include "core/syntax/expression.h"
 
 namespace sameseed {
 namespace {

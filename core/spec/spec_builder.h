@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "core/spec/plan.h"
+#include "core/plan/plan.h"
 
 namespace sameseed {
 

@@ -4,9 +4,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
-#include "core/spec/expression.h"
-#include "core/spec/fields.h"
 #include "core/spec/spec_builder.h"
+#include "core/syntax/expression.h"
+#include "core/syntax/fields.h"
 
 namespace sameseed {
 

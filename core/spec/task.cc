@@ -5,7 +5,7 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
-#include "core/spec/runs.h"
+#include "core/index/runs.h"
 
 namespace sameseed {
 namespace {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "core/spec/plan.h"
-#include "core/spec/shape.h"
+#include "core/index/shape.h"
+#include "core/plan/plan.h"
 
 namespace sameseed {
 

@@ -5,7 +5,7 @@
 #include "core/base/sha256.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/arrangement.h"
+#include "core/plan/arrangement.h"
 
 namespace sameseed {
 namespace {
@@ -41,13 +41,6 @@ uint64_t SizeBound(const Initializer& initializer) {
 }
 
 }  // namespace
-
-absl::Status CheckName(absl::string_view name) {
-  if (name.size() > kMaxNameBytes) {
-    return BadInput("the name is over the limit of ", kMaxNameBytes, " bytes");
-  }
-  return IsUtf8(name) ? absl::OkStatus() : BadInput("the name is not UTF-8");
-}
 
 absl::Status CheckFormat(uint64_t format) {
   if (format == format::kVersion) return absl::OkStatus();

@@ -12,14 +12,13 @@
 #include "core/base/shared_list.h"
 #include "core/format/philox.h"
 #include "core/format/program.h"
-#include "core/spec/dtype.h"
+#include "core/index/shape.h"
+#include "core/index/view.h"
+#include "core/plan/dtype.h"
 #include "core/spec/initializer.h"
-#include "core/spec/shape.h"
-#include "core/spec/view.h"
+#include "core/syntax/name_pattern.h"
 
 namespace sameseed {
-
-inline constexpr size_t kMaxNameBytes = 4096;
 
 inline constexpr size_t kMaxParts = 4096;
 
@@ -49,9 +48,6 @@ struct TensorSpec {
   SharedList<TensorPart> parts;
   std::shared_ptr<const Normalize> normalize;
 };
-
-// Refuses a name that is too long or is not UTF-8.
-absl::Status CheckName(absl::string_view name);
 
 // Refuses a format that this release does not know.
 absl::Status CheckFormat(uint64_t format);

@@ -5,12 +5,12 @@
 #include <map>
 
 #include "core/base/text.h"
+#include "core/index/runs.h"
 #include "core/io/npy.h"
 #include "core/io/safetensors.h"
 #include "core/spec/arranged_model.h"
-#include "core/spec/expression.h"
 #include "core/spec/lock.h"
-#include "core/spec/runs.h"
+#include "core/syntax/expression.h"
 
 namespace sameseed {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "core/base/process.h"
 #include "core/base/status.h"
-#include "core/spec/expression.h"
 #include "core/spec/selection.h"
+#include "core/syntax/expression.h"
 #include "tests/gpu/peers.h"
 #include "tests/support/conformance.h"
 #include "tests/support/requests.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/spec/expression.h"
+#include "core/syntax/expression.h"
 #include "tests/support/requests.h"
 
 namespace sameseed::test {

@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "core/spec/plan.h"
+#include "core/plan/plan.h"
 
 namespace sameseed::test {
 

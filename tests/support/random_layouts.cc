@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "core/spec/arrangement.h"
+#include "core/plan/arrangement.h"
 #include "tests/support/requests.h"
 
 namespace sameseed::test {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "core/spec/plan.h"
+#include "core/plan/plan.h"
 #include "tests/support/dice.h"
 
 namespace sameseed::test {

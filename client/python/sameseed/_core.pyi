@@ -57,7 +57,7 @@ class Task:
     why_not_on_gpu: str  # Empty if a GPU can do all its arithmetic.
 
 class IndexMap:
-    """As in core/spec/index_map.h. An axis is (size, source stride, target stride)."""
+    """As in core/index/index_map.h. An axis is (size, source stride, target stride)."""
 
     source: int
     target: int

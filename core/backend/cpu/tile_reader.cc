@@ -8,7 +8,7 @@
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/spec/expression.h"
+#include "core/syntax/expression.h"
 
 namespace sameseed {
 namespace {

@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "core/backend/backend.h"
 #include "core/backend/cpu/kernels.h"
-#include "core/spec/runs.h"
+#include "core/index/runs.h"
 
 namespace sameseed {
 

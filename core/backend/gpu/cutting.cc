@@ -7,7 +7,7 @@
 #include "core/backend/gpu/kernels.h"
 #include "core/base/arithmetic.h"
 #include "core/base/float_environment.h"
-#include "core/spec/arrangement.h"
+#include "core/plan/arrangement.h"
 
 namespace sameseed::gpu {
 namespace {

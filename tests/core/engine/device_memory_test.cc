@@ -4,7 +4,7 @@
 
 #include "core/backend/gpu/cutting.h"
 #include "core/backend/gpu/kernels.h"
-#include "core/spec/expression.h"
+#include "core/syntax/expression.h"
 #include "tests/support/host_device.h"
 #include "tests/support/requests.h"
 

@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "core/engine/cursor.h"
-#include "core/spec/expression.h"
+#include "core/syntax/expression.h"
 #include "tests/support/hostile_environment.h"
 #include "tests/support/requests.h"
 

@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/numbers.h"
 #include "core/base/text.h"
-#include "core/spec/expression.h"
+#include "core/index/runs.h"
 #include "core/spec/model.h"
-#include "core/spec/runs.h"
+#include "core/syntax/expression.h"
 #include "tests/support/requests.h"
 
 namespace sameseed::test {
