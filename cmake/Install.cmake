@@ -5,14 +5,15 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS sameseed sameseed-server)
 
-set(libraries spec backend engine io golden failover proto client)
+set(libraries spec backend engine io library net failover proto client)
 foreach(library IN LISTS libraries)
   set_target_properties(sameseed_${library} PROPERTIES EXPORT_NAME ${library})
   install(TARGETS sameseed_${library} EXPORT sameseed)
 endforeach()
 install(DIRECTORY core DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/sameseed"
         FILES_MATCHING PATTERN "*.h" PATTERN "*.inc" PATTERN "*-inl.h" EXCLUDE
-        PATTERN check EXCLUDE PATTERN library EXCLUDE PATTERN document EXCLUDE)
+        PATTERN check EXCLUDE PATTERN library EXCLUDE PATTERN write EXCLUDE
+        PATTERN document EXCLUDE)
 install(FILES client/cpp/client.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/sameseed/client/cpp")
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/sameseed")

@@ -119,29 +119,26 @@ target_link_libraries(sameseed_io
   PUBLIC sameseed_spec
   PRIVATE "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
 
-add_library(sameseed_golden STATIC
-  golden/compare.cc
-  golden/explain.cc
-  golden/inventory.cc
-  golden/reports.cc
-  golden/tiling.cc)
-target_link_libraries(sameseed_golden PUBLIC sameseed_engine sameseed_io)
-
 add_library(sameseed_library STATIC
   check/audit.cc
+  check/compare.cc
+  check/computed.cc
   check/expectation.cc
+  check/explain.cc
+  check/inventory.cc
+  check/model_or_files.cc
+  check/reports.cc
   check/survey.cc
   check/surveyor.cc
-  library/computed.cc
+  check/tiling.cc
+  check/verdict.cc
+  check/verify.cc
   library/generate.cc
-  library/own_files.cc
-  library/side.cc
-  library/staged_folder.cc
-  library/verdict.cc
-  library/verify.cc
   library/weights.cc
-  library/write.cc)
-target_link_libraries(sameseed_library PUBLIC sameseed_golden PRIVATE TBB::tbb)
+  write/own_files.cc
+  write/staged_folder.cc
+  write/write.cc)
+target_link_libraries(sameseed_library PUBLIC sameseed_engine sameseed_io PRIVATE TBB::tbb)
 
 # Built by name, for other compilers and processors: it needs no test library.
 add_executable(known_answers_check EXCLUDE_FROM_ALL ../tests/tools/known_answers_check.cc)

@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "core/golden/reports.h"
+#include "core/check/reports.h"
 #include "core/spec/spec_builder.h"
 #include "core/spec/task.h"
 

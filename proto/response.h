@@ -10,8 +10,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "core/check/reports.h"
 #include "core/engine/generator.h"
-#include "core/golden/reports.h"
 
 namespace sameseed::wire {
 

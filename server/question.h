@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "core/check/reports.h"
 #include "core/engine/generator.h"
-#include "core/golden/reports.h"
 #include "core/library/weights.h"
 #include "proto/request.h"
 

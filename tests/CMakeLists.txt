@@ -33,7 +33,7 @@ sameseed_test(core_tests
           core/document/document_test.cc
           core/engine/cases_test.cc core/engine/device_memory_test.cc core/engine/engine_test.cc
           core/format/format_test.cc
-          core/check/verify_test.cc core/library/write_test.cc
+          core/check/verify_test.cc core/write/write_test.cc
           core/index/index_map_test.cc core/syntax/name_filter_test.cc core/spec/spec_test.cc
           core/plan/stages_test.cc
   LIBRARIES sameseed_library PkgConfig::MPFR)

@@ -6,9 +6,9 @@
 
 #include "core/base/process.h"
 #include "core/base/text.h"
+#include "core/check/verify.h"
 #include "core/engine/memory_sink.h"
 #include "core/library/generate.h"
-#include "core/library/verify.h"
 
 struct sameseed_engine {
   sameseed::Context context() const { return {*generator, *cpu}; }

@@ -9,10 +9,10 @@
 #include "client/cli/session.h"
 #include "core/base/numbers.h"
 #include "core/base/text.h"
+#include "core/check/explain.h"
 #include "core/engine/memory_sink.h"
-#include "core/golden/explain.h"
 #include "core/io/output_file.h"
-#include "core/library/write.h"
+#include "core/write/write.h"
 
 namespace sameseed::cli {
 namespace {

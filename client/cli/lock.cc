@@ -7,9 +7,9 @@
 #include "client/cli/report.h"
 #include "client/cli/session.h"
 #include "core/base/text.h"
+#include "core/check/verify.h"
 #include "core/io/output_file.h"
-#include "core/library/verify.h"
-#include "core/library/write.h"
+#include "core/write/write.h"
 
 namespace sameseed::cli {
 namespace {

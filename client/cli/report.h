@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "core/check/verdict.h"
 #include "core/library/generate.h"
-#include "core/library/verdict.h"
 
 namespace sameseed::cli {
 

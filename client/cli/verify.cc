@@ -1,5 +1,5 @@
 // verify, audit and diff.
-#include "core/library/verify.h"
+#include "core/check/verify.h"
 
 #include <algorithm>
 #include <filesystem>

@@ -4,13 +4,13 @@
 #include "core/base/document_text.h"
 #include "core/base/numbers.h"
 #include "core/base/status.h"
+#include "core/check/verify.h"
 #include "core/engine/memory_sink.h"
 #include "core/engine/statistics.h"
 #include "core/io/file_kind.h"
 #include "core/io/output_file.h"
-#include "core/library/staged_folder.h"
-#include "core/library/verify.h"
-#include "core/library/write.h"
+#include "core/write/staged_folder.h"
+#include "core/write/write.h"
 
 namespace sameseed::python {
 namespace {

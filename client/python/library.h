@@ -3,8 +3,8 @@
 #define SAMESEED_CLIENT_PYTHON_LIBRARY_H_
 
 #include "client/python/remote.h"
+#include "core/check/verdict.h"
 #include "core/library/context.h"
-#include "core/library/verdict.h"
 #include "core/library/weights.h"
 
 namespace sameseed::python {

@@ -1,7 +1,7 @@
 // sameseed._core: its entry point, and the functions that stand alone.
 #include "client/python/bindings.h"
 #include "core/base/text.h"
-#include "core/golden/tiling.h"
+#include "core/check/tiling.h"
 #include "core/spec/digest.h"
 
 namespace sameseed::python {

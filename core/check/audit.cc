@@ -8,8 +8,8 @@
 #include "absl/strings/str_format.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/golden/tiling.h"
-#include "core/library/verify.h"
+#include "core/check/tiling.h"
+#include "core/check/verify.h"
 
 namespace sameseed {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/check/surveyor.h"
-#include "core/library/verdict.h"
+#include "core/check/verdict.h"
 
 namespace sameseed {
 

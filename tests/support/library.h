@@ -6,8 +6,8 @@
 
 #include <string>
 
-#include "core/library/verify.h"
-#include "core/library/write.h"
+#include "core/check/verify.h"
+#include "core/write/write.h"
 #include "tests/support/requests.h"
 #include "tests/support/scratch.h"
 

@@ -1,14 +1,14 @@
 // A checkpoint that a caller writes file by file, with its config and tokenizer, and that then
 // takes the place of any earlier one.
-#ifndef SAMESEED_CORE_LIBRARY_STAGED_FOLDER_H_
-#define SAMESEED_CORE_LIBRARY_STAGED_FOLDER_H_
+#ifndef SAMESEED_CORE_WRITE_STAGED_FOLDER_H_
+#define SAMESEED_CORE_WRITE_STAGED_FOLDER_H_
 
 #include <filesystem>
 #include <memory>
 #include <string>
 
 #include "core/io/temporary_name.h"
-#include "core/library/own_files.h"
+#include "core/write/own_files.h"
 
 namespace sameseed {
 
@@ -40,4 +40,4 @@ class StagedFolder {
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_LIBRARY_STAGED_FOLDER_H_
+#endif  // SAMESEED_CORE_WRITE_STAGED_FOLDER_H_

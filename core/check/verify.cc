@@ -1,12 +1,12 @@
-#include "core/library/verify.h"
+#include "core/check/verify.h"
 
 #include <algorithm>
 #include <filesystem>
 
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/golden/explain.h"
-#include "core/library/computed.h"
+#include "core/check/computed.h"
+#include "core/check/explain.h"
 #include "core/library/generate.h"
 
 namespace sameseed {

@@ -1,4 +1,4 @@
-#include "core/library/write.h"
+#include "core/write/write.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -7,9 +7,9 @@
 #include "core/base/text.h"
 #include "core/io/file_kind.h"
 #include "core/io/weight_writer.h"
-#include "core/library/own_files.h"
 #include "core/spec/digest.h"
 #include "core/spec/lock.h"
+#include "core/write/own_files.h"
 
 namespace sameseed {
 namespace {

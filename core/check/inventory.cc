@@ -1,11 +1,11 @@
-#include "core/golden/inventory.h"
+#include "core/check/inventory.h"
 
 #include <algorithm>
 
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/golden/tiling.h"
+#include "core/check/tiling.h"
 
 namespace sameseed {
 namespace {

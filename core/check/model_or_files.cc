@@ -1,4 +1,4 @@
-#include "core/library/side.h"
+#include "core/check/model_or_files.h"
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"

@@ -1,13 +1,13 @@
 // What differs between two inventories, and why.
-#ifndef SAMESEED_CORE_GOLDEN_COMPARE_H_
-#define SAMESEED_CORE_GOLDEN_COMPARE_H_
+#ifndef SAMESEED_CORE_CHECK_COMPARE_H_
+#define SAMESEED_CORE_CHECK_COMPARE_H_
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "core/golden/inventory.h"
+#include "core/check/inventory.h"
 
 namespace sameseed {
 
@@ -52,4 +52,4 @@ Comparison Compare(const Inventory& expected, const Inventory& actual, Equality 
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_GOLDEN_COMPARE_H_
+#endif  // SAMESEED_CORE_CHECK_COMPARE_H_

@@ -1,7 +1,7 @@
 // A model, or what some files or ranks hold, reduced to what comparing needs: each stored tensor's
 // type and CRC.
-#ifndef SAMESEED_CORE_GOLDEN_INVENTORY_H_
-#define SAMESEED_CORE_GOLDEN_INVENTORY_H_
+#ifndef SAMESEED_CORE_CHECK_INVENTORY_H_
+#define SAMESEED_CORE_CHECK_INVENTORY_H_
 
 #include <cstdint>
 #include <map>
@@ -51,4 +51,4 @@ struct Inventory {
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_GOLDEN_INVENTORY_H_
+#endif  // SAMESEED_CORE_CHECK_INVENTORY_H_

@@ -1,12 +1,12 @@
 // The outcome of a comparison, and how it reads.
-#ifndef SAMESEED_CORE_LIBRARY_VERDICT_H_
-#define SAMESEED_CORE_LIBRARY_VERDICT_H_
+#ifndef SAMESEED_CORE_CHECK_VERDICT_H_
+#define SAMESEED_CORE_CHECK_VERDICT_H_
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "core/golden/compare.h"
+#include "core/check/compare.h"
 
 namespace sameseed {
 
@@ -30,4 +30,4 @@ struct Verdict {
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_LIBRARY_VERDICT_H_
+#endif  // SAMESEED_CORE_CHECK_VERDICT_H_

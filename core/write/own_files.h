@@ -1,7 +1,7 @@
 // In a folder, sameseed replaces or deletes only files that it can show that it wrote, and that are
 // unchanged since. Every writer of folders asks here first, and records here what it writes.
-#ifndef SAMESEED_CORE_LIBRARY_OWN_FILES_H_
-#define SAMESEED_CORE_LIBRARY_OWN_FILES_H_
+#ifndef SAMESEED_CORE_WRITE_OWN_FILES_H_
+#define SAMESEED_CORE_WRITE_OWN_FILES_H_
 
 #include <compare>
 #include <cstdint>
@@ -67,4 +67,4 @@ class OwnFiles {
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_LIBRARY_OWN_FILES_H_
+#endif  // SAMESEED_CORE_WRITE_OWN_FILES_H_

@@ -1,4 +1,4 @@
-#include "core/library/staged_folder.h"
+#include "core/write/staged_folder.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

@@ -1,7 +1,7 @@
 // Whether the slices of a tensor make one whole. Shares alone cannot tell: a slice that is missing
 // or doubled just gives another XOR.
-#ifndef SAMESEED_CORE_GOLDEN_TILING_H_
-#define SAMESEED_CORE_GOLDEN_TILING_H_
+#ifndef SAMESEED_CORE_CHECK_TILING_H_
+#define SAMESEED_CORE_CHECK_TILING_H_
 
 #include <cstdint>
 #include <optional>
@@ -37,4 +37,4 @@ absl::StatusOr<std::optional<Slice>> FindGap(const Shape& shape, absl::Span<cons
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_GOLDEN_TILING_H_
+#endif  // SAMESEED_CORE_CHECK_TILING_H_

@@ -1,4 +1,4 @@
-#include "core/golden/tiling.h"
+#include "core/check/tiling.h"
 
 #include <algorithm>
 

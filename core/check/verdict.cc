@@ -1,4 +1,4 @@
-#include "core/library/verdict.h"
+#include "core/check/verdict.h"
 
 #include <array>
 

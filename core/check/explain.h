@@ -1,11 +1,11 @@
 // Looking at the elements of two tensors whose checksums differ.
-#ifndef SAMESEED_CORE_GOLDEN_EXPLAIN_H_
-#define SAMESEED_CORE_GOLDEN_EXPLAIN_H_
+#ifndef SAMESEED_CORE_CHECK_EXPLAIN_H_
+#define SAMESEED_CORE_CHECK_EXPLAIN_H_
 
 #include <string>
 
 #include "absl/status/status.h"
-#include "core/golden/compare.h"
+#include "core/check/compare.h"
 
 namespace sameseed {
 
@@ -19,4 +19,4 @@ std::string FormatElement(Dtype dtype, const uint8_t* bytes);
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_GOLDEN_EXPLAIN_H_
+#endif  // SAMESEED_CORE_CHECK_EXPLAIN_H_

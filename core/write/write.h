@@ -1,6 +1,6 @@
 // Writing weight files and locks. Nothing appears, and nothing is replaced, unless all went well.
-#ifndef SAMESEED_CORE_LIBRARY_WRITE_H_
-#define SAMESEED_CORE_LIBRARY_WRITE_H_
+#ifndef SAMESEED_CORE_WRITE_WRITE_H_
+#define SAMESEED_CORE_WRITE_WRITE_H_
 
 #include <optional>
 #include <string>
@@ -34,4 +34,4 @@ absl::StatusOr<Locked> MakeLock(const Weights& weights, const std::optional<std:
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_LIBRARY_WRITE_H_
+#endif  // SAMESEED_CORE_WRITE_WRITE_H_

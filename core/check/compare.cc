@@ -1,4 +1,4 @@
-#include "core/golden/compare.h"
+#include "core/check/compare.h"
 
 #include <algorithm>
 #include <tuple>

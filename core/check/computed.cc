@@ -1,4 +1,4 @@
-#include "core/library/computed.h"
+#include "core/check/computed.h"
 
 #include "absl/container/flat_hash_map.h"
 

@@ -1,14 +1,14 @@
 // Comparing models, locks and weight files. A difference is in the verdict; an error means that
 // there could be no comparison. Each function is thread-safe.
-#ifndef SAMESEED_CORE_LIBRARY_VERIFY_H_
-#define SAMESEED_CORE_LIBRARY_VERIFY_H_
+#ifndef SAMESEED_CORE_CHECK_VERIFY_H_
+#define SAMESEED_CORE_CHECK_VERIFY_H_
 
 #include <string>
 #include <vector>
 
+#include "core/check/model_or_files.h"
+#include "core/check/verdict.h"
 #include "core/library/context.h"
-#include "core/library/side.h"
-#include "core/library/verdict.h"
 
 namespace sameseed {
 
@@ -43,4 +43,4 @@ absl::StatusOr<LockVerdict> CheckLock(const Weights& weights, const std::string&
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_LIBRARY_VERIFY_H_
+#endif  // SAMESEED_CORE_CHECK_VERIFY_H_

@@ -1,4 +1,4 @@
-#include "core/library/own_files.h"
+#include "core/write/own_files.h"
 
 #include <algorithm>
 
@@ -8,9 +8,9 @@
 #include "absl/strings/str_split.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/check/verify.h"
 #include "core/io/checkpoint_folder.h"
 #include "core/io/safetensors.h"
-#include "core/library/verify.h"
 
 namespace sameseed {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/golden/explain.h"
+#include "core/check/explain.h"
 
 #include <algorithm>
 #include <array>

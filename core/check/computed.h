@@ -1,9 +1,9 @@
 // Computed buffers in a comparison. Nothing here knows their values, so only their types count.
-#ifndef SAMESEED_CORE_LIBRARY_COMPUTED_H_
-#define SAMESEED_CORE_LIBRARY_COMPUTED_H_
+#ifndef SAMESEED_CORE_CHECK_COMPUTED_H_
+#define SAMESEED_CORE_CHECK_COMPUTED_H_
 
-#include "core/library/side.h"
-#include "core/library/verdict.h"
+#include "core/check/model_or_files.h"
+#include "core/check/verdict.h"
 
 namespace sameseed {
 
@@ -15,4 +15,4 @@ void CompareComputed(const Weights& weights, WeightFiles& other, bool reversed, 
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_LIBRARY_COMPUTED_H_
+#endif  // SAMESEED_CORE_CHECK_COMPUTED_H_

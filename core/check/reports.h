@@ -1,6 +1,6 @@
 // Whether the slices that a client says its ranks hold are, between them, a model.
-#ifndef SAMESEED_CORE_GOLDEN_REPORTS_H_
-#define SAMESEED_CORE_GOLDEN_REPORTS_H_
+#ifndef SAMESEED_CORE_CHECK_REPORTS_H_
+#define SAMESEED_CORE_CHECK_REPORTS_H_
 
 #include <cstdint>
 #include <optional>
@@ -10,7 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "core/backend/checksum.h"
-#include "core/golden/tiling.h"
+#include "core/check/tiling.h"
 #include "core/spec/digest.h"
 
 namespace sameseed {
@@ -100,4 +100,4 @@ class ReportCheck {
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_GOLDEN_REPORTS_H_
+#endif  // SAMESEED_CORE_CHECK_REPORTS_H_

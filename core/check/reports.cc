@@ -1,4 +1,4 @@
-#include "core/golden/reports.h"
+#include "core/check/reports.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/golden/compare.h"
+#include "core/check/compare.h"
 
 namespace sameseed {
 namespace {

@@ -1,6 +1,6 @@
 // One side of a comparison: a model, or else weight files.
-#ifndef SAMESEED_CORE_LIBRARY_SIDE_H_
-#define SAMESEED_CORE_LIBRARY_SIDE_H_
+#ifndef SAMESEED_CORE_CHECK_MODEL_OR_FILES_H_
+#define SAMESEED_CORE_CHECK_MODEL_OR_FILES_H_
 
 #include <memory>
 #include <optional>
@@ -41,4 +41,4 @@ absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_LIBRARY_SIDE_H_
+#endif  // SAMESEED_CORE_CHECK_MODEL_OR_FILES_H_
