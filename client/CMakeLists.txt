@@ -1,6 +1,6 @@
 # The retry policy has no gRPC in it, so that the Python extension can have it too.
 add_library(sameseed_failover STATIC cpp/diagnosis.cc cpp/failover.cc)
-target_link_libraries(sameseed_failover PUBLIC sameseed_spec PRIVATE absl::cleanup OpenSSL::SSL)
+target_link_libraries(sameseed_failover PUBLIC sameseed_net PRIVATE absl::cleanup OpenSSL::SSL)
 
 if(NOT SKBUILD)
   add_subdirectory(c)

@@ -3,9 +3,7 @@
 find_package(nlohmann_json REQUIRED)
 
 add_library(sameseed_spec STATIC
-  base/address.cc
   base/allowance.cc
-  base/credentials.cc
   base/document_text.cc
   base/file.cc
   base/float_environment.cc
@@ -58,6 +56,9 @@ target_link_libraries(sameseed_spec
          absl::synchronization absl::time
   PRIVATE absl::cleanup OpenSSL::Crypto PkgConfig::SAMESEED_CORE_LIBS
           "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
+
+add_library(sameseed_net STATIC net/address.cc net/credentials.cc)
+target_link_libraries(sameseed_net PUBLIC sameseed_spec PRIVATE absl::cleanup OpenSSL::Crypto)
 
 add_library(sameseed_backend STATIC
   backend/checksum.cc

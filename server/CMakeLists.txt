@@ -15,7 +15,7 @@ add_library(sameseed_jobs STATIC
   secrets.cc
   shared_jobs.cc
   turn_queue.cc)
-target_link_libraries(sameseed_jobs PUBLIC sameseed_library sameseed_proto PRIVATE OpenSSL::Crypto)
+target_link_libraries(sameseed_jobs PUBLIC sameseed_net sameseed_proto PRIVATE OpenSSL::Crypto)
 
 add_library(sameseed_server STATIC metrics.cc server.cc)
 target_link_libraries(sameseed_server

@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
-#include "core/base/address.h"
 #include "core/base/file.h"
+#include "core/net/address.h"
 
 namespace sameseed::server {
 

@@ -8,8 +8,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "core/base/address.h"
 #include "core/engine/engine.h"
+#include "core/net/address.h"
 #include "server/admission.h"
 #include "server/checksum_cache.h"
 

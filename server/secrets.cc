@@ -3,9 +3,9 @@
 #include <openssl/crypto.h>
 
 #include "absl/strings/match.h"
-#include "core/base/credentials.h"
 #include "core/base/sha256.h"
 #include "core/base/status.h"
+#include "core/net/credentials.h"
 #include "server/log.h"
 
 namespace sameseed::server {

@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "core/base/address.h"
 #include "core/engine/hardware.h"
+#include "core/net/address.h"
 #include "server/admission.h"
 #include "server/secrets.h"
 

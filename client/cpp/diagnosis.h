@@ -6,7 +6,7 @@
 #include <string>
 
 #include "client/cpp/failover.h"
-#include "core/base/credentials.h"
+#include "core/net/credentials.h"
 
 namespace sameseed::client {
 

@@ -14,7 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "core/base/address.h"
+#include "core/net/address.h"
 
 namespace sameseed::client {
 

@@ -3,9 +3,9 @@
 #include "absl/strings/str_replace.h"
 #include "client/cpp/diagnosis.h"
 #include "client/cpp/failover.h"
-#include "core/base/credentials.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/net/credentials.h"
 
 namespace sameseed::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/base/credentials.h"
+#include "core/net/credentials.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

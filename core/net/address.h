@@ -1,6 +1,6 @@
 // Network addresses as people write them, and what they resolve to.
-#ifndef SAMESEED_CORE_BASE_ADDRESS_H_
-#define SAMESEED_CORE_BASE_ADDRESS_H_
+#ifndef SAMESEED_CORE_NET_ADDRESS_H_
+#define SAMESEED_CORE_NET_ADDRESS_H_
 
 #include <sys/socket.h>
 
@@ -47,4 +47,4 @@ struct SocketAddress {
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_BASE_ADDRESS_H_
+#endif  // SAMESEED_CORE_NET_ADDRESS_H_

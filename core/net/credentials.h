@@ -1,6 +1,6 @@
 // Reading certificates, keys and tokens, with errors that name the file and never show a secret.
-#ifndef SAMESEED_CORE_BASE_CREDENTIALS_H_
-#define SAMESEED_CORE_BASE_CREDENTIALS_H_
+#ifndef SAMESEED_CORE_NET_CREDENTIALS_H_
+#define SAMESEED_CORE_NET_CREDENTIALS_H_
 
 #include <string>
 #include <vector>
@@ -30,4 +30,4 @@ absl::StatusOr<std::vector<std::string>> ReadTokens(const std::string& path);
 
 }  // namespace sameseed
 
-#endif  // SAMESEED_CORE_BASE_CREDENTIALS_H_
+#endif  // SAMESEED_CORE_NET_CREDENTIALS_H_

@@ -1,4 +1,4 @@
-#include "core/base/address.h"
+#include "core/net/address.h"
 
 #include <netdb.h>
 #include <sys/un.h>
