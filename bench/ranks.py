@@ -16,7 +16,7 @@ from sameseed._chosen import Chosen
 from sameseed._engine import engine
 from sameseed._judging import judge as judging
 from sameseed._judging.ranks import Counts, Ranks
-from sameseed._judging.tally import Claim, count
+from sameseed._judging.tally import Term, count
 
 RANKS, TENSORS, BAD_RANK, BAD_TENSOR = 10_000, 1_000, 7_777, "w.123"
 
@@ -47,7 +47,7 @@ def gathered(results: list[Any]) -> Iterator[Counts]:
 
 def others(is_faulty: bool) -> list[Counts]:
     def row(shares: list[int]) -> Counts:
-        return count(1, [Claim(0, "f32", *pair) for pair in zip(BOXES, shares, strict=True)][1:])
+        return count(1, [Term(0, "f32", *pair) for pair in zip(BOXES, shares, strict=True)][1:])
 
     shares = shares_in("w.0", RANKS)
     counts = row(shares).repeat(TENSORS, 0)
@@ -68,8 +68,10 @@ def check(sums: list[Counts]) -> str:
     def look() -> judging.Report:
         chosen = Chosen(LOCK, None, None, None)
         tasks = {name: plan.tasks(BOXES[0])[0] for name, plan in chosen.plans.items()}
-        seen = [judging.Seen(name, task, shares_in(name, 1)[0]) for name, task in tasks.items()]
-        return judging.Report(chosen, seen)
+        holdings = [
+            judging.Holding(name, task, shares_in(name, 1)[0]) for name, task in tasks.items()
+        ]
+        return judging.Report(chosen, holdings)
 
     theirs = iter(sums)
     try:

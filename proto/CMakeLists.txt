@@ -11,7 +11,7 @@ add_custom_command(
   DEPENDS sameseed/v1/sameseed.proto
   COMMENT "Generating code from sameseed.proto")
 
-add_library(sameseed_proto STATIC "${generated}.pb.cc" census.cc grpc_log.cc request.cc response.cc spec.cc)
+add_library(sameseed_proto STATIC "${generated}.pb.cc" grpc_log.cc request.cc request_size.cc response.cc spec.cc)
 target_include_directories(sameseed_proto SYSTEM PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>")
 target_link_libraries(sameseed_proto PUBLIC sameseed_library PkgConfig::SAMESEED_GRPC)

@@ -5,7 +5,7 @@
 #include "core/base/allowance.h"
 #include "core/base/status.h"
 #include "core/engine/statistics.h"
-#include "proto/census.h"
+#include "proto/request_size.h"
 #include "proto/spec.h"
 #include "proto/wire.h"
 
@@ -119,7 +119,7 @@ absl::Status AddTensors(const Message& message, std::vector<Task>& tasks) {
 
 template <typename Message>
 absl::StatusOr<Request> Parse(absl::string_view bytes) {
-  SAMESEED_RETURN_IF_ERROR(TakeCensus(*Message::descriptor(), bytes));
+  SAMESEED_RETURN_IF_ERROR(CheckRequestSize(*Message::descriptor(), bytes));
   protobuf::Arena arena;
   Message& message = *Message::default_instance().New(&arena);
   if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {

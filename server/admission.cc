@@ -47,9 +47,9 @@ std::vector<std::function<void()>> Admission::AdmitWaiting() {
   return admitted;
 }
 
-Admission::Verdict Admission::Request(Ticket& ticket, uint64_t memory, bool small,
-                                      std::function<void()> admitted) {
-  if (memory > most_memory()) return Verdict::kTooLarge;
+Admission::Decision Admission::Request(Ticket& ticket, uint64_t memory, bool small,
+                                       std::function<void()> admitted) {
+  if (memory > most_memory()) return Decision::kTooLarge;
   MutexLock lock(mutex_);
   const bool again = ticket.active_;
   const bool shrinks = again && memory <= ticket.memory_;
@@ -60,12 +60,12 @@ Admission::Verdict Admission::Request(Ticket& ticket, uint64_t memory, bool smal
     const std::vector<std::function<void()>> others = AdmitWaiting();
     lock.Unlock();
     for (const std::function<void()>& call : others) call();
-    return Verdict::kRun;
+    return Decision::kRun;
   }
-  if (!again && waiting_.size() >= limits_.queued) return Verdict::kFull;
+  if (!again && waiting_.size() >= limits_.queued) return Decision::kFull;
   ticket.admitted_ = std::move(admitted);
   ticket.place_ = waiting_.insert(again ? waiting_.begin() : waiting_.end(), &ticket);
-  return Verdict::kWait;
+  return Decision::kWait;
 }
 
 void Admission::Leave(Ticket& ticket) {

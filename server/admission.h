@@ -36,7 +36,7 @@ class Admission {
   // Takes in a request of `size` bytes that has yet to be read. Null if the server is full.
   std::shared_ptr<Ticket> Arrive(uint64_t size);
 
-  enum class Verdict : uint8_t {
+  enum class Decision : uint8_t {
     kRun,
     kWait,      // `admitted` will be called, with no lock held, unless the ticket goes first.
     kFull,      // Worth another try later.
@@ -47,7 +47,7 @@ class Admission {
   // asked, except that small ones, which end within a turn or two, have room kept for them.
   // An active ticket may ask again, for more or less. If that does not fit, it gives up what it has
   // and waits at the head of the queue.
-  Verdict Request(Ticket& ticket, uint64_t memory, bool small, std::function<void()> admitted);
+  Decision Request(Ticket& ticket, uint64_t memory, bool small, std::function<void()> admitted);
 
   // The most that one request may ask for.
   uint64_t most_memory() const { return limits_.memory - 2 * reserve(); }

@@ -135,19 +135,19 @@ bool Job::Ask(uint64_t memory, bool small) {
     End(absl::CancelledError());
     return false;
   }
-  using Verdict = Admission::Verdict;
-  const Verdict verdict = context_.admission.Request(*ticket_, memory, small, admitted);
-  if (verdict == Verdict::kRun || verdict == Verdict::kWait) {
+  using Decision = Admission::Decision;
+  const Decision decision = context_.admission.Request(*ticket_, memory, small, admitted);
+  if (decision == Decision::kRun || decision == Decision::kWait) {
     granted_ = memory;
-    meter_->queued = verdict == Verdict::kWait;
+    meter_->queued = decision == Decision::kWait;
     if (callbacks_.on_accepted) std::exchange(callbacks_.on_accepted, nullptr)();
-    if (verdict == Verdict::kRun) return true;
+    if (decision == Decision::kRun) return true;
     planned_ = {};  // Plans take far more room than their request, so they are made again later.
     waiting_ = shared_from_this();
     return false;
   }
   lock.Unlock();
-  if (verdict == Verdict::kFull) {
+  if (decision == Decision::kFull) {
     End(Full(), true);
   } else {
     End(absl::ResourceExhaustedError(

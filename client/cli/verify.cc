@@ -13,7 +13,7 @@
 namespace sameseed::cli {
 namespace {
 
-absl::StatusOr<Verdict> Compare(Side expected, Side actual, const Flags& flags) {
+absl::StatusOr<Verdict> Compare(ModelOrFiles expected, ModelOrFiles actual, const Flags& flags) {
   SAMESEED_ASSIGN_OR_RETURN(const Session session,
                             Session::Open(flags, SaturatingAdd(expected.Work(), actual.Work())));
   return sameseed::Diff(std::move(expected), std::move(actual), flags.only, session.context());
@@ -69,8 +69,8 @@ absl::Status Audit(const Flags& flags) {
 
 absl::Status Diff(const Flags& flags) {
   SAMESEED_ASSIGN_OR_RETURN(const OpenOptions options, OpenOptionsOf(flags));
-  SAMESEED_ASSIGN_OR_RETURN(Side first, Side::OfPath(flags.files[0], options));
-  SAMESEED_ASSIGN_OR_RETURN(Side second, Side::OfPath(flags.files[1], options));
+  SAMESEED_ASSIGN_OR_RETURN(ModelOrFiles first, ModelOrFiles::OfPath(flags.files[0], options));
+  SAMESEED_ASSIGN_OR_RETURN(ModelOrFiles second, ModelOrFiles::OfPath(flags.files[1], options));
   SAMESEED_ASSIGN_OR_RETURN(const Verdict verdict,
                             Compare(std::move(first), std::move(second), flags));
   return Report(verdict, flags.json);

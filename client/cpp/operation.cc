@@ -15,26 +15,26 @@ Operation::Operation(Replicas& replicas, std::chrono::milliseconds patience, uin
       total_bytes_(total_bytes),
       progress_(progress) {}
 
-absl::StatusOr<Replicas::Answerer> Operation::Run(const Question& question) {
+absl::StatusOr<Replicas::Answerer> Operation::Run(const Fetch& fetch) {
   uint64_t counted = 0;
   const auto count_to = [&](uint64_t bytes) {
     if (bytes > counted) CountDone(bytes - std::exchange(counted, bytes));
   };
   const auto on_progress = [&](const wire::Headway& headway) {
     if (headway.done < headway.total)
-      count_to(static_cast<uint64_t>(__uint128_t{question.bytes} * headway.done / headway.total));
+      count_to(static_cast<uint64_t>(__uint128_t{fetch.bytes} * headway.done / headway.total));
   };
   const auto attempt = [&](Connection& connection, uint64_t max_work,
                            std::chrono::milliseconds silence, bool& gained) -> CallResult {
     if (absl::Status status = CheckWork(work_, max_work); !status.ok()) return {std::move(status)};
-    const uint64_t before = question.headway ? question.headway() : 0;
-    CallResult result = connection.Run({question.method, question.request(), question.receive,
-                                        cancelled_, silence, on_progress, question.compute_afresh});
-    gained = question.headway && question.headway() != before;
+    const uint64_t before = fetch.headway ? fetch.headway() : 0;
+    CallResult result = connection.Run({fetch.method, fetch.request(), fetch.receive, cancelled_,
+                                        silence, on_progress, fetch.compute_afresh});
+    gained = fetch.headway && fetch.headway() != before;
     return result;
   };
-  auto answerer = replicas_.Run({patience_, question.excluded}, cancelled_, attempt);
-  if (answerer.ok()) count_to(question.bytes);
+  auto answerer = replicas_.Run({patience_, fetch.excluded}, cancelled_, attempt);
+  if (answerer.ok()) count_to(fetch.bytes);
   return answerer;
 }
 

@@ -15,7 +15,7 @@ namespace sameseed::client {
 class Operation {
  public:
   // One thing to get from some replica, in as many attempts as it takes.
-  struct Question {
+  struct Fetch {
     wire::Method method;
     std::function<std::string()> request;  // Asked again for each attempt.
     std::function<absl::StatusOr<bool>(absl::string_view)> receive;
@@ -37,7 +37,7 @@ class Operation {
                        const std::function<absl::Status(const Portion&)>& handle);
 
   // The rest are for `handle`. They may be called from its threads.
-  absl::StatusOr<Replicas::Answerer> Run(const Question& question);
+  absl::StatusOr<Replicas::Answerer> Run(const Fetch& fetch);
   void CountDone(uint64_t bytes) { done_ += bytes; }
   bool cancelled() const { return cancelled_; }
 

@@ -160,15 +160,16 @@ Handle<StagedFolder> Stage(const Place& place, const nb::bytes& folder, bool for
 }
 
 // What opens a side, given a Manifest or a path.
-std::function<absl::StatusOr<Side>()> OpenerOf(nb::handle given, const OpenOptions& options) {
+std::function<absl::StatusOr<ModelOrFiles>()> OpenerOf(nb::handle given,
+                                                       const OpenOptions& options) {
   if (nb::isinstance<nb::bytes>(given)) {
     return [path = StringOf(nb::borrow<nb::bytes>(given)), options] {
-      return Side::OfPath(path, options);
+      return ModelOrFiles::OfPath(path, options);
     };
   }
-  return [manifest = nb::cast<ManifestHandle>(given), options]() -> absl::StatusOr<Side> {
+  return [manifest = nb::cast<ManifestHandle>(given), options]() -> absl::StatusOr<ModelOrFiles> {
     SAMESEED_ASSIGN_OR_RETURN(auto weights, Weights::OpenToCompare(*manifest, options));
-    return Side::Of(std::move(weights));
+    return ModelOrFiles::Of(std::move(weights));
   };
 }
 
@@ -178,8 +179,8 @@ nb::object DiffSides(const Place& place, nb::handle first, nb::handle second,
   const auto work =
       [options, open_first = OpenerOf(first, options),
        open_second = OpenerOf(second, options)](const Context& context) -> absl::StatusOr<Verdict> {
-    SAMESEED_ASSIGN_OR_RETURN(Side expected, open_first());
-    SAMESEED_ASSIGN_OR_RETURN(Side actual, open_second());
+    SAMESEED_ASSIGN_OR_RETURN(ModelOrFiles expected, open_first());
+    SAMESEED_ASSIGN_OR_RETURN(ModelOrFiles actual, open_second());
     return Diff(std::move(expected), std::move(actual), options.only, context);
   };
   return ResultOf(RunAt(place, Work::kLong, work));

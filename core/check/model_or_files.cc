@@ -9,7 +9,7 @@ namespace sameseed {
 namespace {
 
 // An npy file stores no name, so a lone one stands for the other side's lone tensor.
-void AdoptName(Side& side, const Side& other) {
+void AdoptName(ModelOrFiles& side, const ModelOrFiles& other) {
   const std::optional<std::string> name = other.OnlyName();
   if (side.weights != nullptr || side.files.named || side.files.tensors.size() != 1 || !name)
     return;
@@ -19,7 +19,7 @@ void AdoptName(Side& side, const Side& other) {
 }
 
 // Files may store a chosen tensor under a tied name that --only leaves out.
-void AdoptTies(Side& side, const Side& other, const NameFilter& only) {
+void AdoptTies(ModelOrFiles& side, const ModelOrFiles& other, const NameFilter& only) {
   if (side.weights != nullptr || other.weights == nullptr || other.weights->arranged()) return;
   std::map<std::string, StoredTensor>& stored = side.files.tensors;
   absl::flat_hash_map<const Plan*, const std::string*> left_out;
@@ -54,7 +54,7 @@ void AdoptSlices(WeightFiles& first, WeightFiles& second) {
 }
 
 // One rank's files are compared with that rank's slices, whether or not they say which they hold.
-absl::Status AdoptShard(WeightFiles& files, const Side& other) {
+absl::Status AdoptShard(WeightFiles& files, const ModelOrFiles& other) {
   if (other.weights == nullptr || !other.weights->selection().sliced) return absl::OkStatus();
   absl::flat_hash_map<absl::string_view, const Slice*> wanted;
   for (const Task& task : other.weights->tasks()) wanted[task.name] = &task.region.slice;
@@ -74,7 +74,7 @@ absl::Status AdoptShard(WeightFiles& files, const Side& other) {
 }
 
 // Scales go with their tensors. Under a layout, the globs have already chosen the files' names.
-void KeepChosen(Side& side, const Side& other, const NameFilter& only) {
+void KeepChosen(ModelOrFiles& side, const ModelOrFiles& other, const NameFilter& only) {
   if (only.empty()) return;
   const bool arranged = other.weights != nullptr && other.weights->arranged();
   absl::flat_hash_set<absl::string_view> names;
@@ -101,7 +101,7 @@ void KeepChosen(Side& side, const Side& other, const NameFilter& only) {
   std::erase_if(stored, [&](const auto& entry) { return !kept.contains(entry.first); });
 }
 
-std::vector<absl::string_view> NamesOf(const Side& side) {
+std::vector<absl::string_view> NamesOf(const ModelOrFiles& side) {
   if (side.weights != nullptr) return side.weights->unarranged().Names();
   std::vector<absl::string_view> names;
   for (const auto& [name, tensor] : side.files.tensors) names.emplace_back(name);
@@ -114,29 +114,30 @@ bool IsTakenOnTrust(const Weights& weights) {
   return weights.from_lock() && !weights.arranged() && !weights.selection().sliced;
 }
 
-Side Side::Of(std::shared_ptr<const Weights> weights) {
+ModelOrFiles ModelOrFiles::Of(std::shared_ptr<const Weights> weights) {
   std::string label = weights->label();
   if (weights->arranged())
     absl::StrAppend(&label, " as ", weights->options().layout->source, " arranges it");
   return {std::move(label), std::move(weights)};
 }
 
-absl::StatusOr<Side> Side::OfFiles(const std::vector<std::string>& paths) {
+absl::StatusOr<ModelOrFiles> ModelOrFiles::OfFiles(const std::vector<std::string>& paths) {
   if (paths.empty()) return BadInput("no weight file was named");
-  Side side = {paths.size() == 1 ? Printable(paths[0])
-                                 : "the set of " + Count(paths.size(), "file")};
+  ModelOrFiles side = {paths.size() == 1 ? Printable(paths[0])
+                                         : "the set of " + Count(paths.size(), "file")};
   SAMESEED_ASSIGN_OR_RETURN(side.files, WeightFiles::Open(paths));
   return side;
 }
 
-absl::StatusOr<Side> Side::OfPath(const std::string& path, const OpenOptions& options) {
+absl::StatusOr<ModelOrFiles> ModelOrFiles::OfPath(const std::string& path,
+                                                  const OpenOptions& options) {
   if (WeightFiles::Recognizes(path)) return OfFiles({path});
   SAMESEED_ASSIGN_OR_RETURN(const Manifest manifest, Manifest::Load(path));
   SAMESEED_ASSIGN_OR_RETURN(auto weights, Weights::OpenToCompare(manifest, options));
   return Of(std::move(weights));
 }
 
-std::optional<std::string> Side::OnlyName() const {
+std::optional<std::string> ModelOrFiles::OnlyName() const {
   if (weights == nullptr) {
     return files.tensors.size() == 1 ? std::optional(files.tensors.begin()->first) : std::nullopt;
   }
@@ -144,13 +145,14 @@ std::optional<std::string> Side::OnlyName() const {
   return tasks.size() == 1 ? std::optional(tasks[0].name) : std::nullopt;
 }
 
-uint64_t Side::Work() const {
+uint64_t ModelOrFiles::Work() const {
   return weights == nullptr || (IsTakenOnTrust(*weights) && !weights->needs_proof())
              ? 0
              : WorkOf(weights->tasks());
 }
 
-absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>& globs) {
+absl::Status PairUp(ModelOrFiles& expected, ModelOrFiles& actual,
+                    const std::vector<std::string>& globs) {
   SAMESEED_ASSIGN_OR_RETURN(const NameFilter only, At("--only", NameFilter::Parse(globs)));
   AdoptName(actual, expected);
   AdoptName(expected, actual);

@@ -15,14 +15,14 @@ namespace sameseed {
 // Whether a lock has the checksums of just these tensors, so that they need not be made again.
 bool IsTakenOnTrust(const Weights& weights);
 
-struct Side {
-  static Side Of(std::shared_ptr<const Weights> weights);
+struct ModelOrFiles {
+  static ModelOrFiles Of(std::shared_ptr<const Weights> weights);
 
   // Each path is a weight file, a Hugging Face index, or a folder.
-  static absl::StatusOr<Side> OfFiles(const std::vector<std::string>& paths);
+  static absl::StatusOr<ModelOrFiles> OfFiles(const std::vector<std::string>& paths);
 
   // Weight files, or else a manifest or a lock, as Weights::OpenToCompare opens it.
-  static absl::StatusOr<Side> OfPath(const std::string& path, const OpenOptions& options);
+  static absl::StatusOr<ModelOrFiles> OfPath(const std::string& path, const OpenOptions& options);
 
   // The name of its only tensor, if it has just one.
   std::optional<std::string> OnlyName() const;
@@ -37,7 +37,8 @@ struct Side {
 
 // Leaves in each side's files the tensors that the globs choose, under the names and in the shapes
 // that the other side has for them. A glob that matches neither side is refused.
-absl::Status PairUp(Side& expected, Side& actual, const std::vector<std::string>& globs);
+absl::Status PairUp(ModelOrFiles& expected, ModelOrFiles& actual,
+                    const std::vector<std::string>& globs);
 
 }  // namespace sameseed
 

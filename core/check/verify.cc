@@ -29,7 +29,7 @@ absl::StatusOr<Inventory> InventoryOf(const Weights& weights, bool regenerate,
   return Inventory::Of(selection, [&](size_t i) { return checksums[i].crc64; });
 }
 
-absl::StatusOr<Inventory> InventoryOf(const Side& side, const Context& context) {
+absl::StatusOr<Inventory> InventoryOf(const ModelOrFiles& side, const Context& context) {
   if (side.weights == nullptr)
     return Inventory::Of(side.files, context.cpu.team(), context.progress("reading"));
   return InventoryOf(*side.weights, !IsTakenOnTrust(*side.weights), context);
@@ -88,8 +88,8 @@ std::string FormatSeed(std::optional<uint64_t> seed) { return seed ? absl::StrCa
 
 }  // namespace
 
-absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::string>& only,
-                             const Context& context) {
+absl::StatusOr<Verdict> Diff(ModelOrFiles expected, ModelOrFiles actual,
+                             const std::vector<std::string>& only, const Context& context) {
   Verdict verdict = {expected.label, actual.label};
   SAMESEED_RETURN_IF_ERROR(PairUp(expected, actual, only));
   for (const auto& [side, other] : {std::pair(&expected, &actual), std::pair(&actual, &expected)}) {
@@ -121,16 +121,16 @@ absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::
   return verdict;
 }
 
-absl::StatusOr<std::pair<Side, Side>> SidesToVerify(std::shared_ptr<const Weights> weights,
-                                                    const std::vector<std::string>& files) {
-  SAMESEED_ASSIGN_OR_RETURN(Side actual, Side::OfFiles(files));
+absl::StatusOr<std::pair<ModelOrFiles, ModelOrFiles>> SidesToVerify(
+    std::shared_ptr<const Weights> weights, const std::vector<std::string>& files) {
+  SAMESEED_ASSIGN_OR_RETURN(ModelOrFiles actual, ModelOrFiles::OfFiles(files));
   const std::filesystem::path path = std::filesystem::path(files[0]) / "sameseed.layout";
   if (std::error_code ignored;
       files.size() == 1 && !weights->arranged() && std::filesystem::exists(path, ignored)) {
     SAMESEED_ASSIGN_OR_RETURN(Layout layout, Layout::Load(path));
     SAMESEED_ASSIGN_OR_RETURN(weights, weights->In(std::make_shared<Layout>(std::move(layout))));
   }
-  return std::pair(Side::Of(std::move(weights)), std::move(actual));
+  return std::pair(ModelOrFiles::Of(std::move(weights)), std::move(actual));
 }
 
 absl::StatusOr<Verdict> Verify(std::shared_ptr<const Weights> weights,

@@ -14,13 +14,13 @@ namespace sameseed {
 
 // Tensors are equal if their dtypes, shapes and bytes are. A lock's tensors are not regenerated,
 // unless it needs proof and the other side is files.
-absl::StatusOr<Verdict> Diff(Side expected, Side actual, const std::vector<std::string>& only,
-                             const Context& context);
+absl::StatusOr<Verdict> Diff(ModelOrFiles expected, ModelOrFiles actual,
+                             const std::vector<std::string>& only, const Context& context);
 
 // What Verify gives to Diff, for a caller that needs to know the work first. Weights that have no
 // layout take that of a lone folder, its sameseed.layout.
-absl::StatusOr<std::pair<Side, Side>> SidesToVerify(std::shared_ptr<const Weights> weights,
-                                                    const std::vector<std::string>& files);
+absl::StatusOr<std::pair<ModelOrFiles, ModelOrFiles>> SidesToVerify(
+    std::shared_ptr<const Weights> weights, const std::vector<std::string>& files);
 
 // Whether the files hold the chosen tensors, and no others that were chosen. With a slice or a
 // shard, they hold just that of each.

@@ -33,7 +33,7 @@ struct Target {
 absl::Status AddJobs(const Task& task, gpu::Action action, uint32_t* groups, const Target& target,
                      gpu::Queue& queue) {
   const Piece piece = {&task, task.range};
-  gpu::Job job = gpu::JobFor(piece);
+  gpu::KernelJob job = gpu::JobFor(piece);
   job.action = action;
   job.failed = target.failed;
   job.groups = groups;
@@ -176,7 +176,7 @@ absl::StatusOr<std::vector<Checksum>> HashDeviceMemory(absl::Span<const Task> ta
   for (size_t i = 0; i < tasks.size(); ++i) {
     if (!on_gpu(tasks[i].region)) continue;
     const Piece piece = {&tasks[i], tasks[i].range};
-    gpu::Job job = gpu::JobFor(piece);
+    gpu::KernelJob job = gpu::JobFor(piece);
     job.bytes = static_cast<uint8_t*>(addresses[i]);
     job.sums = on_device + i;
     SAMESEED_RETURN_IF_ERROR(queue.AddReading(piece, job));

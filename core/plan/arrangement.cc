@@ -59,7 +59,7 @@ class Parser {
   Parser(absl::string_view text, Arrangement::Find find, Budget& budget)
       : rest_(text), find_(find), budget_(budget) {}
 
-  absl::StatusOr<Mosaic> Whole() {
+  absl::StatusOr<MovedTensor> Whole() {
     SAMESEED_ASSIGN_OR_RETURN(Items items, Chain(0));
     if (Sees("") && !rest_.empty()) return Expected("\"|\" or the end");
     if (items.size() == 1) return std::move(items[0]);
@@ -73,7 +73,7 @@ class Parser {
   std::vector<std::pair<std::string, uint32_t>> named;
 
  private:
-  using Items = std::vector<Mosaic>;
+  using Items = std::vector<MovedTensor>;
 
   bool Sees(absl::string_view token) {
     rest_ = absl::StripLeadingAsciiWhitespace(rest_);
@@ -117,11 +117,11 @@ class Parser {
   absl::Status Apply(absl::string_view operation, absl::string_view arguments, Items& items) {
     if (operation == "slice") {
       SAMESEED_ASSIGN_OR_RETURN(const Subscript subscript, Subscript::Parse(arguments));
-      for (Mosaic& item : items) SAMESEED_RETURN_IF_ERROR(item.Take(subscript, budget_));
+      for (MovedTensor& item : items) SAMESEED_RETURN_IF_ERROR(item.Take(subscript, budget_));
       return absl::OkStatus();
     }
     SAMESEED_ASSIGN_OR_RETURN(const std::vector<int64_t> numbers, IntegersOf(arguments));
-    for (Mosaic& item : items) {
+    for (MovedTensor& item : items) {
       SAMESEED_RETURN_IF_ERROR(operation == "reshape"   ? item.Reshape(numbers)
                                : operation == "permute" ? item.Permute(numbers, budget_)
                                                         : item.Expand(numbers, budget_));
@@ -145,7 +145,7 @@ class Parser {
     if (function != "cat" && function != "stack" && function != "full")
       return BadInput(UnknownName("function", word, {"cat", "stack", "full"}));
     SAMESEED_ASSIGN_OR_RETURN(
-        Mosaic made,
+        MovedTensor made,
         At(function, function == "full" ? Full() : Joined(function == "stack", depth)));
     if (!Take(")")) return Expected("\",\" or \")\"");
     return Items{std::move(made)};
@@ -161,12 +161,12 @@ class Parser {
         inputs.push_back(std::move(plan));
         named.emplace_back(*number);
       }
-      items.push_back(Mosaic::Of(number->second, inputs[number->second]->shape()));
+      items.push_back(MovedTensor::Of(number->second, inputs[number->second]->shape()));
     }
     return items;
   }
 
-  absl::StatusOr<Mosaic> Full() {
+  absl::StatusOr<MovedTensor> Full() {
     SAMESEED_RETURN_IF_ERROR(budget_.Spend(4));
     SAMESEED_ASSIGN_OR_RETURN(const Number value,
                               At("the value", ParseArithmetic(TakeUntil(",)"))));
@@ -177,10 +177,10 @@ class Parser {
     SAMESEED_ASSIGN_OR_RETURN(
         Plan plan, Plan::Make({"", {sizes.begin(), sizes.end()}, init::Constant{value}}));
     inputs.push_back(std::make_shared<Plan>(std::move(plan)));
-    return Mosaic::Of(inputs.size() - 1, inputs.back()->shape());
+    return MovedTensor::Of(inputs.size() - 1, inputs.back()->shape());
   }
 
-  absl::StatusOr<Mosaic> Joined(bool stacked, int depth) {
+  absl::StatusOr<MovedTensor> Joined(bool stacked, int depth) {
     const absl::StatusOr<int64_t> axis = ParseInteger(TakeUntil(",)"));
     if (!axis.ok()) return BadInput("the axis comes first, and is a whole number");
     Items all;
@@ -189,8 +189,8 @@ class Parser {
       std::ranges::move(items, std::back_inserter(all));
       SAMESEED_RETURN_IF_ERROR(CheckPatchCount(all.size()));
     }
-    return stacked ? Mosaic::Stack(*axis, std::move(all), budget_)
-                   : Mosaic::Cat(*axis, all, budget_);
+    return stacked ? MovedTensor::Stack(*axis, std::move(all), budget_)
+                   : MovedTensor::Cat(*axis, all, budget_);
   }
 
   absl::string_view rest_;
@@ -228,10 +228,10 @@ absl::StatusOr<std::shared_ptr<const Arrangement>> Arrangement::Parse(std::strin
   const uint64_t before = budget.spent();
   SAMESEED_RETURN_IF_ERROR(budget.Spend(expression.size() / 128));
   Parser parser(expression, find, budget);
-  SAMESEED_ASSIGN_OR_RETURN(Mosaic mosaic, parser.Whole());
+  SAMESEED_ASSIGN_OR_RETURN(MovedTensor tensor, parser.Whole());
   std::vector<std::vector<IndexMap>> maps(parser.inputs.size());
-  for (Patch& patch : mosaic.patches) maps[patch.source].push_back(std::move(patch.map));
-  SAMESEED_ASSIGN_OR_RETURN(Values values, ValuesOf(mosaic.shape, parser.inputs, maps, budget));
+  for (Patch& patch : tensor.patches) maps[patch.source].push_back(std::move(patch.map));
+  SAMESEED_ASSIGN_OR_RETURN(Values values, ValuesOf(tensor.shape, parser.inputs, maps, budget));
   Arrangement made = {std::move(expression), {}, std::move(values), budget.spent() - before};
   for (auto& [name, number] : parser.named) {
     made.operands.push_back({std::move(name), parser.inputs[number], std::move(maps[number])});

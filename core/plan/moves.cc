@@ -11,13 +11,13 @@
 namespace sameseed {
 namespace {
 
-absl::Status Become(const View& view, Mosaic& mosaic, Budget& budget) {
+absl::Status Become(const View& view, MovedTensor& tensor, Budget& budget) {
   SAMESEED_RETURN_IF_ERROR(CheckShape(view.shape));
   Division division;
   if (Elements(view.shape) > 0) {
-    SAMESEED_ASSIGN_OR_RETURN(division, Divide(mosaic.patches, view.FromTensor(), budget));
+    SAMESEED_ASSIGN_OR_RETURN(division, Divide(tensor.patches, view.FromTensor(), budget));
   }
-  mosaic = {view.shape, std::move(division.through)};
+  tensor = {view.shape, std::move(division.through)};
   return absl::OkStatus();
 }
 
@@ -28,18 +28,19 @@ absl::Status Misfit(const Shape& shape, const std::vector<int64_t>& sizes) {
 
 }  // namespace
 
-Mosaic Mosaic::Of(uint32_t input, const Shape& shape) {
+MovedTensor MovedTensor::Of(uint32_t input, const Shape& shape) {
   if (Elements(shape) == 0) return {shape, {}};
   return {shape, {{IndexMap::Identity({0, Elements(shape)}), input}}};
 }
 
-absl::StatusOr<Mosaic> Mosaic::Cat(int64_t axis, const std::vector<Mosaic>& items, Budget& budget) {
+absl::StatusOr<MovedTensor> MovedTensor::Cat(int64_t axis, const std::vector<MovedTensor>& items,
+                                             Budget& budget) {
   if (items.empty()) return BadInput("needs an axis, and then one tensor or more");
-  Mosaic joined = {items[0].shape, {}};
+  MovedTensor joined = {items[0].shape, {}};
   SAMESEED_ASSIGN_OR_RETURN(const Axes resolved, ResolveAxes({axis}, joined.shape.size()));
   const size_t along = resolved[0];
   uint64_t length = 0;
-  for (const Mosaic& item : items) {
+  for (const MovedTensor& item : items) {
     if (item.shape.size() == joined.shape.size()) joined.shape[along] = item.shape[along];
     if (item.shape != joined.shape) {
       return BadInput(FormatShape(items[0].shape), " and ", FormatShape(item.shape),
@@ -50,7 +51,7 @@ absl::StatusOr<Mosaic> Mosaic::Cat(int64_t axis, const std::vector<Mosaic>& item
   joined.shape[along] = length;
   SAMESEED_RETURN_IF_ERROR(CheckShape(joined.shape));
   View place = View::Of(joined.shape);
-  for (const Mosaic& item : items) {
+  for (const MovedTensor& item : items) {
     if (item.patches.empty()) continue;
     place.shape = item.shape;
     SAMESEED_ASSIGN_OR_RETURN(Division division, Divide(item.patches, place.ToTensor(), budget));
@@ -61,19 +62,20 @@ absl::StatusOr<Mosaic> Mosaic::Cat(int64_t axis, const std::vector<Mosaic>& item
   return joined;
 }
 
-absl::StatusOr<Mosaic> Mosaic::Stack(int64_t axis, std::vector<Mosaic> items, Budget& budget) {
-  for (const Mosaic& item : items) {
+absl::StatusOr<MovedTensor> MovedTensor::Stack(int64_t axis, std::vector<MovedTensor> items,
+                                               Budget& budget) {
+  for (const MovedTensor& item : items) {
     if (item.shape != items[0].shape)
       return BadInput(FormatShape(items[0].shape), " and ", FormatShape(item.shape), " differ");
   }
-  for (Mosaic& item : items) {
+  for (MovedTensor& item : items) {
     SAMESEED_ASSIGN_OR_RETURN(const Axes resolved, ResolveAxes({axis}, item.shape.size() + 1));
     item.shape.insert(item.shape.begin() + resolved[0], 1);
   }
   return Cat(axis, items, budget);
 }
 
-absl::Status Mosaic::Reshape(const std::vector<int64_t>& sizes) {
+absl::Status MovedTensor::Reshape(const std::vector<int64_t>& sizes) {
   const auto inferred = std::ranges::find(sizes, -1);
   Shape wanted;
   for (auto size = sizes.begin(); size != sizes.end(); ++size) {
@@ -88,7 +90,7 @@ absl::Status Mosaic::Reshape(const std::vector<int64_t>& sizes) {
   return absl::OkStatus();
 }
 
-absl::Status Mosaic::Permute(const Axes& order, Budget& budget) {
+absl::Status MovedTensor::Permute(const Axes& order, Budget& budget) {
   if (order.size() != shape.size())
     return BadInput("the shape ", FormatShape(shape), " needs ", shape.size(), " axes, not ",
                     order.size());
@@ -96,12 +98,12 @@ absl::Status Mosaic::Permute(const Axes& order, Budget& budget) {
   return Become(View::Of(shape).Permuted(resolved), *this, budget);
 }
 
-absl::Status Mosaic::Take(const Subscript& subscript, Budget& budget) {
+absl::Status MovedTensor::Take(const Subscript& subscript, Budget& budget) {
   SAMESEED_ASSIGN_OR_RETURN(const View view, subscript.Of(View::Of(shape)));
   return Become(view, *this, budget);
 }
 
-absl::Status Mosaic::Expand(const std::vector<int64_t>& sizes, Budget& budget) {
+absl::Status MovedTensor::Expand(const std::vector<int64_t>& sizes, Budget& budget) {
   if (sizes.size() < shape.size()) return Misfit(shape, sizes);
   Shape padded = shape;
   padded.insert(padded.begin(), sizes.size() - shape.size(), 1);

@@ -10,13 +10,15 @@
 
 namespace sameseed {
 
-// Each operation means what PyTorch's of that name does. After an error, the mosaic is of no use.
-struct Mosaic {
+// Each operation means what PyTorch's of that name does. After an error, the tensor is of no use.
+struct MovedTensor {
   // All of one input, which its patches then name as their source.
-  static Mosaic Of(uint32_t input, const Shape& shape);
+  static MovedTensor Of(uint32_t input, const Shape& shape);
 
-  static absl::StatusOr<Mosaic> Cat(int64_t axis, const std::vector<Mosaic>& items, Budget& budget);
-  static absl::StatusOr<Mosaic> Stack(int64_t axis, std::vector<Mosaic> items, Budget& budget);
+  static absl::StatusOr<MovedTensor> Cat(int64_t axis, const std::vector<MovedTensor>& items,
+                                         Budget& budget);
+  static absl::StatusOr<MovedTensor> Stack(int64_t axis, std::vector<MovedTensor> items,
+                                           Budget& budget);
 
   // One size may be -1, to be inferred.
   absl::Status Reshape(const std::vector<int64_t>& sizes);

@@ -9,7 +9,7 @@ import pytest
 
 from checksums import crc64, share
 from sameseed._judging.ranks import Ranks
-from sameseed._judging.tally import Claim, add_up, count, inspect
+from sameseed._judging.tally import Term, add_up, count, inspect
 from sameseed.errors import InputError
 
 
@@ -40,14 +40,14 @@ def tiling(box, dice):
     return [b for half in halves for b in tiling([*box[:axis], half, *box[axis + 1 :]], dice)]
 
 
-def claim(values, box):
+def term(values, box):
     index = tuple(slice(*ends) for ends in box)
     places = np.arange(values.size).reshape(values.shape)[index].ravel()
-    return Claim(0, "f32", box, share(values[index].ravel(), places, values.size))
+    return Term(0, "f32", box, share(values[index].ravel(), places, values.size))
 
 
-def total_of(values, claims):
-    return add_up(Ranks(), [values.shape], claims)[0].crc64
+def total_of(values, terms):
+    return add_up(Ranks(), [values.shape], terms)[0].crc64
 
 
 @pytest.mark.parametrize("seed", range(300))
@@ -55,11 +55,11 @@ def test_a_sum_proves_the_right_checksum_or_none(seed):
     dice = random.Random(seed)
     values = np.random.default_rng(seed).random([dice.randint(2, 6) for _ in range(3)], "f4")
     whole, replicas = [(0, size) for size in values.shape], dice.randint(1, 6)
-    tiles = [claim(values, box) for box in tiling(whole, dice)]
+    tiles = [term(values, box) for box in tiling(whole, dice)]
     right = crc64(values.tobytes())
     assert total_of(values, tiles * replicas) == right
 
-    others = [claim(values, box) for box in tiling(whole, dice)]
+    others = [term(values, box) for box in tiling(whole, dice)]
     assert total_of(values, (tiles + others) * replicas) in (None, right)
     assert total_of(values, tiles * replicas + tiles[:1]) in (None, right)
     assert total_of(values, tiles[1:] * replicas) is None
@@ -69,18 +69,18 @@ def test_a_sum_proves_the_right_checksum_or_none(seed):
 
 def test_a_doubled_shard_does_not_make_up_for_a_missing_one():
     values = np.zeros((3, 2), "f4")
-    first, second, _ = (claim(values, [(row, row + 1), (0, 2)]) for row in range(3))
+    first, second, _ = (term(values, [(row, row + 1), (0, 2)]) for row in range(3))
     assert total_of(values, [first, second, second]) is None
 
 
 def test_ranks_that_differ_in_dtype_are_noticed():
-    claims = [Claim(0, dtype, [(0, 1)], 0) for dtype in ("f32", "bf16", "f16")]
-    assert add_up(Ranks(), [[1], [1]], claims) == [("", None), (None, None)]
+    terms = [Term(0, dtype, [(0, 1)], 0) for dtype in ("f32", "bf16", "f16")]
+    assert add_up(Ranks(), [[1], [1]], terms) == [("", None), (None, None)]
 
 
 def test_ten_thousand_ranks_add_up_to_one_row():
     values = np.random.default_rng(0).random((100, 4), "f4")
-    tiles = [claim(values, [(row, row + 1), (0, 4)]) for row in range(100)]
+    tiles = [term(values, [(row, row + 1), (0, 4)]) for row in range(100)]
     total = sum(count(1, [tiles[rank % 100]]) for rank in range(10_000))
     assert add_up(Ranks(sum=lambda _: total), [values.shape], [])[0].crc64 == crc64(
         values.tobytes()
@@ -89,7 +89,7 @@ def test_ten_thousand_ranks_add_up_to_one_row():
 
 def test_an_inspection_names_the_rank_that_differs():
     def work(ranks):
-        return inspect(ranks, [4], [Claim(0, "f32", [(0, 4)], 7 + (ranks.rank == 23))]).problem
+        return inspect(ranks, [4], [Term(0, "f32", [(0, 4)], 7 + (ranks.rank == 23))]).problem
 
     assert set(on_ranks(40, work)) == {"the replica in rank 23 differs from that in rank 0"}
 

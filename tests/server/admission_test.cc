@@ -8,7 +8,7 @@
 namespace sameseed::server {
 namespace {
 
-using Verdict = Admission::Verdict;
+using Decision = Admission::Decision;
 
 TEST(Admission, QueuesInOrderThenTurnsAwayButLetsSmallRequestsPass) {
   Admission admission({.memory = 800, .active = 3, .queued = 2});
@@ -18,12 +18,12 @@ TEST(Admission, QueuesInOrderThenTurnsAwayButLetsSmallRequestsPass) {
     tickets[name] = admission.Arrive(1);
     return admission.Request(*tickets[name], memory, small, [&, name] { admitted += name; });
   };
-  EXPECT_EQ(ask('a', 500), Verdict::kRun);
-  EXPECT_EQ(ask('b', 500), Verdict::kWait);
-  EXPECT_EQ(ask('c', 10), Verdict::kWait);
-  EXPECT_EQ(ask('d', 10), Verdict::kFull);
-  EXPECT_EQ(ask('e', 601), Verdict::kTooLarge);
-  EXPECT_EQ(ask('f', 150, true), Verdict::kRun);
+  EXPECT_EQ(ask('a', 500), Decision::kRun);
+  EXPECT_EQ(ask('b', 500), Decision::kWait);
+  EXPECT_EQ(ask('c', 10), Decision::kWait);
+  EXPECT_EQ(ask('d', 10), Decision::kFull);
+  EXPECT_EQ(ask('e', 601), Decision::kTooLarge);
+  EXPECT_EQ(ask('f', 150, true), Decision::kRun);
   EXPECT_EQ(admission.Arrive(101), nullptr);
   tickets.erase('f');
   EXPECT_EQ(admitted, "");
@@ -39,9 +39,9 @@ TEST(Admission, AWaiterThatLeavesLetsThoseBehindItIn) {
   auto blocker = admission.Arrive(1);
   const auto behind = admission.Arrive(1);
   bool admitted = false;
-  ASSERT_EQ(admission.Request(*running, 500, false, nullptr), Verdict::kRun);
-  ASSERT_EQ(admission.Request(*blocker, 500, false, [] { FAIL(); }), Verdict::kWait);
-  ASSERT_EQ(admission.Request(*behind, 50, false, [&] { admitted = true; }), Verdict::kWait);
+  ASSERT_EQ(admission.Request(*running, 500, false, nullptr), Decision::kRun);
+  ASSERT_EQ(admission.Request(*blocker, 500, false, [] { FAIL(); }), Decision::kWait);
+  ASSERT_EQ(admission.Request(*behind, 50, false, [&] { admitted = true; }), Decision::kWait);
   blocker = nullptr;
   EXPECT_TRUE(admitted);
   EXPECT_EQ(admission.load().memory, 550);

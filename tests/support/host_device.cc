@@ -19,7 +19,7 @@ struct Emulation {
     for (uint32_t tile = tiles; tile-- > 0;) {
       typename Kernel::Shared shared;
       std::memset(&shared, 0xCD, sizeof(shared));
-      const gpu::Job& job = JobOf(launch, tile);
+      const gpu::KernelJob& job = JobOf(launch, tile);
       const auto thread = [&](uint32_t t) {
         return gpu::Thread{tile - job.first_tile, t, threads};
       };
@@ -69,7 +69,7 @@ class HostDevice final : public gpu::Device {
   }
 
   Error Run(size_t kernel, const gpu::Launch& launch, uint32_t tiles, Stream /*stream*/) override {
-    const gpu::Job& first = launch.jobs[0];
+    const gpu::KernelJob& first = launch.jobs[0];
     uint8_t* written = first.input == gpu::Input::kMemory ? nullptr : first.bytes;
     if (gpu_->launches++ >= gpu_->fail_from_launch) {
       if (written != nullptr) *written = 0xEE;

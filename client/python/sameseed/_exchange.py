@@ -59,7 +59,7 @@ class _Watchdog:
 
 
 class Exchange:
-    """The calls of one attempt at a question."""
+    """The calls of one attempt at a fetch."""
 
     def __init__(
         self, channel: grpc.Channel, metadata: Sequence[tuple[str, str]], silence: float

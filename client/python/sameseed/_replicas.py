@@ -19,7 +19,7 @@ from sameseed.errors import InputError
 T_co = TypeVar("T_co", covariant=True)
 
 
-class Question(Protocol[T_co]):
+class Fetch(Protocol[T_co]):
     """One thing to get from some replica, in as many attempts as it takes."""
 
     def headway(self) -> object:
@@ -80,7 +80,7 @@ class Replicas:
         while self._channels:
             self._channels.popitem()[1].close()
 
-    def ask(self, question: Question[T_co]) -> T_co:
+    def ask(self, fetch: Fetch[T_co]) -> T_co:
         self._policy.start()
         while True:
             action, replica, seconds = self._policy.next()
@@ -91,10 +91,10 @@ class Replicas:
                 link_is_up = code == 0 or _is_up(self._channels[replica], details)
                 self._policy.probed(code, details, link_is_up, formats or ())
             else:
-                before = question.headway()
+                before = fetch.headway()
                 exchange = Exchange(self._channels[replica], self._metadata, seconds)
-                answer, code, details, retry_after = _try(partial(question.attempt, exchange))
-                gained = question.headway() != before
+                answer, code, details, retry_after = _try(partial(fetch.attempt, exchange))
+                gained = fetch.headway() != before
                 if not self._policy.called(
                     code, details, retry_after, exchange.acknowledged, gained
                 ):

@@ -19,7 +19,7 @@ class AlignedKernel {
     Sums sums;
   };
 
-  static SAMESEED_PORTABLE void Prepare(const Launch& launch, const Job& job, Shared& shared,
+  static SAMESEED_PORTABLE void Prepare(const Launch& launch, const KernelJob& job, Shared& shared,
                                         Thread thread) {
     if constexpr (kInput == Input::kNormal || kInput == Input::kTruncatedNormal) {
       ShareQuantile(launch, shared.quantile, thread);
@@ -30,9 +30,9 @@ class AlignedKernel {
     }
   }
 
-  static SAMESEED_PORTABLE void Work(const Launch& launch, const Job& in_memory, Shared& shared,
-                                     Thread thread) {
-    const Job job = in_memory;  // Only what is used is copied, to registers.
+  static SAMESEED_PORTABLE void Work(const Launch& launch, const KernelJob& in_memory,
+                                     Shared& shared, Thread thread) {
+    const KernelJob job = in_memory;  // Only what is used is copied, to registers.
     const uint32_t begin = thread.tile * job.aligned.per_tile + thread.index;
     const uint32_t end = EndOfTile(job, thread);
     if (begin >= end) return;
@@ -56,8 +56,8 @@ class AlignedKernel {
     }
   }
 
-  static SAMESEED_PORTABLE void Publish(const Launch& launch, const Job& job, const Shared& shared,
-                                        Thread thread) {
+  static SAMESEED_PORTABLE void Publish(const Launch& launch, const KernelJob& job,
+                                        const Shared& shared, Thread thread) {
     if constexpr (kSums) {
       const uint64_t done = uint64_t{EndOfTile(job, thread)} * kBytes;
       const auto shifted = [&](uint64_t elements) {
@@ -78,13 +78,14 @@ class AlignedKernel {
   static constexpr uint32_t kBytes = kPacking == Packing::kF64 ? 32 : 16;
   static constexpr uint32_t kQuads = kBytes / 8;
 
-  static SAMESEED_PORTABLE uint32_t EndOfTile(const Job& job, Thread thread) {
+  static SAMESEED_PORTABLE uint32_t EndOfTile(const KernelJob& job, Thread thread) {
     const uint32_t end = (thread.tile + 1) * job.aligned.per_tile;
     return end < job.aligned.count ? end : job.aligned.count;
   }
 
-  static SAMESEED_PORTABLE void Make(const Launch& launch, const Job& job, const Shared& shared,
-                                     uint32_t unit, uint64_t (&quads)[kQuads]) {
+  static SAMESEED_PORTABLE void Make(const Launch& launch, const KernelJob& job,
+                                     const Shared& shared, uint32_t unit,
+                                     uint64_t (&quads)[kQuads]) {
     if constexpr (kInput == Input::kPattern) {
       quads[0] = quads[1] = job.pattern;
     } else if constexpr (kInput == Input::kMemory) {
@@ -103,7 +104,8 @@ class AlignedKernel {
   }
 
   // `round` counts from the job's first.
-  static SAMESEED_PORTABLE void Scale(const Job& job, uint32_t round, float (&values)[kElements]) {
+  static SAMESEED_PORTABLE void Scale(const KernelJob& job, uint32_t round,
+                                      float (&values)[kElements]) {
     const uint64_t index = job.rectangle.first_local + uint64_t{round} * kElements;
     const auto factor =
         format::BitCast<float>(job.groups[GroupAt(job.grid, index).group - job.first_group]);
@@ -116,8 +118,9 @@ class AlignedKernel {
     }
   }
 
-  static SAMESEED_PORTABLE void Draw(const Launch& launch, const Job& job, const Shared& shared,
-                                     uint32_t unit, uint32_t round, float (&values)[kElements]) {
+  static SAMESEED_PORTABLE void Draw(const Launch& launch, const KernelJob& job,
+                                     const Shared& shared, uint32_t unit, uint32_t round,
+                                     float (&values)[kElements]) {
     using format::High;
     using format::Low;
     const AlignedUnits& units = job.aligned;
@@ -140,7 +143,7 @@ class AlignedKernel {
   }
 
   // The quad that starts with values[0].
-  static SAMESEED_PORTABLE uint64_t Encode(const Job& job, const float* values) {
+  static SAMESEED_PORTABLE uint64_t Encode(const KernelJob& job, const float* values) {
     if constexpr (kPacking == Packing::kF64) {
       return format::BitCast<uint64_t>(static_cast<double>(values[0]));
     } else {
@@ -149,7 +152,7 @@ class AlignedKernel {
     }
   }
 
-  static SAMESEED_PORTABLE uint32_t EncodeHalf(const Job& job, const float* values) {
+  static SAMESEED_PORTABLE uint32_t EncodeHalf(const KernelJob& job, const float* values) {
     if constexpr (kIsFp8 || kIsFp4) {
       constexpr uint32_t kBits = kIsFp4 ? 4 : 8;
       constexpr format::NarrowFloat kFp4 = format::kF4E2m1fn;

@@ -23,7 +23,7 @@ constexpr uint64_t kMostUnits = uint64_t{1} << 30;
 constexpr Range kUnitsWhenStoring = {4, 32};
 constexpr Range kUnitsWhenSumming = {16, 256};
 
-bool DrawsWords(const Job& job) { return job.input < Input::kPattern; }
+bool DrawsWords(const KernelJob& job) { return job.input < Input::kPattern; }
 
 uint64_t Shifted(uint64_t bytes) { return CrcShift(CrcPowers(), format::kCrcOne, bytes); }
 
@@ -98,13 +98,13 @@ void Fold(Rectangle& r, uint64_t width, uint64_t rows) {
   r.rows = rows;
 }
 
-uint64_t AlignedUnitElements(const Job& job) {
+uint64_t AlignedUnitElements(const KernelJob& job) {
   if (job.paired) return 32;
   return DrawsWords(job) ? UnitElements(job.element_size) : 16 / job.element_size;
 }
 
 // Whether a unit could start this many elements into the job's first row.
-bool IsAlignedAt(const Job& job, uint64_t column) {
+bool IsAlignedAt(const KernelJob& job, uint64_t column) {
   return (reinterpret_cast<uintptr_t>(job.bytes) + job.BytesOf(column)) % 16 == 0 &&
          (!DrawsWords(job) ||
           PositionOf(job.sequence, job.rectangle.first_source + column).lane == 0) &&
@@ -112,14 +112,14 @@ bool IsAlignedAt(const Job& job, uint64_t column) {
 }
 
 // Whether any of the job could go to an aligned kernel, whose units lie within one scaling group.
-bool HasAlignedKernel(const Job& job) {
+bool HasAlignedKernel(const KernelJob& job) {
   return job.action == Action::kFill && job.steps == nullptr && job.rectangle.source_step == 1 &&
          (job.input != Input::kPattern || job.sums == nullptr) &&
          (job.groups == nullptr || (job.grid.width % 16 == 0 && job.grid.column_phase % 16 == 0));
 }
 
 // Narrows the job to the whole units at its start, unless there are none.
-bool CutAligned(Job& job) {
+bool CutAligned(KernelJob& job) {
   if (!HasAlignedKernel(job) || !IsAlignedAt(job, 0)) return false;
   Rectangle& r = job.rectangle;
   const uint64_t unit = AlignedUnitElements(job);
@@ -151,7 +151,7 @@ bool CutAligned(Job& job) {
 }
 
 // Narrows the job to what comes before the next aligned unit, or folds a long run into rows.
-void CutGeneral(LaunchShape shape, Job& job) {
+void CutGeneral(LaunchShape shape, KernelJob& job) {
   Rectangle& r = job.rectangle;
   const uint64_t unit = UnitElements(job.element_size);
   if (r.rows < kUnitsWhenSumming.begin && r.width > 1024 * unit * shape.threads) r.rows = 1;
@@ -172,7 +172,7 @@ void CutGeneral(LaunchShape shape, Job& job) {
   if (job.sum_global) job.global_factor = Shifted(job.BytesOf(step * r.stride));
 }
 
-Packing PackingOf(const Job& job) {
+Packing PackingOf(const KernelJob& job) {
   if (job.input == Input::kBits || !DrawsWords(job)) return Packing::kRaw;
   if (job.paired) return Packing::kScaledFp4;
   if (job.element_size == 1) return job.groups != nullptr ? Packing::kScaledFp8 : Packing::kFp8;
@@ -228,9 +228,9 @@ absl::string_view ObstacleTo(const Task& task) {
              : "";
 }
 
-Job JobFor(const Piece& piece) {
+KernelJob JobFor(const Piece& piece) {
   const Task& task = *piece.task;
-  Job job;
+  KernelJob job;
   job.input = Input::kMemory;
   job.element_size = task.BytesOf(1);
   job.local_end = piece.range.end;
@@ -238,7 +238,7 @@ Job JobFor(const Piece& piece) {
   return job;
 }
 
-void SetSource(const Task& task, const Patch& patch, Job& job) {
+void SetSource(const Task& task, const Patch& patch, KernelJob& job) {
   if (const format::NarrowFloat* narrow = Info(task.encoding().dtype).narrow) job.narrow = *narrow;
   job.rule = Info(task.encoding().scaling).rule;
   job.grid = task.grid();
@@ -272,7 +272,7 @@ Checksum ChecksumOf(const Piece& piece, const Sums& sums) {
 }
 
 size_t CutJob(const IndexMap& slice, const IndexMap& patch, Range range, LaunchShape shape,
-              Job& job) {
+              KernelJob& job) {
   const bool sums = job.sums != nullptr;
   job.sum_global = sums && slice.SourceHull().size() != slice.size();
   job.rectangle = NextRectangle(slice, patch, range, sums);
@@ -287,21 +287,21 @@ size_t CutJob(const IndexMap& slice, const IndexMap& patch, Range range, LaunchS
   return GeneralKernelFor(job);
 }
 
-size_t GeneralKernelFor(const Job& job) {
+size_t GeneralKernelFor(const KernelJob& job) {
   return FindKernel([&](const KernelKind& kind) {
     return kind.element_size == job.element_size && kind.steps == (job.steps != nullptr);
   });
 }
 
-uint32_t AssignTiles(size_t kernel, LaunchShape shape, absl::Span<Job> jobs) {
+uint32_t AssignTiles(size_t kernel, LaunchShape shape, absl::Span<KernelJob> jobs) {
   const KernelKind& kind = kKernelKinds.at(kernel);
   uint64_t units = 0;
-  for (const Job& job : jobs) units += job.aligned.count;
+  for (const KernelJob& job : jobs) units += job.aligned.count;
   const Range each = kind.sums ? kUnitsWhenSumming : kUnitsWhenStoring;
   const uint64_t per_tile =
       shape.threads * std::clamp(units / shape.blocks / shape.threads, each.begin, each.end);
   uint32_t tiles = 0;
-  for (Job& job : jobs) {
+  for (KernelJob& job : jobs) {
     job.first_tile = tiles;
     job.aligned.per_tile = per_tile;
     job.tiles = kind.aligned

@@ -16,10 +16,10 @@ bool IsFragmented(const Region& region);
 absl::string_view ObstacleTo(const Task& task);
 
 // A job that reads a piece's bytes, but has no device memory yet and has not been cut.
-Job JobFor(const Piece& piece);
+KernelJob JobFor(const Piece& piece);
 
 // Has such a job make the values of one of the piece's patches instead.
-void SetSource(const Task& task, const Patch& patch, Job& job);
+void SetSource(const Task& task, const Patch& patch, KernelJob& job);
 
 // A piece's checksum, from what its jobs summed.
 Checksum ChecksumOf(const Piece& piece, const Sums& sums);
@@ -28,12 +28,12 @@ Checksum ChecksumOf(const Piece& piece, const Sums& sums);
 // that kernel. `slice` is the task's IndexMap::OfSlice, and `patch` a contiguous map that holds the
 // range. job.bytes is the address of range.begin.
 size_t CutJob(const IndexMap& slice, const IndexMap& patch, Range range, LaunchShape shape,
-              Job& job);
+              KernelJob& job);
 
-size_t GeneralKernelFor(const Job& job);
+size_t GeneralKernelFor(const KernelJob& job);
 
 // Divides the jobs of one launch into tiles, and returns how many there are.
-uint32_t AssignTiles(size_t kernel, LaunchShape shape, absl::Span<Job> jobs);
+uint32_t AssignTiles(size_t kernel, LaunchShape shape, absl::Span<KernelJob> jobs);
 
 }  // namespace sameseed::gpu
 

@@ -37,7 +37,7 @@ template <typename Kernel>
 __global__ void __launch_bounds__(kBlockThreads, kLeastBlocks<Kernel>)
     RunKernel(const Launch launch) {
   __shared__ typename Kernel::Shared shared;
-  const Job& job = JobOf(launch, blockIdx.x);
+  const KernelJob& job = JobOf(launch, blockIdx.x);
   const Thread thread = {blockIdx.x - job.first_tile, threadIdx.x, kBlockThreads};
   Kernel::Prepare(launch, job, shared, thread);
   __syncthreads();

@@ -20,7 +20,7 @@ class GeneralKernel {
     Sums sums;
   };
 
-  static SAMESEED_PORTABLE void Prepare(const Launch& launch, const Job& job, Shared& shared,
+  static SAMESEED_PORTABLE void Prepare(const Launch& launch, const KernelJob& job, Shared& shared,
                                         Thread thread) {
     ShareQuantile(launch, shared.quantile, thread);
     if (job.sums != nullptr) ShareFactor(job.local_factor, shared.local_factor, thread);
@@ -28,7 +28,7 @@ class GeneralKernel {
     if (thread.index == 0) shared.sums = {0, 0};
   }
 
-  static SAMESEED_PORTABLE void Work(const Launch& launch, const Job& job, Shared& shared,
+  static SAMESEED_PORTABLE void Work(const Launch& launch, const KernelJob& job, Shared& shared,
                                      Thread thread) {
     const uint64_t first = uint64_t{thread.tile} * thread.count + thread.index;
     const uint64_t threads = uint64_t{job.tiles} * thread.count;
@@ -49,7 +49,7 @@ class GeneralKernel {
     }
   }
 
-  static SAMESEED_PORTABLE void Publish(const Launch& /*launch*/, const Job& job,
+  static SAMESEED_PORTABLE void Publish(const Launch& /*launch*/, const KernelJob& job,
                                         const Shared& shared, Thread /*thread*/) {
     if (job.sums != nullptr) AtomicXor(*job.sums, shared.sums.local, shared.sums.global);
   }
@@ -58,7 +58,7 @@ class GeneralKernel {
   static constexpr uint32_t kElements = UnitElements(kSize);
   static constexpr uint32_t kQuads = kElements * kSize / 8;
 
-  static SAMESEED_PORTABLE void FinishScale(const Job& job, uint64_t group) {
+  static SAMESEED_PORTABLE void FinishScale(const KernelJob& job, uint64_t group) {
     using format::BitCast;
     const auto amax = BitCast<float>(job.groups[group]);
     format::GroupScale scale = {};
@@ -78,7 +78,8 @@ class GeneralKernel {
   // loops are unrolled, and so stay in registers.
   class Column {
    public:
-    SAMESEED_PORTABLE Column(const Launch& launch, const Job& job, Shared& shared, uint64_t number)
+    SAMESEED_PORTABLE Column(const Launch& launch, const KernelJob& job, Shared& shared,
+                             uint64_t number)
         : launch_(launch),
           job_(job),
           shared_(shared),
@@ -337,7 +338,7 @@ class GeneralKernel {
     }
 
     const Launch& launch_;
-    const Job& job_;
+    const KernelJob& job_;
     Shared& shared_;
     const Rectangle rectangle_;
     const uint64_t first_row_;

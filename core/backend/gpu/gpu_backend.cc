@@ -23,7 +23,7 @@ Range GroupsOf(const Piece& piece) {
 }
 
 // Runs a job on a piece, and waits for it.
-absl::Status Run(gpu::Queue& queue, const Piece& piece, gpu::Job job, Checksum* checksum) {
+absl::Status Run(gpu::Queue& queue, const Piece& piece, gpu::KernelJob job, Checksum* checksum) {
   SAMESEED_ASSIGN_OR_RETURN(Outcome* const on_device, queue.Zeros<Outcome>(1));
   job.failed = &on_device->failed;
   if (checksum != nullptr) job.sums = &on_device->sums;
@@ -86,7 +86,7 @@ bool GpuBackend::Supports(const Task& task) const {
 
 absl::Status GpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checksum) {
   return OnOwnStream([&](gpu::Queue& queue) -> absl::Status {
-    gpu::Job job = gpu::JobFor(piece);
+    gpu::KernelJob job = gpu::JobFor(piece);
     if (piece.scales != nullptr) {
       const Scales& scales = *piece.scales;
       const Range groups = GroupsOf(piece);
@@ -108,7 +108,7 @@ absl::Status GpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checks
 }
 
 absl::Status GpuBackend::FindAmax(const Piece& piece, const AmaxTable& table) {
-  gpu::Job job = gpu::JobFor(piece);
+  gpu::KernelJob job = gpu::JobFor(piece);
   const Range groups = GroupsOf(piece);
   job.action = gpu::Action::kFindAmax;
   job.first_group = groups.begin;

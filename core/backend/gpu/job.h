@@ -89,7 +89,7 @@ struct GeneralUnits {
 };
 
 // Its pointers are to device memory.
-struct Job {
+struct KernelJob {
   // The bytes that this many elements take.
   SAMESEED_PORTABLE uint64_t BytesOf(uint64_t elements) const {
     return elements * element_size >> (paired ? 1 : 0);
@@ -135,7 +135,7 @@ struct Job {
 // The kernel's argument. Its jobs share a seed, since an instruction can read an argument for free.
 struct Launch {
   const Tables* tables = nullptr;
-  const Job* jobs = nullptr;
+  const KernelJob* jobs = nullptr;
   uint32_t job_count = 0;
   uint32_t round_keys[format::kPhiloxRounds][2] = {};
 };

@@ -24,7 +24,7 @@ struct Thread {
 };
 
 // The job that a tile of the launch belongs to.
-SAMESEED_PORTABLE const Job& JobOf(const Launch& launch, uint32_t tile) {
+SAMESEED_PORTABLE const KernelJob& JobOf(const Launch& launch, uint32_t tile) {
   uint32_t low = 0;
   for (uint32_t high = launch.job_count; high - low > 1;) {
     const uint32_t middle = (low + high) / 2;

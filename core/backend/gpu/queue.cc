@@ -79,9 +79,9 @@ absl::StatusOr<const format::Instruction*> Queue::StepsOf(const Source& source) 
   return uploaded;
 }
 
-absl::Status Queue::AddMaking(const Piece& piece, const Job& job) {
+absl::Status Queue::AddMaking(const Piece& piece, const KernelJob& job) {
   for (const Patch& patch : piece.patches()) {
-    Job making = job;
+    KernelJob making = job;
     SetSource(*piece.task, patch, making);
     if (making.step_lengths[0] != 0) {
       SAMESEED_ASSIGN_OR_RETURN(making.steps,
@@ -92,12 +92,12 @@ absl::Status Queue::AddMaking(const Piece& piece, const Job& job) {
   return absl::OkStatus();
 }
 
-absl::Status Queue::AddReading(const Piece& piece, const Job& job) {
+absl::Status Queue::AddReading(const Piece& piece, const KernelJob& job) {
   return piece.range.size() == 0 ? absl::OkStatus()
                                  : AddMap(piece, IndexMap::Identity(piece.range), job);
 }
 
-absl::Status Queue::AddMap(const Piece& piece, IndexMap map, const Job& job) {
+absl::Status Queue::AddMap(const Piece& piece, IndexMap map, const KernelJob& job) {
   if (!map.contiguous()) {
     const IndexMap::Axis outer = map.axes.front();
     map.axes.erase(map.axes.begin());
@@ -113,7 +113,7 @@ absl::Status Queue::AddMap(const Piece& piece, IndexMap map, const Job& job) {
                                     : IndexMap::OfSlice(task.region.shape, task.region.slice);
   if (job.input >= Input::kPattern) map = IndexMap::Identity(map.TargetHull());
   for (Range left = map.TargetHull(); left.size() > 0;) {
-    Job cut = job;
+    KernelJob cut = job;
     if (job.bytes != nullptr)
       cut.bytes += job.BytesOf(left.begin) - task.BytesOf(piece.range.begin);
     const size_t kernel = CutJob(slice, map, left, device_.full_shape(), cut);
@@ -128,18 +128,19 @@ absl::Status Queue::AddMap(const Piece& piece, IndexMap map, const Job& job) {
 absl::Status Queue::AddScales(Encoding encoding, Part part, uint32_t* groups, uint64_t count,
                               const uint32_t* global, uint8_t* out) {
   const ScalingInfo& scaling = Info(encoding.scaling);
-  const Job job = {.general = {count, 1},
-                   .action = part == Part::kScales ? Action::kFinishScales : Action::kFinishGlobal,
-                   .element_size = part == Part::kScales ? Info(scaling.dtype).bits / 8 : 4,
-                   .rule = scaling.rule,
-                   .narrow = *Info(encoding.dtype).narrow,
-                   .groups = groups,
-                   .global = global,
-                   .bytes = out};
+  const KernelJob job = {
+      .general = {count, 1},
+      .action = part == Part::kScales ? Action::kFinishScales : Action::kFinishGlobal,
+      .element_size = part == Part::kScales ? Info(scaling.dtype).bits / 8 : 4,
+      .rule = scaling.rule,
+      .narrow = *Info(encoding.dtype).narrow,
+      .groups = groups,
+      .global = global,
+      .bytes = out};
   return Push(GeneralKernelFor(job), job);
 }
 
-absl::Status Queue::Push(size_t kernel, const Job& job) {
+absl::Status Queue::Push(size_t kernel, const KernelJob& job) {
   pending_[{kernel, job.sequence.seed}].push_back(job);
   return ++pending_jobs_ < kMostPendingJobs ? absl::OkStatus() : Launch();
 }

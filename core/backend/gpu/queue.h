@@ -45,8 +45,8 @@ class Queue {
   // These add the work of a job from JobFor(piece), on values that it makes or on bytes that it
   // reads. The piece's first byte is at job.bytes, if that is not null. What is added between two
   // calls of Launch may run in any order.
-  absl::Status AddMaking(const Piece& piece, const Job& job);
-  absl::Status AddReading(const Piece& piece, const Job& job);
+  absl::Status AddMaking(const Piece& piece, const KernelJob& job);
+  absl::Status AddReading(const Piece& piece, const KernelJob& job);
 
   // Adds the turning of `count` amaxes into factors, or of one into a global scale. What is to be
   // stored of them goes to `out`, unless that is null. `global` is null if the encoding has no such
@@ -72,8 +72,8 @@ class Queue {
   absl::StatusOr<void*> BorrowBytes(size_t size);
   absl::StatusOr<void*> ZeroBytes(size_t size);
   absl::StatusOr<void*> UploadBytes(const void* from, size_t size);
-  absl::Status AddMap(const Piece& piece, IndexMap map, const Job& job);
-  absl::Status Push(size_t kernel, const Job& job);
+  absl::Status AddMap(const Piece& piece, IndexMap map, const KernelJob& job);
+  absl::Status Push(size_t kernel, const KernelJob& job);
   absl::StatusOr<const format::Instruction*> StepsOf(const Source& source);
 
   Device& device_;
@@ -81,7 +81,7 @@ class Queue {
   const Stream stream_;
   std::vector<void*> borrowed_;
   std::map<const format::Program*, const format::Instruction*> steps_;
-  std::map<std::pair<size_t, uint64_t>, std::vector<Job>> pending_;  // By kernel and seed.
+  std::map<std::pair<size_t, uint64_t>, std::vector<KernelJob>> pending_;  // By kernel and seed.
   size_t pending_jobs_ = 0;
 };
 

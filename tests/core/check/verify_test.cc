@@ -44,7 +44,9 @@ TEST_F(Library, AnEditedSpecBreaksTheSealOrElseFailsItsProof) {
     const auto edited = Open(Unsealed(Edited(lock, from, to)));
     EXPECT_THAT(Must(Verify(edited, {file}, context_)).ToString(), HasSubstr("but the lock says"))
         << tensor;
-    EXPECT_FALSE(Must(Diff(Must(Side::OfFiles({file})), Side::Of(edited), {}, context_)).ok())
+    EXPECT_FALSE(
+        Must(Diff(Must(ModelOrFiles::OfFiles({file})), ModelOrFiles::Of(edited), {}, context_))
+            .ok())
         << tensor;
     EXPECT_TRUE(absl::IsFailedPrecondition(Measure(*edited, 4, context_).status())) << tensor;
   }

@@ -84,9 +84,10 @@ TEST_F(DeviceMemory, AStepThatFailsGetsTheErrorThatTheCpuGives) {
 }
 
 // The first job of a slice that is too large to run here.
-std::pair<gpu::KernelKind, gpu::Job> FirstJob(const TensorSpec& spec, absl::string_view slice) {
+std::pair<gpu::KernelKind, gpu::KernelJob> FirstJob(const TensorSpec& spec,
+                                                    absl::string_view slice) {
   const Task task = Tasks(spec, slice)[0];
-  gpu::Job job = gpu::JobFor({&task, task.range});
+  gpu::KernelJob job = gpu::JobFor({&task, task.range});
   const IndexMap map = IndexMap::OfSlice(spec.shape, task.slice);
   SetSource(task, {map}, job);
   const size_t kernel = CutJob(map, map, task.range, {1056, 256}, job);

@@ -13,7 +13,7 @@ from sameseed._engine import engine
 from sameseed._judging.casts import Reader, cast_from
 from sameseed._judging.checksums import prove, shared_checksums, unarranged_digest
 from sameseed._judging.ranks import MOST_SHOWN, Ranks, name_ranks, raise_for
-from sameseed._judging.tally import Claim, add_up, inspect
+from sameseed._judging.tally import Term, add_up, inspect
 from sameseed._server import ServerLike
 from sameseed.errors import MismatchError
 from sameseed.results import Difference
@@ -23,7 +23,7 @@ _TWO_DTYPES = "the ranks disagree on its dtype"
 _NOT_INSPECTED = "in doubt"  # Enough faults have been found already.
 
 
-class Seen(NamedTuple):
+class Holding(NamedTuple):
     """One box of this rank's memory."""
 
     name: str  # In the model, and so perhaps a tie's.
@@ -42,20 +42,20 @@ class Report:
     """
 
     chosen: Chosen
-    seen: list[Seen]
+    holdings: list[Holding]
     computed: Sequence[str] = ()
     faults: list[tuple[str, str]] = field(default_factory=list)
 
 
-def _are_wrong(seen: Sequence[Seen]) -> list[bool]:
+def _are_wrong(holdings: Sequence[Holding]) -> list[bool]:
     """Always on the CPU, so that a GPU does not vouch for its own work."""
-    right = engine().checksums([each.task for each in seen])
-    return [each.share != share for each, (_, share) in zip(seen, right, strict=True)]
+    right = engine().checksums([each.task for each in holdings])
+    return [each.share != share for each, (_, share) in zip(holdings, right, strict=True)]
 
 
-def _doubts(seen: Sequence[Seen]) -> str:
+def _doubts(holdings: Sequence[Holding]) -> str:
     """What is wrong with this rank's shards of one tensor, if anything is."""
-    for each, is_wrong in zip(seen, _are_wrong(seen), strict=True):
+    for each, is_wrong in zip(holdings, _are_wrong(holdings), strict=True):
         if is_wrong:
             return (each.read and cast_from(each.task, each.read)) or _WRONG
     return ""
@@ -76,18 +76,20 @@ class _Judge:
         rows = {name: row for row, name in enumerate(self._names)}
         unrecorded = [
             index
-            for index, each in enumerate(report.seen)
+            for index, each in enumerate(report.holdings)
             if server is None
             and (not trusts_lock or stored[each.name].locked(each.task.plan.dtype) is None)
         ]
-        wrong = dict(zip(unrecorded, _are_wrong([report.seen[i] for i in unrecorded]), strict=True))
-        self._held: dict[str, list[tuple[Seen, Claim]]] = defaultdict(list)
-        self._claims = [Claim(rows[name], "u8", (), 0) for name in report.computed]
-        for index, each in enumerate(report.seen):
+        wrong = dict(
+            zip(unrecorded, _are_wrong([report.holdings[i] for i in unrecorded]), strict=True)
+        )
+        self._held: dict[str, list[tuple[Holding, Term]]] = defaultdict(list)
+        self._terms = [Term(rows[name], "u8", (), 0) for name in report.computed]
+        for index, each in enumerate(report.holdings):
             doubted = wrong.get(index, False)
-            claim = Claim(rows[each.name], each.task.plan.dtype, each.task.box, each.share, doubted)
-            self._held[each.name].append((each, claim))
-            self._claims.append(claim)
+            term = Term(rows[each.name], each.task.plan.dtype, each.task.box, each.share, doubted)
+            self._held[each.name].append((each, term))
+            self._terms.append(term)
 
     def basis(self) -> int:
         """Equal on ranks that would get the expected checksums in the same way."""
@@ -110,9 +112,9 @@ class _Judge:
         """A tensor's checksum, or else what is wrong with it. Every rank must ask."""
         if self._found_wrong >= MOST_SHOWN:
             return 0, _NOT_INSPECTED
-        seen, claims = [s for s, _ in self._held[name]], [c for _, c in self._held[name]]
-        doubts = functools.partial(_doubts, seen)
-        crc64, problem, doubters = inspect(self._ranks, self._stored[name].shape, claims, doubts)
+        holdings, terms = [s for s, _ in self._held[name]], [c for _, c in self._held[name]]
+        doubts = functools.partial(_doubts, holdings)
+        crc64, problem, doubters = inspect(self._ranks, self._stored[name].shape, terms, doubts)
         if doubters:
             causes = set(doubters.values())
             cast = f": {min(causes)}" if len(causes) == 1 and _WRONG not in causes else ""
@@ -133,7 +135,7 @@ class _Judge:
         """Raises for any fault, those given too."""
         chosen, stored = self._chosen, self._stored
         shapes = [stored[name].shape if name in stored else [] for name in self._names]
-        totals = dict(zip(self._names, add_up(self._ranks, shapes, self._claims), strict=True))
+        totals = dict(zip(self._names, add_up(self._ranks, shapes, self._terms), strict=True))
         dtypes = {n: t.dtype for n, t in totals.items() if t.dtype and n in chosen.plans}
         held = chosen.weights.held_as(dtypes)
         expected = self._expected(held)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sameseed import _core
 from sameseed._core import IndexMap
-from sameseed._tracing.pieces import identity, on_sources
+from sameseed._tracing.patches import identity, on_sources
 from sameseed.errors import InputError
 
 

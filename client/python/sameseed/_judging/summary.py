@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from sameseed import _core
 from sameseed._judging.ranks import MOST_SHOWN, Ranks, raise_for
-from sameseed._judging.tally import Claim, add_up, inspect
+from sameseed._judging.tally import Term, add_up, inspect
 
 
-class Row(NamedTuple):
+class Sum(NamedTuple):
     """A checksum to add up over the shards of one tensor, under one of its names.
 
     Attributes:
@@ -30,14 +30,14 @@ class Row(NamedTuple):
 
 
 def _added_up(
-    ranks: Ranks, rows: Sequence[Row], claims: Sequence[Claim], faults: dict[str, str]
-) -> list[tuple[Row, str, int]]:
+    ranks: Ranks, rows: Sequence[Sum], terms: Sequence[Term], faults: dict[str, str]
+) -> list[tuple[Sum, str, int]]:
     """Each sound row that any rank holds, with its dtype and checksum."""
     ours = defaultdict(list)
-    for claim in claims:
-        ours[claim.row].append(claim)
+    for term in terms:
+        ours[term.row].append(term)
     sound, held = [], set()
-    totals = add_up(ranks, [row.shape for row in rows], claims)
+    totals = add_up(ranks, [row.shape for row in rows], terms)
     for index, (row, (dtype, crc64)) in enumerate(zip(rows, totals, strict=True)):
         if dtype is None:
             continue
@@ -55,11 +55,11 @@ def _added_up(
     return sound
 
 
-def summarize(ranks: Ranks, rows: Sequence[Row], claims: Sequence[Claim]) -> str:
+def summarize(ranks: Ranks, rows: Sequence[Sum], terms: Sequence[Term]) -> str:
     faults: dict[str, str] = {}
-    sources: dict[str, tuple[Row, str]] = {}
-    keys: dict[tuple[str, int], tuple[Row, int]] = {}
-    for row, dtype, crc64 in _added_up(ranks, rows, claims, faults):
+    sources: dict[str, tuple[Sum, str]] = {}
+    keys: dict[tuple[str, int], tuple[Sum, int]] = {}
+    for row, dtype, crc64 in _added_up(ranks, rows, terms, faults):
         for (other, theirs), ours in (
             (keys.setdefault((row.source, row.key), (row, crc64)), crc64),
             (sources.setdefault(row.source, (row, dtype)), dtype),

@@ -29,7 +29,7 @@ _DTYPES = list(LONG_NAMES)
 _SHARE, _MARK, _WIDE, _SMALL = slice(0, 64), slice(64, 128), slice(128, 144), slice(144, 148)
 
 
-class Claim(NamedTuple):
+class Term(NamedTuple):
     """What this rank found in one box of one tensor. A tensor goes by its row."""
 
     row: int
@@ -60,11 +60,11 @@ def _cover(box: Iterable[tuple[int, int]]) -> int:
     )
 
 
-def count(rows: int, claims: Sequence[Claim]) -> Counts:
+def count(rows: int, terms: Sequence[Term]) -> Counts:
     """This rank's part of the sum."""
-    wide = np.zeros((len(claims), 4), "<u8")
-    small = np.zeros((len(claims), 4), np.int32)
-    for index, (_, dtype, box, share, is_doubted) in enumerate(claims):
+    wide = np.zeros((len(terms), 4), "<u8")
+    small = np.zeros((len(terms), 4), np.int32)
+    for index, (_, dtype, box, share, is_doubted) in enumerate(terms):
         if elements := math.prod(sizes_of(box)):
             wide[index] = share, _hash((*box, share)), elements, _cover(box)
         number = _DTYPES.index(dtype)
@@ -72,15 +72,15 @@ def count(rows: int, claims: Sequence[Claim]) -> Counts:
     octets = wide.view(np.uint8)
     lanes = np.hstack([np.unpackbits(octets[:, :16], axis=1), octets[:, 16:], small])
     counts = np.zeros((rows, _SMALL.stop), np.int32)
-    np.add.at(counts, np.array([claim.row for claim in claims], np.intp), lanes)
+    np.add.at(counts, np.array([term.row for term in terms], np.intp), lanes)
     return counts
 
 
 def _total(shape: Sequence[int], counts: Counts) -> Total:
-    claims, dtypes, squares, doubts = counts[_SMALL].tolist()
-    if not claims or claims * squares != dtypes**2:
-        return Total("" if claims else None, None)
-    dtype, size = _DTYPES[dtypes // claims], math.prod(shape)
+    terms, dtypes, squares, doubts = counts[_SMALL].tolist()
+    if not terms or terms * squares != dtypes**2:
+        return Total("" if terms else None, None)
+    dtype, size = _DTYPES[dtypes // terms], math.prod(shape)
     if doubts or not size:
         return Total(dtype, None if doubts else 0)
     elements, cover = (
@@ -96,9 +96,9 @@ def _total(shape: Sequence[int], counts: Counts) -> Total:
     return Total(dtype, int.from_bytes(bits.tobytes(), "little"))
 
 
-def add_up(ranks: Ranks, shapes: Sequence[Sequence[int]], claims: Sequence[Claim]) -> list[Total]:
+def add_up(ranks: Ranks, shapes: Sequence[Sequence[int]], terms: Sequence[Term]) -> list[Total]:
     """One total for each shape, the same on every rank."""
-    counts = ranks.sum(count(len(shapes), claims)) if shapes else []
+    counts = ranks.sum(count(len(shapes), terms)) if shapes else []
     return [_total(shape, row) for shape, row in zip(shapes, counts, strict=True)]
 
 
@@ -109,10 +109,10 @@ class Inspection(NamedTuple):
 
 
 def inspect(
-    ranks: Ranks, shape: Sequence[int], claims: Sequence[Claim], doubts: Callable[[], str] = str
+    ranks: Ranks, shape: Sequence[int], terms: Sequence[Term], doubts: Callable[[], str] = str
 ) -> Inspection:
     """Looks at every shard of one tensor, and asks each holder what `doubts` it has of its own."""
-    boxes = [(claim.box, claim.share) for claim in claims]
-    reports = ranks.gather(lambda: (ranks.rank, doubts(), boxes) if claims else None)
+    boxes = [(term.box, term.share) for term in terms]
+    reports = ranks.gather(lambda: (ranks.rank, doubts(), boxes) if terms else None)
     held = [(rank, box, share) for rank, _, theirs in reports for box, share in theirs]
     return Inspection(*_core.assemble(shape, held), {r: doubt for r, doubt, _ in reports if doubt})

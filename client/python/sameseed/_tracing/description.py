@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sameseed._tracing.formula import Piece
+from sameseed._tracing.formula import Patch
 from sameseed._tracing.manifest_text import Entry
-from sameseed._tracing.pieces import row_major
+from sameseed._tracing.patches import row_major
 
 _FIXED = re.compile(r"\s*(zeros|ones|constant|literal|eye|dirac)")
 
@@ -55,10 +55,10 @@ class Part:
 
 @dataclass
 class Description:
-    """`draws` are the pieces whose words it uses, as they lie in the tensor that draws them."""
+    """`draws` are the patches whose words it uses, as they lie in the tensor that draws them."""
 
     fields: dict[str, Any]
-    draws: list[Piece] = field(default_factory=list)
+    draws: list[Patch] = field(default_factory=list)
 
     @classmethod
     def of(

@@ -47,7 +47,7 @@ class Groups:
     """A tensor as it was when its norms were taken, and the axes that they were taken along."""
 
     shape: tuple[int, ...]
-    pieces: "tuple[Piece, ...]"
+    patches: "tuple[Patch, ...]"
     axes: tuple[int, ...]
 
 
@@ -81,7 +81,7 @@ class Draw:
 Formula: TypeAlias = Unknown | Constant | Computed | Draw
 
 
-class Piece(NamedTuple):
+class Patch(NamedTuple):
     """Its map leads from the formula's own elements to a tensor's, which lie in [begin, end)."""
 
     map: IndexMap

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sameseed._core import IndexMap
 from sameseed._tracing.description import Part
-from sameseed._tracing.formula import Draw, Piece, Unknown, describe, step_texts
-from sameseed._tracing.pieces import on_sources, on_targets, share_sources, view_map
+from sameseed._tracing.formula import Draw, Patch, Unknown, describe, step_texts
+from sameseed._tracing.patches import on_sources, on_targets, share_sources, view_map
 
 _REARRANGED = Unknown("it holds only part of an orthogonal matrix, or one that is rearranged")
 
@@ -32,23 +32,23 @@ class Matrix(NamedTuple):
         )
 
 
-def _place(pieces: list[Piece], rows: int, columns: int) -> Part | None:
-    steps = {source: target for held in pieces for _, source, target in held.map.axes}
+def _place(patches: list[Patch], rows: int, columns: int) -> Part | None:
+    steps = {source: target for held in patches for _, source, target in held.map.axes}
     across = steps.get(1, 1)
     down = steps.get(columns, columns * across)
-    row, column = divmod(pieces[0].map.source, columns)
-    start = pieces[0].begin - row * down - column * across
+    row, column = divmod(patches[0].map.source, columns)
+    start = patches[0].begin - row * down - column * across
     if (
         start < 0
         or not (place := view_map(start, (rows, columns), (down, across)).inverse()).is_nested
     ):
         return None
-    if any((on_sources(held.map).compose(place) or [None])[0] != [held.map] for held in pieces):
+    if any((on_sources(held.map).compose(place) or [None])[0] != [held.map] for held in patches):
         return None
     return Part(start, (rows, columns), (down, across), None, any_shape=False)
 
 
-def _matrix(held: list[tuple[Piece, Draw]], count: int) -> Matrix | Unknown:
+def _matrix(held: list[tuple[Patch, Draw]], count: int) -> Matrix | Unknown:
     first = held[0][1]
     rows, columns = map(int, first.parameters[1:])
     part = _place([each for each, _ in held], rows, columns)
@@ -73,10 +73,10 @@ def _targets(part: Part) -> IndexMap:
     return on_targets(view_map(part.start, part.shape, part.strides).inverse())
 
 
-def matrices_in(pieces: list[Piece], count: int) -> list[Matrix] | Unknown:
+def matrices_in(patches: list[Patch], count: int) -> list[Matrix] | Unknown:
     """In an order that they can be written in, to a tensor of `count` elements."""
-    by_draw: dict[int, list[tuple[Piece, Draw]]] = {}
-    for held in pieces:
+    by_draw: dict[int, list[tuple[Patch, Draw]]] = {}
+    for held in patches:
         if isinstance(draw := held.formula, Draw) and draw.family == "orthogonal":
             by_draw.setdefault(draw.number, []).append((held, draw))
     matrices = []

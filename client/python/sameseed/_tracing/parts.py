@@ -1,4 +1,4 @@
-"""From a tensor's pieces to an initializer and the parts that lie over it."""
+"""From a tensor's patches to an initializer and the parts that lie over it."""
 
 import math
 from collections import defaultdict
@@ -10,12 +10,12 @@ import numpy as np
 
 from sameseed import _core
 from sameseed._tracing.description import Description, Part
-from sameseed._tracing.formula import Constant, Draw, Piece, Unknown, describe
+from sameseed._tracing.formula import Constant, Draw, Patch, Unknown, describe
 from sameseed._tracing.orthogonal import matrices_in
-from sameseed._tracing.pieces import TOO_FINE
+from sameseed._tracing.patches import TOO_FINE
 
-# Gives the initializer for a piece of constant or computed values.
-Fixed: TypeAlias = Callable[[Piece], str | Unknown]
+# Gives the initializer for a patch of constant or computed values.
+Fixed: TypeAlias = Callable[[Patch], str | Unknown]
 
 
 def progressions(starts: Any, extent: int) -> Iterator[tuple[int, int, int]]:
@@ -35,7 +35,7 @@ def progressions(starts: Any, extent: int) -> Iterator[tuple[int, int, int]]:
         first += int(count)
 
 
-def _part(held: Piece, fixed: Fixed) -> Part | Unknown:
+def _part(held: Patch, fixed: Fixed) -> Part | Unknown:
     formula = held.formula
     shape, strides = (tuple(axis[k] for axis in held.map.axes) for k in (0, 2))
     if isinstance(formula, Unknown):
@@ -73,12 +73,12 @@ def _merged(parts: list[Part]) -> list[Part]:
     return merged
 
 
-def zero_rows_in(pieces: list[Piece], shape: Sequence[int]) -> tuple[list[int], list[Piece]]:
-    """The whole rows that are zero, and the other pieces."""
+def zero_rows_in(patches: list[Patch], shape: Sequence[int]) -> tuple[list[int], list[Patch]]:
+    """The whole rows that are zero, and the other patches."""
     row = math.prod(shape[1:])
     rows: list[int] = []
     others = []
-    for held in pieces:
+    for held in patches:
         formula = held.formula
         zero = (
             isinstance(formula, Constant) and formula.value == 0 and not np.signbit(formula.value)
@@ -94,12 +94,12 @@ def zero_rows_in(pieces: list[Piece], shape: Sequence[int]) -> tuple[list[int], 
     return sorted(rows), others
 
 
-def of_parts(pieces: list[Piece], shape: Sequence[int], fixed: Fixed) -> Description | Unknown:
-    """For pieces that hold no norms."""
-    if isinstance(matrices := matrices_in(pieces, math.prod(shape)), Unknown):
+def of_parts(patches: list[Patch], shape: Sequence[int], fixed: Fixed) -> Description | Unknown:
+    """For patches that hold no norms."""
+    if isinstance(matrices := matrices_in(patches, math.prod(shape)), Unknown):
         return matrices
-    draws = [held for held in pieces if isinstance(held.formula, Draw)]
-    zero_rows, others = zero_rows_in(pieces, shape) if draws else ([], pieces)
+    draws = [held for held in patches if isinstance(held.formula, Draw)]
+    zero_rows, others = zero_rows_in(patches, shape) if draws else ([], patches)
     kinds: dict[tuple[str | None, tuple[str, ...]], list[Part]] = defaultdict(list)
     weights: dict[tuple[str | None, tuple[str, ...]], tuple[bool, int]] = {}
     for held in others:

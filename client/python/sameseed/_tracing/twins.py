@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 from sameseed._core import IndexMap
-from sameseed._tracing.formula import Draw, Piece, Unknown, describe, is_mirrored
-from sameseed._tracing.pieces import on_sources, on_targets, share_sources
+from sameseed._tracing.formula import Draw, Patch, Unknown, describe, is_mirrored
+from sameseed._tracing.patches import on_sources, on_targets, share_sources
 
 
 class _Sharing:
@@ -15,9 +15,11 @@ class _Sharing:
         self._identify, self._complaint = identify, complaint
         self._seen: dict[Hashable, list[tuple[str, object, IndexMap]]] = defaultdict(list)
 
-    def twin_of(self, name: str, shape: Sequence[int], pieces: list[Piece]) -> str | Unknown | None:
+    def twin_of(
+        self, name: str, shape: Sequence[int], patches: list[Patch]
+    ) -> str | Unknown | None:
         """The first tensor that has these draws at these places, unless any has them elsewhere."""
-        draws = [(p.map, p.formula) for p in pieces if isinstance(p.formula, Draw)]
+        draws = [(p.map, p.formula) for p in patches if isinstance(p.formula, Draw)]
         one = len({self._identify(draw) for _, draw in draws}) == 1
         pattern = {
             (
@@ -55,7 +57,7 @@ class Twins:
         )
         self._streams: dict[str, str] = {}
 
-    def stream_of(self, name: str, shape: Sequence[int], draws: list[Piece]) -> str | Unknown:
+    def stream_of(self, name: str, shape: Sequence[int], draws: list[Patch]) -> str | Unknown:
         """The name whose stream this tensor must draw from. Ask once for each, in order."""
         twin = self._copies.twin_of(name, shape, draws) or self._reseeded.twin_of(
             name, shape, draws

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sameseed import _core
 from sameseed._chosen import Chosen
 from sameseed._engine import engine
-from sameseed._judging.judge import Report, Seen, judge
+from sameseed._judging.judge import Holding, Report, judge
 from sameseed._judging.ranks import Counts, Ranks
 from sameseed._layout import Layout, LayoutLike
 from sameseed._manifest import ManifestLike
@@ -62,11 +62,11 @@ def _on_host(data: Any) -> NDArray[Any]:
     return np.asarray(jax.make_array_from_single_device_arrays(data.shape, data.sharding, [data]))
 
 
-def _seen(source: Source, box: Box, data: Any) -> Seen:
+def _holding(source: Source, box: Box, data: Any) -> Holding:
     (task,) = source.plan.tasks(box)
     flat = np.ascontiguousarray(_on_host(data)).reshape(-1)
     share = engine().hash_memory(task, flat.ctypes.data)[1]
-    return Seen(source.name, task, share, lambda at: _on_host(data)[at].astype(float))
+    return Holding(source.name, task, share, lambda at: _on_host(data)[at].astype(float))
 
 
 def _as_layout(leaves: Sequence[tuple[str, Any]], sources: Sequence[Source]) -> Layout:
@@ -122,8 +122,8 @@ def check(
                 manifest, seed, _as_layout(leaves, sources), only, trust_lock=trust_lock
             )
             sources = [source_of(path, leaf, chosen, None) for path, leaf in leaves]
-        seen = [
-            _seen(source, box, values)
+        holdings = [
+            _holding(source, box, values)
             for source, (path, leaf) in zip(sources, leaves, strict=True)
             for box, values in _shards(path, leaf)
         ]
@@ -131,7 +131,7 @@ def check(
             warnings.warn(
                 f"the computed buffers {[*chosen.computed]} are not checked", stacklevel=1
             )
-        return Report(chosen, seen, list(chosen.computed))
+        return Report(chosen, holdings, list(chosen.computed))
 
     index, count = jax.process_index(), jax.process_count()
     return judge(look, Ranks(index, index, count, _sum) if count > 1 else Ranks(), server)

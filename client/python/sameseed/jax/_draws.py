@@ -11,8 +11,8 @@ import numpy as np
 
 from sameseed._core import IndexMap
 from sameseed._tracing import elementwise
-from sameseed._tracing.formula import Constant, Draw, Formula, Piece, Unknown
-from sameseed._tracing.pieces import on_targets, piece, through
+from sameseed._tracing.formula import Constant, Draw, Formula, Patch, Unknown
+from sameseed._tracing.patches import on_targets, patch, through
 from sameseed.jax._moves import broadcast
 from sameseed.jax._values import Keys, Recorded, Value, number_of, recorded, unknown
 
@@ -73,7 +73,7 @@ class Draws:
         (keys, *bounds), shape = operands, result.shape
         if not isinstance(keys, Keys) or shape[: keys.array.ndim] != keys.array.shape:
             return unknown(shape, f"the key of its {function} is not one that tracing can follow")
-        ends = [{p.formula for p in recorded(bound).pieces} for bound in bounds]
+        ends = [{p.formula for p in recorded(bound).patches} for bound in bounds]
         numbers = [
             f.value for end in ends for f in end if isinstance(f, Constant) and len(end) == 1
         ]
@@ -90,15 +90,15 @@ class Draws:
             "orthogonal": ("orthogonal", (1.0, *each)),
         }[function]
         size = math.prod(each)
-        pieces: list[Piece] = []
+        patches: list[Patch] = []
         words = np.asarray(jax.random.key_data(keys.array))
         for key in words.reshape(-1, words.shape[-1]):
             for index in range(math.prod(own) // size if size else 0):
                 identity = key.tobytes(), function, own, result.dtype, index
                 number = self._numbers.setdefault(identity, len(self._numbers))
-                where = IndexMap(0, len(pieces) * size, [(size, 1, 1)])
-                pieces.append(piece(where, Draw(number, family, parameters, number)))
-        return Recorded(shape, pieces)
+                where = IndexMap(0, len(patches) * size, [(size, 1, 1)])
+                patches.append(patch(where, Draw(number, family, parameters, number)))
+        return Recorded(shape, patches)
 
 
 def _formula(eqn: Any, formulas: Sequence[Formula], evaluate: Any) -> Formula:
@@ -129,13 +129,13 @@ def _formula(eqn: Any, formulas: Sequence[Formula], evaluate: Any) -> Formula:
 def stepped(eqn: Any, operands: Sequence[Value], evaluate: Any) -> Recorded:
     """The result of one of STEPS. `evaluate` applies an equation to real values."""
     shape = eqn.outvars[0].aval.shape
-    first, *others = (broadcast(recorded(v, as_constants=True), shape).pieces for v in operands)
+    first, *others = (broadcast(recorded(v, as_constants=True), shape).patches for v in operands)
     places = [[held] for held in first]
-    for pieces in others:
+    for patches in others:
         places = [
             [*(cut for held in place for cut in through([held], on_targets(other.map))[:1]), other]
             for place in places
-            for other in through(pieces, on_targets(place[0].map))
+            for other in through(patches, on_targets(place[0].map))
         ]
     results = []
     for place in places:
@@ -144,5 +144,5 @@ def stepped(eqn: Any, operands: Sequence[Value], evaluate: Any) -> Recorded:
         targets = on_targets(place[-1].map)
         if len(set(draws)) > 1 or any(on_targets(held.map) != targets for held in place):
             return unknown(shape, f"it comes from the operation {eqn.primitive.name}")
-        results.append(piece(draws[0] if draws else targets, formula))
+        results.append(patch(draws[0] if draws else targets, formula))
     return Recorded(shape, results)

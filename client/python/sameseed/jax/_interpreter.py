@@ -30,7 +30,7 @@ def _evaluate(eqn: Any, arrays: Sequence[Any]) -> list[Any]:
 
 def _reason(name: str, operands: Sequence[Value]) -> str:
     """What an earlier operation made inexpressible is the cause to name."""
-    formulas = (p.formula for v in operands if isinstance(v, Recorded) for p in v.pieces)
+    formulas = (p.formula for v in operands if isinstance(v, Recorded) for p in v.patches)
     reasons = [formula.reason for formula in formulas if isinstance(formula, Unknown)]
     if name in _RAW_BITS:
         return "it comes from a random function other than uniform, normal and their kin"
@@ -61,7 +61,7 @@ def _real(eqn: Any, operands: Sequence[Any]) -> list[Value] | None:
 def _item(value: Value, index: int) -> Value:
     if isinstance(value, Recorded):
         corner, sizes = [index, *[0] * len(value.shape[1:])], (1, *value.shape[1:])
-        return Recorded(value.shape[1:], window(value, corner, sizes).pieces)
+        return Recorded(value.shape[1:], window(value, corner, sizes).patches)
     return Keys(value.array[index]) if isinstance(value, Keys) else value[index, ...]
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from sameseed._tracing.formula import Constant
-from sameseed._tracing.pieces import on_targets, overlaid, row_major, through, view_map
+from sameseed._tracing.patches import on_targets, overlaid, row_major, through, view_map
 from sameseed.jax._values import Recorded, Value, recorded
 
 Shape = tuple[int, ...]
 
 
 def _view(value: Value, shape: Shape, strides: Sequence[int], start: int = 0) -> Recorded:
-    pieces = recorded(value).pieces
-    return Recorded(shape, through(pieces, view_map(start, shape, strides)) if all(shape) else [])
+    patches = recorded(value).patches
+    return Recorded(shape, through(patches, view_map(start, shape, strides)) if all(shape) else [])
 
 
 def _start(corner: Sequence[int], shape: Shape) -> int:
@@ -41,24 +41,24 @@ def window(value: Value, corner: Sequence[int], sizes: Shape) -> Recorded:
 
 
 def _updated(value: Value, update: Value, corner: Sequence[int], sizes: Shape) -> Recorded:
-    shape, pieces = recorded(value)
+    shape, patches = recorded(value)
     if not all(sizes):
-        return Recorded(shape, pieces)
+        return Recorded(shape, patches)
     place = view_map(_start(corner, shape), sizes, row_major(shape)).inverse()
-    return Recorded(shape, overlaid(pieces, recorded(update).pieces, place))
+    return Recorded(shape, overlaid(patches, recorded(update).patches, place))
 
 
 def joined(values: Sequence[Value], shape: Shape, axis: int) -> Recorded:
     """Concatenated along an axis, or stacked along it if they do not have it."""
-    pieces, start = [], 0
+    patches, start = [], 0
     for own in map(recorded, values):
         sizes = (
             own.shape if len(own.shape) == len(shape) else (*shape[:axis], 1, *shape[axis + 1 :])
         )
-        if own.pieces:
-            pieces += through(own.pieces, view_map(start, sizes, row_major(shape)).inverse())
+        if own.patches:
+            patches += through(own.patches, view_map(start, sizes, row_major(shape)).inverse())
         start += sizes[axis] * math.prod(shape[axis + 1 :])
-    return Recorded(shape, pieces)
+    return Recorded(shape, patches)
 
 
 def _clamped(starts: Sequence[Value], sizes: Shape, shape: Shape) -> list[int] | None:
@@ -120,17 +120,17 @@ def _pad(values: Sequence[Value], shapes: list[Shape], params: Any) -> list[Reco
 
 def _select(values: Sequence[Value], shapes: list[Shape], _: Any) -> list[Recorded]:
     which, *cases = values
-    pieces = []
-    for place in broadcast(recorded(which, as_constants=True), shapes[0]).pieces:
+    patches = []
+    for place in broadcast(recorded(which, as_constants=True), shapes[0]).patches:
         if not isinstance(place.formula, Constant):
             return []
-        pieces += through(recorded(cases[int(place.formula.value)]).pieces, on_targets(place.map))
-    return [Recorded(shapes[0], pieces)]
+        patches += through(recorded(cases[int(place.formula.value)]).patches, on_targets(place.map))
+    return [Recorded(shapes[0], patches)]
 
 
 def _reshape(values: Sequence[Value], shapes: list[Shape], params: Any) -> list[Recorded]:
     transposes = params.get("dimensions") is not None and "new_sizes" in params
-    return [] if transposes else [Recorded(shapes[0], recorded(values[0]).pieces)]
+    return [] if transposes else [Recorded(shapes[0], recorded(values[0]).patches)]
 
 
 # Each takes the operands, the results' shapes and the parameters. It gives nothing if it cannot

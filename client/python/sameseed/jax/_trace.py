@@ -10,7 +10,7 @@ import numpy as np
 from sameseed._manifest import Manifest
 from sameseed._plans import SHORT_NAMES
 from sameseed._tracing.description import Description
-from sameseed._tracing.formula import Computed, Piece, Unknown
+from sameseed._tracing.formula import Computed, Patch, Unknown
 from sameseed._tracing.generators import UNSEEN_DRAW, Use, watching
 from sameseed._tracing.listing import Listing, Override, check_scope
 from sameseed._tracing.literals import initializer_for
@@ -23,7 +23,7 @@ from sameseed.jax._names import Leaf, leaves_of
 from sameseed.jax._values import Keys, Value, compact, is_key, recorded, widened
 
 
-def _fixed(dtype: Any, held: Piece) -> str | Unknown:
+def _fixed(dtype: Any, held: Patch) -> str | Unknown:
     formula: Any = held.formula
     if not isinstance(formula, Computed):
         return initializer_for(widened(np.array(formula.value, dtype)))
@@ -45,9 +45,9 @@ def _as_traced(value: Value, leaf: Any) -> Description | Unknown:
         values = compact(value) if compact(value).size == 1 else value
         init = initializer_for(widened(values))
         return init if isinstance(init, Unknown) else Description.of(init)
-    pieces = recorded(value).pieces
-    failures = [held.formula for held in pieces if isinstance(held.formula, Unknown)]
-    return failures[0] if failures else of_parts(pieces, leaf.shape, partial(_fixed, leaf.dtype))
+    patches = recorded(value).patches
+    failures = [held.formula for held in patches if isinstance(held.formula, Unknown)]
+    return failures[0] if failures else of_parts(patches, leaf.shape, partial(_fixed, leaf.dtype))
 
 
 def _is_equinox(node: object) -> bool:

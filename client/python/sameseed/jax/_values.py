@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from sameseed._tracing.formula import Computed, Constant, Piece, Unknown
-from sameseed._tracing.pieces import piece, row_major, view_map, whole
+from sameseed._tracing.formula import Computed, Constant, Patch, Unknown
+from sameseed._tracing.patches import patch, row_major, view_map, whole
 
 # Real values that vary along some axes are cut into at most this many constants.
 _MOST_CONSTANTS = 1 << 12
@@ -23,7 +23,7 @@ class Keys(NamedTuple):
 
 class Recorded(NamedTuple):
     shape: tuple[int, ...]
-    pieces: list[Piece]
+    patches: list[Patch]
 
 
 # A real array that only repeats along an axis has a stride of 0 there, and so takes no memory.
@@ -60,7 +60,7 @@ def number_of(scalar: Any) -> Any:
 
 
 def recorded(value: Value, as_constants: bool = False) -> Recorded:
-    """With `as_constants`, real values that differ from place to place get a piece each, if few."""
+    """With `as_constants`, real values that differ from place to place get a patch each, if few."""
     if isinstance(value, Recorded):
         return value
     if isinstance(value, Keys):
@@ -78,7 +78,7 @@ def recorded(value: Value, as_constants: bool = False) -> Recorded:
     return Recorded(
         value.shape,
         [
-            piece(
+            patch(
                 view_map(int(np.dot(index, steps)), sizes, steps).inverse(), Constant(number_of(x))
             )
             for index, x in np.ndenumerate(small)

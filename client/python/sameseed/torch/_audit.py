@@ -18,7 +18,7 @@ from sameseed.torch._deferred import subject_of
 from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._holdings import held_by, reshard
 from sameseed.torch._matching import distinct
-from sameseed.torch._memory import Shard
+from sameseed.torch._memory import LocalSlice
 from sameseed.torch._model import Weights
 
 
@@ -29,7 +29,7 @@ def _slabs(held: Held) -> Iterator[tuple[Box, torch.Tensor]]:
     except InputError:
         raise InputError(f"{held.name}: an audit cannot read {held.tensor.dtype}") from None
     for box, view in held.boxes():
-        shard = Shard(plan.stored(box), view)
+        shard = LocalSlice(plan.stored(box), view)
         shard.check_memory(writing=False)
         # Replicas are cut alike, wherever they lie, so that they can be compared.
         for slab in shard.slabs():

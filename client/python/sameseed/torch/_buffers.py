@@ -13,7 +13,7 @@ from sameseed._chosen import Chosen
 from sameseed._engine import engine
 from sameseed.errors import InputError
 from sameseed.torch._adapters.dtensor import local_shards
-from sameseed.torch._memory import Shard, fill
+from sameseed.torch._memory import LocalSlice, fill
 from sameseed.torch._model import attributes_of, modules_of, tensors_of, with_stand_ins
 
 # By module and key, the values of non-persistent buffers that init_ was given.
@@ -137,7 +137,9 @@ def _drawn(buffers: Mapping[str, torch.Tensor], chosen: Chosen) -> dict[str, tor
     for name, plan in chosen.drawn().items():
         if name in buffers:
             values = torch.empty(plan.shape, dtype=buffers[name].dtype, device="cpu")
-            shards[name] = Shard(plan.with_dtype(str(values.dtype)).stored(plan.box("")), values)
+            shards[name] = LocalSlice(
+                plan.with_dtype(str(values.dtype)).stored(plan.box("")), values
+            )
     fill(list(shards.values()), engine(), strict_device=False)
     return {name: shard.view for name, shard in shards.items()}
 

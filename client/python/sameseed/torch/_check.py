@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from sameseed._chosen import Chosen
-from sameseed._judging.judge import Report, Seen, judge
+from sameseed._judging.judge import Holding, Report, judge
 from sameseed._layout import LayoutLike
 from sameseed._manifest import ManifestLike
 from sameseed._server import ServerLike
@@ -25,20 +25,20 @@ from sameseed.torch._deferred import subject_of
 from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._holdings import reshard
 from sameseed.torch._matching import Match, computed_in, matches_in
-from sameseed.torch._memory import Shard, is_copy, shares_of
+from sameseed.torch._memory import LocalSlice, is_copy, shares_of
 from sameseed.torch._model import Weights
 from sameseed.torch._ties import broken_ties
 
 
-def _values(shard: Shard, index: tuple[slice, ...]) -> NDArray[np.float64]:
+def _values(shard: LocalSlice, index: tuple[slice, ...]) -> NDArray[np.float64]:
     return shard.view[index].cpu().double().numpy()
 
 
-def _seen(matches: Sequence[Match]) -> list[Seen]:
+def _holdings(matches: Sequence[Match]) -> list[Holding]:
     held = [(match, shard) for match in matches for shard in match.shards()]
     shares = shares_of([shard for _, shard in held])
     return [
-        Seen(match.held.name, shard.task, share, partial(_values, shard))
+        Holding(match.held.name, shard.task, share, partial(_values, shard))
         for (match, shard), share in zip(held, shares, strict=True)
     ]
 
@@ -61,13 +61,13 @@ def _faults(model: nn.Module, matches: Sequence[Match]) -> Iterator[tuple[str, s
 def _report(model: nn.Module, chosen: Chosen, buffers: Mapping[str, Any]) -> Report:
     reshard(model)
     matches, computed = matches_in(model, chosen), computed_in(model, chosen)
-    seen = _seen(matches)
+    holdings = _holdings(matches)
     unlisted = unlisted_in(model, chosen, buffers)
     own = unlisted | computed
     given = {name: value for name, value in remembered(model).items() if name in own} | {**buffers}
     wrong = wrong_buffers(own, buffer_values(model, own, given, chosen, unlisted.keys()), chosen)
     faults = [*((name, "wrong values") for name in wrong), *_faults(model, matches)]
-    return Report(chosen, seen, list(computed), faults)
+    return Report(chosen, holdings, list(computed), faults)
 
 
 def check(

@@ -11,18 +11,18 @@ from sameseed._chosen import Chosen
 from sameseed._core import IndexMap
 from sameseed._judging.probes import Probe, cut, probes_of
 from sameseed._judging.ranks import Ranks
-from sameseed._judging.summary import Row, summarize
-from sameseed._judging.tally import Claim
+from sameseed._judging.summary import Sum, summarize
+from sameseed._judging.tally import Term
 from sameseed._layout import LayoutLike
 from sameseed._manifest import ManifestLike
 from sameseed._plans import make_plan
-from sameseed._tracing.pieces import row_major
+from sameseed._tracing.patches import row_major
 from sameseed.errors import InputError, MismatchError
 from sameseed.torch._group import Group, ranks_of
 from sameseed.torch._hidden import refuse_hidden
 from sameseed.torch._holdings import held_by, reshard
 from sameseed.torch._matching import Match, distinct, matches_in
-from sameseed.torch._memory import Shard, shares_of, strided_share
+from sameseed.torch._memory import LocalSlice, shares_of, strided_share
 from sameseed.torch._model import Weights, module_to_read
 from sameseed.torch._ties import broken_ties
 
@@ -33,34 +33,34 @@ def _root(model: Weights, names: Sequence[str] = ()) -> nn.Module:
     return root
 
 
-def _hashed(matches: Iterable[Match]) -> list[tuple[str, Claim]]:
-    """Each shard's name, and its claim with no row yet."""
+def _hashed(matches: Iterable[Match]) -> list[tuple[str, Term]]:
+    """Each shard's name, and its term with no row yet."""
     held = [(match.held.name, shard) for match in matches for shard in match.shards()]
     shares = shares_of([shard for _, shard in held])
     return [
-        (name, Claim(-1, shard.task.dtype, shard.task.box, share))
+        (name, Term(-1, shard.task.dtype, shard.task.box, share))
         for (name, shard), share in zip(held, shares, strict=True)
     ]
 
 
-def _in_rows(rows: Sequence[Row], hashed: list[tuple[str, Claim]]) -> list[Claim]:
+def _in_rows(rows: Sequence[Sum], hashed: list[tuple[str, Term]]) -> list[Term]:
     indices = {row.name: index for index, row in enumerate(rows)}
-    return [claim._replace(row=indices[name]) for name, claim in hashed]
+    return [term._replace(row=indices[name]) for name, term in hashed]
 
 
-def _rows(chosen: Chosen) -> list[Row]:
+def _rows(chosen: Chosen) -> list[Sum]:
     rows = []
     for name, stored in sorted(chosen.stored.items()):
         source = stored.task(stored.plan.dtype).name
         # Values in a wider dtype than the manifest's have no scales.
         target = None if stored.part else source
         values = stored.plan.name, stored._replace(part=0).task(stored.plan.dtype).dtype
-        rows.append(Row(name, stored.shape, target, source, stored.shape, beside=values))
+        rows.append(Sum(name, stored.shape, target, source, stored.shape, beside=values))
     return rows
 
 
 def _alone(model: Weights, only: str | Sequence[str] | None, ranks: Ranks) -> str:
-    hashed: list[tuple[str, Claim]] = []
+    hashed: list[tuple[str, Term]] = []
 
     def look() -> list[tuple[list[str], list[int]]]:
         matches, listing = [], []
@@ -94,11 +94,11 @@ def _alone(model: Weights, only: str | Sequence[str] | None, ranks: Ranks) -> st
                 raise MismatchError(f"{name}: the ranks disagree on its shape")
     if not names:
         raise InputError(f"only: no tensor matches {only!r}" if only else "model: has no tensors")
-    rows = [Row(name, shape, first, first, shape) for name, (first, shape) in names.items()]
+    rows = [Sum(name, shape, first, first, shape) for name, (first, shape) in names.items()]
     return summarize(ranks, rows, _in_rows(rows, hashed))
 
 
-def _share(probe: Probe, shard: Shard) -> int:
+def _share(probe: Probe, shard: LocalSlice) -> int:
     view, box = shard.view, shard.task.box
     if not view.numel():
         return 0
@@ -116,9 +116,9 @@ def _share(probe: Probe, shard: Shard) -> int:
     return share
 
 
-def _arranged(chosen: Chosen, matches: Sequence[Match]) -> tuple[list[Row], list[Claim]]:
+def _arranged(chosen: Chosen, matches: Sequence[Match]) -> tuple[list[Sum], list[Term]]:
     names = defaultdict(list)
-    shards: dict[str, list[Shard]] = defaultdict(list)
+    shards: dict[str, list[LocalSlice]] = defaultdict(list)
     for name, plan in sorted(chosen.plans.items()):
         names[plan.name].append(name)
     for match in matches:
@@ -126,19 +126,19 @@ def _arranged(chosen: Chosen, matches: Sequence[Match]) -> tuple[list[Row], list
             raise InputError(f"{match.held.name}: a scaled tensor cannot be traced to its sources")
         shards[match.held.name] += match.shards()
     plans = {target: chosen.plans[tied[0]] for target, tied in names.items()}
-    rows: list[Row] = []
-    claims = []
+    rows: list[Sum] = []
+    terms = []
     for key, probe in enumerate(probes_of(plans.values())):
         for each in filter(None, (probe.repeats, probe)):
             for name in names[each.holder]:
-                claims += [
-                    Claim(len(rows), shard.task.dtype, shard.task.box, _share(each, shard))
+                terms += [
+                    Term(len(rows), shard.task.dtype, shard.task.box, _share(each, shard))
                     for shard in shards[name]
                 ]
                 holder, source = plans[each.holder], each.source
                 place = name, holder.shape, holder.name, source.name, source.shape
-                rows.append(Row(*place, key, counts=probe.repeats is None))
-    return rows, claims
+                rows.append(Sum(*place, key, counts=probe.repeats is None))
+    return rows, terms
 
 
 def digest(
@@ -170,7 +170,7 @@ def digest(
         if layout is not None:
             raise InputError("layout: needs the manifest that it arranges")
         return _alone(model, only, ranks)
-    ours: list[tuple[list[Row], list[Claim]]] = []
+    ours: list[tuple[list[Sum], list[Term]]] = []
 
     def look() -> int:
         chosen = Chosen(manifest, 0, layout, only)

@@ -30,7 +30,7 @@ from sameseed.torch._group import ranks_of
 from sameseed.torch._holdings import adopt, refuse_unknown_shard, reshard
 from sameseed.torch._matching import Match, computed_in, matches_in
 from sameseed.torch._materialize import materialize, warn_of_strays
-from sameseed.torch._memory import Shard, fill, shares_of
+from sameseed.torch._memory import LocalSlice, fill, shares_of
 from sameseed.torch._model import Model, as_module
 from sameseed.torch._ties import broken_ties, mend, require_mendable
 from sameseed.torch._trace.recorder import is_tracing
@@ -165,9 +165,11 @@ def fill_(
             f"the tensor has shape {list(tensor.shape)}, but the slice has {list(sizes_of(box))}"
         )
     if not is_dtensor(tensor):
-        shards = [Shard(plan.tasks(box)[0], local_of(tensor))]
+        shards = [LocalSlice(plan.tasks(box)[0], local_of(tensor))]
     elif plan.shape == list(tensor.shape):
-        shards = [Shard(plan.tasks(held)[0], view) for held, view in local_shards(name, tensor)]
+        shards = [
+            LocalSlice(plan.tasks(held)[0], view) for held, view in local_shards(name, tensor)
+        ]
     else:
         raise InputError("a DTensor knows its own part; leave shape and slice out")
     with torch.no_grad(), generator_for(server) as generator:

@@ -11,7 +11,7 @@ from sameseed._chosen import Chosen
 from sameseed.errors import InputError
 from sameseed.torch._adapters.held import Held
 from sameseed.torch._holdings import held_by
-from sameseed.torch._memory import Shard, scales_shard
+from sameseed.torch._memory import LocalSlice, scales_shard
 from sameseed.torch._model import tensors_of
 
 
@@ -24,10 +24,10 @@ class Match:
     plan: _core.Plan
     part: int
 
-    def shards(self) -> list[Shard]:
+    def shards(self) -> list[LocalSlice]:
         if self.part:
             return [scales_shard(self.plan, self.part, self.held.tensor.detach())]
-        return [Shard(self.plan.stored(box), view) for box, view in self.held.boxes()]
+        return [LocalSlice(self.plan.stored(box), view) for box, view in self.held.boxes()]
 
 
 def distinct(held: Sequence[Held]) -> list[list[Held]]:

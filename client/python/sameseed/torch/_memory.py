@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Shard:
+class LocalSlice:
     """A task, and the view that holds or will hold its bytes."""
 
     task: _core.Task
@@ -47,37 +47,37 @@ class Shard:
         if not plain or view.untyped_storage().nbytes() < needed:
             raise InputError(f"{label}: has no memory; it is fake, or its storage has been freed")
 
-    def staged_on(self, device: torch.device | str) -> "Shard":
+    def staged_on(self, device: torch.device | str) -> "LocalSlice":
         """The same task, with fresh memory that the engine can reach in place."""
-        staged = Shard(
+        staged = LocalSlice(
             self.task, torch.empty(self.view.shape, dtype=self.view.dtype, device=device)
         )
         staged.check_memory(writing=True)
         return staged
 
-    def slabs(self, divisible: bool = True) -> Iterator["Shard"]:
+    def slabs(self, divisible: bool = True) -> Iterator["LocalSlice"]:
         if self.task.part or not divisible:
             yield self
             return
         plan, whole = self.task.plan, self.task.box
         for box in slabs(whole, _SLAB):
-            yield Shard(plan.stored(box), self.view[_index_within(box, whole)])
+            yield LocalSlice(plan.stored(box), self.view[_index_within(box, whole)])
 
 
-def scales_shard(plan: _core.Plan, part: int, view: torch.Tensor | None) -> Shard:
+def scales_shard(plan: _core.Plan, part: int, view: torch.Tensor | None) -> LocalSlice:
     """Scales are held whole. `view` is None for a tensor that a framework shards."""
     task = plan.tasks(plan.box(""))[part]
     dtypes = [f"torch.{LONG_NAMES[task.dtype]}", *(["torch.float8_e8m0fnu"] * (task.dtype == "u8"))]
     if view is None or str(view.dtype) not in dtypes or list(view.shape) != task.shape:
         raise InputError(f"{task.name}: scales must be a plain {task.dtype} tensor")
-    return Shard(task, view)
+    return LocalSlice(task, view)
 
 
 def _index_within(box: Box, whole: Box) -> tuple[slice, ...]:
     return tuple(slice(b - start, e - start) for (b, e), (start, _) in zip(box, whole, strict=True))
 
 
-def _by_gpu(shards: Sequence[Shard]) -> tuple[dict[torch.device, list[int]], list[str]]:
+def _by_gpu(shards: Sequence[LocalSlice]) -> tuple[dict[torch.device, list[int]], list[str]]:
     """Each usable GPU with the indices of the shards on it, and what is wrong with the others."""
     found: dict[torch.device, list[int]] = {}
     for index, shard in enumerate(shards):
@@ -103,7 +103,9 @@ def _allow_on_cpu(causes: Sequence[str], strict: bool = False) -> None:
     warnings.warn(f"{cause}, so the CPU does that work", stacklevel=4)
 
 
-def _on_stream(method: Callable[..., Result], shards: Sequence[Shard], gpu: torch.device) -> Result:
+def _on_stream(
+    method: Callable[..., Result], shards: Sequence[LocalSlice], gpu: torch.device
+) -> Result:
     """Calls the engine for contiguous shards on one GPU, in the order of its current stream."""
     with torch.cuda.device(gpu):
         stream = torch.cuda.current_stream(gpu).cuda_stream
@@ -112,7 +114,7 @@ def _on_stream(method: Callable[..., Result], shards: Sequence[Shard], gpu: torc
         )
 
 
-def fill(shards: Sequence[Shard], generator: Generator, strict_device: bool) -> None:
+def fill(shards: Sequence[LocalSlice], generator: Generator, strict_device: bool) -> None:
     if strict_device and generator is not engine():
         raise InputError("strict_device: a server's weights pass through the CPU; drop one of them")
     for shard in shards:
@@ -140,7 +142,7 @@ def fill(shards: Sequence[Shard], generator: Generator, strict_device: bool) -> 
             slab.view.copy_(memory)
 
 
-def _share_of(shard: Shard, on_gpu: bool) -> int:
+def _share_of(shard: LocalSlice, on_gpu: bool) -> int:
     if shard.in_place("cpu"):
         return engine().hash_memory(shard.task, shard.view.data_ptr())[1]
     share = 0
@@ -154,7 +156,7 @@ def _share_of(shard: Shard, on_gpu: bool) -> int:
     return share
 
 
-def shares_of(shards: Sequence[Shard]) -> list[int]:
+def shares_of(shards: Sequence[LocalSlice]) -> list[int]:
     """From the bytes that are really there, hashed on their own device."""
     for shard in shards:
         shard.check_memory(writing=False)

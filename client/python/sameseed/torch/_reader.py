@@ -16,7 +16,7 @@ from sameseed._plans import LONG_NAMES
 from sameseed._server import ServerLike
 from sameseed.errors import InputError
 from sameseed.torch._adapters.dtensor import place_of
-from sameseed.torch._memory import Shard, fill, scales_shard, shares_of
+from sameseed.torch._memory import LocalSlice, fill, scales_shard, shares_of
 
 
 def _metadata(shape: Sequence[int], dtype: torch.dtype) -> checkpoint.TensorStorageMetadata:
@@ -66,11 +66,11 @@ class ManifestReader(checkpoint.StorageReader):
             tensors[name] = _metadata(stored.shape, dtype)
         return checkpoint.Metadata({self._prefix + name: each for name, each in tensors.items()})
 
-    def _shard(self, name: str, box: list[tuple[int, int]], view: torch.Tensor) -> Shard:
+    def _shard(self, name: str, box: list[tuple[int, int]], view: torch.Tensor) -> LocalSlice:
         plan, part, *_ = self._chosen.stored[name]
         if part:
             return scales_shard(plan, part, view)
-        return Shard(plan.with_dtype(str(view.dtype)).stored(box), view)
+        return LocalSlice(plan.with_dtype(str(view.dtype)).stored(box), view)
 
     def read_data(self, plan: checkpoint.LoadPlan, planner: checkpoint.LoadPlanner) -> Future:
         weights, tasks = self._chosen.weights, []

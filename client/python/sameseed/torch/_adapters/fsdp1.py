@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
-from sameseed._tracing.pieces import row_major
+from sameseed._tracing.patches import row_major
 from sameseed.errors import InputError
 from sameseed.torch._adapters.adapter import Adapter
 from sameseed.torch._adapters.held import Boxes, Held, Modules, flat_boxes

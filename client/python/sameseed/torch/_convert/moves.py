@@ -123,7 +123,7 @@ def _with_slice(node: Node, axis: int, place: range, value: Node) -> Node:
     if count * step > size:
         node = _with_slice(node, axis, place[:-1], taken(value, axis, range(count - 1)))
         return _with_slice(node, axis, place[-1:], taken(value, axis, range(count - 1, count)))
-    # Seen as rows of one step each, the elements around the place have it as one column.
+    # Holding as rows of one step each, the elements around the place have it as one column.
     first = min(place.start // step * step, size - count * step)
     around = taken(node, axis, range(first, first + count * step))
     rows = reshaped(around, replaced(node.shape, axis, count, step))

@@ -22,8 +22,8 @@ def choose(
 
     def is_plain(held: Held) -> bool:
         """Whether it is one draw or constant, or a copy of one, and not a result of any."""
-        pieces = [] if storages.is_real(held.tensor) else storages.read(held.tensor)
-        is_known = not any(isinstance(each.formula, Unknown) for each in pieces)
+        patches = [] if storages.is_real(held.tensor) else storages.read(held.tensor)
+        is_known = not any(isinstance(each.formula, Unknown) for each in patches)
         return is_known and len(provenance.of(held.tensor).roots) == 1
 
     # For each root of the other tensors, whether any of them has it plainly.

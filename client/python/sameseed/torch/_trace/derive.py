@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 from sameseed._tracing import elementwise
-from sameseed._tracing.formula import Computed, Constant, Draw, Formula, Piece, Unknown
-from sameseed._tracing.pieces import (
+from sameseed._tracing.formula import Computed, Constant, Draw, Formula, Patch, Unknown
+from sameseed._tracing.patches import (
     TOO_FINE,
     identity,
     on_targets,
-    piece,
+    patch,
     row_major,
     through,
     view_map,
@@ -25,10 +25,10 @@ from sameseed.torch._trace.storage import Storages
 COPIES = {"clone", "_to_copy", "copy"}
 
 
-def _cast(pieces: list[Piece], source: torch.dtype, target: torch.dtype) -> list[Piece] | None:
+def _cast(patches: list[Patch], source: torch.dtype, target: torch.dtype) -> list[Patch] | None:
     widened = source.itemsize < min(target.itemsize, 4)
     cast = []
-    for held in pieces:
+    for held in patches:
         if isinstance(draw := held.formula, Draw):
             if not target.is_floating_point or (widened and source.itemsize == 1):
                 return None
@@ -48,8 +48,8 @@ class Deriver:
 
     def derive(
         self, func: Any, op: str, named: dict[str, Any], output: torch.Tensor
-    ) -> list[Piece] | None:
-        """The pieces of an operator's one result, unless no manifest can say them."""
+    ) -> list[Patch] | None:
+        """The patches of an operator's one result, unless no manifest can say them."""
         read = self._storages.read
         if op in COPIES:
             source = named.get("src", named["self"]).expand(output.shape)
@@ -80,9 +80,9 @@ class Deriver:
 
     def _only_draw(self, tensor: torch.Tensor) -> Draw | None:
         """The draw that fills a tensor, with no step since and no element twice."""
-        pieces = [] if self._storages.is_real(tensor) else self._storages.read(tensor)
-        draw = pieces[0].formula if len(pieces) == 1 else None
-        plain = isinstance(draw, Draw) and not draw.steps and pieces[0].map.inverse().is_nested
+        patches = [] if self._storages.is_real(tensor) else self._storages.read(tensor)
+        draw = patches[0].formula if len(patches) == 1 else None
+        plain = isinstance(draw, Draw) and not draw.steps and patches[0].map.inverse().is_nested
         return draw if plain and isinstance(draw, Draw) else None
 
     def _orthogonal_stage(self, op: str, tensors: list[torch.Tensor]) -> Draw | None:
@@ -110,26 +110,26 @@ class Deriver:
 
     def _joined(
         self, tensors: list[torch.Tensor], axis: int, op: str, output: torch.Tensor
-    ) -> list[Piece]:
-        pieces: list[Piece] = []
+    ) -> list[Patch]:
+        patches: list[Patch] = []
         strides, start = row_major(output.shape), 0
         for tensor in (tensor for tensor in tensors if tensor.numel()):
             shape = tensor.unsqueeze(axis).shape if op == "stack" else tensor.shape
-            pieces += through(
+            patches += through(
                 self._storages.read(tensor), view_map(start, shape, strides).inverse()
             )
             start += shape[axis] * strides[axis]
-        return pieces
+        return patches
 
     def _stepped(
-        self, func: Any, op: str, named: dict[str, Any], operands: dict[str, list[Piece]]
-    ) -> list[Piece] | None:
-        """An elementwise operator, a piece at a time."""
-        places: list[dict[str, Piece]] = [{}]
-        for key, pieces in operands.items():
-            if len(pieces) == 1 and isinstance(pieces[0].formula, Computed):
-                pieces = as_constants(pieces[0], pieces[0].formula) or pieces
-            places = [new for place in places for new in _with_operand(place, key, pieces)]
+        self, func: Any, op: str, named: dict[str, Any], operands: dict[str, list[Patch]]
+    ) -> list[Patch] | None:
+        """An elementwise operator, a patch at a time."""
+        places: list[dict[str, Patch]] = [{}]
+        for key, patches in operands.items():
+            if len(patches) == 1 and isinstance(patches[0].formula, Computed):
+                patches = as_constants(patches[0], patches[0].formula) or patches
+            places = [new for place in places for new in _with_operand(place, key, patches)]
         result = []
         for place in places:
             formula = _formula(func, op, named, place)
@@ -142,23 +142,25 @@ class Deriver:
         return result
 
 
-def _with_operand(place: dict[str, Piece], key: str, pieces: list[Piece]) -> list[dict[str, Piece]]:
-    """Cuts pieces of some operands, which all lie at one place, by those of another."""
+def _with_operand(
+    place: dict[str, Patch], key: str, patches: list[Patch]
+) -> list[dict[str, Patch]]:
+    """Cuts patches of some operands, which all lie at one place, by those of another."""
     if not place:
-        return [{key: held} for held in pieces]
-    if len(pieces) == 1 and pieces[0].map.size == next(iter(place.values())).map.size:
-        return [place | {key: pieces[0]}]
+        return [{key: held} for held in patches]
+    if len(patches) == 1 and patches[0].map.size == next(iter(place.values())).map.size:
+        return [place | {key: patches[0]}]
     cut = []
-    for new in through(pieces, on_targets(next(iter(place.values())).map)):
+    for new in through(patches, on_targets(next(iter(place.values())).map)):
         here = {k: through([held], on_targets(new.map)) for k, held in place.items()}
         cut.append(
-            {k: h[0] if len(h) == 1 else piece(new.map, TOO_FINE) for k, h in here.items()}
+            {k: h[0] if len(h) == 1 else patch(new.map, TOO_FINE) for k, h in here.items()}
             | {key: new}
         )
     return cut
 
 
-def _formula(func: Any, op: str, named: dict[str, Any], place: dict[str, Piece]) -> Formula | None:
+def _formula(func: Any, op: str, named: dict[str, Any], place: dict[str, Patch]) -> Formula | None:
     formulas = {key: held.formula for key, held in place.items()}
     if unknown := [formula for formula in formulas.values() if isinstance(formula, Unknown)]:
         return unknown[0]

@@ -14,7 +14,7 @@ from sameseed._tracing.formula import (
     Constant,
     Draw,
     Groups,
-    Piece,
+    Patch,
     Unknown,
     folded,
     number_text,
@@ -22,14 +22,14 @@ from sameseed._tracing.formula import (
 )
 from sameseed._tracing.literals import TOO_LONG
 from sameseed._tracing.parts import of_parts, zero_rows_in
-from sameseed._tracing.pieces import on_targets
+from sameseed._tracing.patches import on_targets
 from sameseed.torch._trace.patterns import initializer_of, with_structure
 from sameseed.torch._trace.storage import MOST_COMPUTED, Storages, values_of
 
 LEFT_TO_COMPUTE = Unknown("it is the model's own arithmetic")
 
 
-def _fixed(dtype: torch.dtype, held: Piece) -> str | Unknown:
+def _fixed(dtype: torch.dtype, held: Patch) -> str | Unknown:
     formula: Any = held.formula
     if isinstance(formula, Computed):
         return initializer_of(values_of(held, formula))
@@ -37,15 +37,15 @@ def _fixed(dtype: torch.dtype, held: Piece) -> str | Unknown:
 
 
 def _of_norms(
-    draw: Draw, groups: Groups, pieces: list[Piece], shape: Sequence[int], dtype: torch.dtype
+    draw: Draw, groups: Groups, patches: list[Patch], shape: Sequence[int], dtype: torch.dtype
 ) -> Description | Unknown:
-    inner = _of_pieces(list(groups.pieces), groups.shape, dtype)
+    inner = _of_patches(list(groups.patches), groups.shape, dtype)
     _, parameters, steps = folded(draw)
     if isinstance(inner, Unknown):
         return inner
     if isinstance(then := step_texts(steps), Unknown):
         return then
-    zero_rows, others = zero_rows_in(pieces, shape)
+    zero_rows, others = zero_rows_in(patches, shape)
     in_place = all(held.formula == draw and held.map == on_targets(held.map) for held in others)
     kept = [size for axis, size in enumerate(groups.shape) if axis not in groups.axes and size > 1]
     if "norm" in inner.fields or not in_place or (draw.family == "norm" and zero_rows):
@@ -69,17 +69,17 @@ def _of_norms(
     return inner
 
 
-def _of_pieces(
-    pieces: list[Piece], shape: Sequence[int], dtype: torch.dtype
+def _of_patches(
+    patches: list[Patch], shape: Sequence[int], dtype: torch.dtype
 ) -> Description | Unknown:
-    unknowns = [held.formula for held in pieces if isinstance(held.formula, Unknown)]
+    unknowns = [held.formula for held in patches if isinstance(held.formula, Unknown)]
     if unknowns:
-        partly = unknowns[0] is UNSET and len(unknowns) < len(pieces)
+        partly = unknowns[0] is UNSET and len(unknowns) < len(patches)
         return Unknown("part of it is never initialized") if partly else unknowns[0]
-    for held in pieces:
+    for held in patches:
         if isinstance(draw := held.formula, Draw) and draw.groups is not None:
-            return _of_norms(draw, draw.groups, pieces, shape, dtype)
-    return of_parts(pieces, shape, partial(_fixed, dtype))
+            return _of_norms(draw, draw.groups, patches, shape, dtype)
+    return of_parts(patches, shape, partial(_fixed, dtype))
 
 
 def description_of(
@@ -91,17 +91,17 @@ def description_of(
     if tensor.numel() == 0:
         return Description.of("zeros")
     if not storages.is_real(tensor):
-        pieces = storages.read(tensor)
-        fixed = all(isinstance(held.formula, Constant | Computed) for held in pieces)
-        uniform = len({held.formula for held in pieces}) == 1 and isinstance(
-            pieces[0].formula, Constant
+        patches = storages.read(tensor)
+        fixed = all(isinstance(held.formula, Constant | Computed) for held in patches)
+        uniform = len({held.formula for held in patches}) == 1 and isinstance(
+            patches[0].formula, Constant
         )
         if (
             not fixed
             or uniform
             or not storages.realize(tensor, math.inf if is_buffer else MOST_COMPUTED)
         ):
-            described = _of_pieces(pieces, tensor.shape, tensor.dtype)
+            described = _of_patches(patches, tensor.shape, tensor.dtype)
             return (
                 LEFT_TO_COMPUTE
                 if fixed and is_buffer and isinstance(described, Unknown)

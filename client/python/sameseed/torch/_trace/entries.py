@@ -115,6 +115,6 @@ class Entries:
             return None
         for name, other in self._tensors.items():
             alike = other.shape == norm.groups.shape and not self._storages.is_real(other)
-            if alike and tuple(self._storages.read(other)) == norm.groups.pieces:
+            if alike and tuple(self._storages.read(other)) == norm.groups.patches:
                 return name
         return None

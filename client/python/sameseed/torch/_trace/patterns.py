@@ -10,10 +10,10 @@ import torch
 
 from sameseed import _core
 from sameseed._tracing.description import Description, Part
-from sameseed._tracing.formula import Computed, Constant, Piece, Unknown
+from sameseed._tracing.formula import Computed, Constant, Patch, Unknown
 from sameseed._tracing.literals import MOST_LITERAL, initializer_for, literal
 from sameseed._tracing.parts import progressions
-from sameseed._tracing.pieces import overlaid, row_major, view_map, whole
+from sameseed._tracing.patches import overlaid, row_major, view_map, whole
 from sameseed.torch._trace.storage import is_poisoned, values_of
 
 _MOST_IN_MANIFEST = 5_000_000  # Whose text is within a manifest's 64 MiB.
@@ -87,15 +87,15 @@ def with_structure(values: torch.Tensor) -> Description | Unknown:
     return Description.of(_literal(beneath), (), parts, shape)
 
 
-def as_constants(held: Piece, formula: Computed) -> list[Piece] | None:
-    """A whole tensor that is a mask or an identity matrix, as a few constant pieces."""
+def as_constants(held: Patch, formula: Computed) -> list[Patch] | None:
+    """A whole tensor that is a mask or an identity matrix, as a few constant patches."""
     values = values_of(held, formula)
     plain = values.dtype not in (torch.float64, torch.complex64, torch.complex128)
     found = _runs(values, True, _MOST_IN_MASK) if plain else None
     if found is None or len({each[0].item() for _, each in found[1]}) > 1:
         return None
-    pieces = whole(values.numel(), Constant(found[0].item()))
+    patches = whole(values.numel(), Constant(found[0].item()))
     for part, each in found[1]:
         place = view_map(part.start, part.shape, part.strides).inverse()
-        pieces = overlaid(pieces, whole(math.prod(part.shape), Constant(each[0].item())), place)
-    return pieces
+        patches = overlaid(patches, whole(math.prod(part.shape), Constant(each[0].item())), place)
+    return patches

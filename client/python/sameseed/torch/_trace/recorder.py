@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from sameseed._tracing.elementwise import OPERATORS
 from sameseed._tracing.formula import UNSET, Constant, Draw, Fans, Formula, Unknown
-from sameseed._tracing.pieces import overlaid, view_map, whole
+from sameseed._tracing.patches import overlaid, view_map, whole
 from sameseed.errors import TraceError
 from sameseed.torch._trace.derive import COPIES, NUMBERS, Deriver
 from sameseed.torch._trace.operators import (
@@ -177,11 +177,11 @@ class Recorder(TorchDispatchMode):
             self._write(tensor, formula, op)
 
     def _write_eye(self, tensor: torch.Tensor) -> None:
-        pieces = whole(tensor.numel(), Constant(0))
+        patches = whole(tensor.numel(), Constant(0))
         if length := min(tensor.shape):
             diagonal = view_map(0, [length], [tensor.shape[1] + 1]).inverse()
-            pieces = overlaid(pieces, whole(length, Constant(1)), diagonal)
-        self.storages.write(tensor, pieces, "eye")
+            patches = overlaid(patches, whole(length, Constant(1)), diagonal)
+        self.storages.write(tensor, patches, "eye")
 
     def _is_lazy(self, op: str, named: dict[str, Any]) -> bool:
         """Whether formulas say its large result so well that there is no need to compute it."""
@@ -206,9 +206,9 @@ class Recorder(TorchDispatchMode):
         elif (
             len(outputs) == 1
             and output.numel()
-            and (pieces := self._deriver.derive(func, op, named, output))
+            and (patches := self._deriver.derive(func, op, named, output))
         ):
-            self.storages.write(output, pieces, op)
+            self.storages.write(output, patches, op)
         else:
             unknown = self._first_unknown(named) or Unknown(f"it comes from the operation {op}")
             for tensor in outputs:

@@ -195,8 +195,8 @@ class Run:
             return True
         if not has_long_numbers(values) or self.provenance.of(held.tensor).is_default:
             return False
-        pieces = [] if self.storages.is_real(held.tensor) else self.storages.read(held.tensor)
-        draws = [each.formula for each in pieces if isinstance(each.formula, Draw)]
+        patches = [] if self.storages.is_real(held.tensor) else self.storages.read(held.tensor)
+        draws = [each.formula for each in patches if isinstance(each.formula, Draw)]
         return not draws or not all(draw.fans and not draw.steps for draw in draws)
 
     def _describe_unlisted(self, request: Request) -> None:

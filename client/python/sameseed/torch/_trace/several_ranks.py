@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 
 import torch.distributed as dist
 
-from sameseed._tracing.formula import Draw, Piece
+from sameseed._tracing.formula import Draw, Patch
 from sameseed.errors import TraceError
 from sameseed.torch._adapters.held import Held
 from sameseed.torch._trace.storage import Storages
@@ -20,13 +20,13 @@ def has_several_ranks() -> bool:
     return os.environ.get("WORLD_SIZE", "1").strip() not in ("", "0", "1")
 
 
-def _draws(pieces: Iterable[Piece]) -> Iterator[tuple[int, Draw]]:
+def _draws(patches: Iterable[Patch]) -> Iterator[tuple[int, Draw]]:
     """Each with the index of the first of its values that is used."""
-    for held in pieces:
+    for held in patches:
         if isinstance(draw := held.formula, Draw) and draw.groups is None:
             yield held.map.source, draw
         elif isinstance(draw, Draw) and draw.groups and draw.family == "normalized":
-            yield from _draws(draw.groups.pieces)
+            yield from _draws(draw.groups.patches)
 
 
 def _draws_in(held: Held, storages: Storages) -> list[tuple[int, Draw]]:

@@ -19,11 +19,11 @@ from sameseed._tracing.formula import (
     Constant,
     Draw,
     Formula,
-    Piece,
+    Patch,
     Unknown,
     describe,
 )
-from sameseed._tracing.pieces import identity, on_sources, overlaid, through, view_map, whole
+from sameseed._tracing.patches import identity, on_sources, overlaid, through, view_map, whole
 from sameseed.torch._trace import pages
 from sameseed.torch._trace.pages import Seal, flat
 
@@ -33,7 +33,7 @@ MOST_COMPUTED = 1 << 24
 _SIGNED = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def _as_held(held: Piece, dtype: torch.dtype) -> Piece:
+def _as_held(held: Patch, dtype: torch.dtype) -> Patch:
     formula = held.formula
     if isinstance(formula, Computed) and formula.values.dtype != dtype:
         return held._replace(formula=Computed(formula.values.to(dtype)))
@@ -58,8 +58,8 @@ def _map_of(tensor: torch.Tensor) -> IndexMap:
     return view_map(tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
-def values_of(held: Piece, formula: Computed) -> torch.Tensor:
-    """A piece's values, along its own axes."""
+def values_of(held: Patch, formula: Computed) -> torch.Tensor:
+    """A patch's values, along its own axes."""
     sizes, strides = ([axis[k] for axis in held.map.axes] for k in (0, 1))
     return formula.values.as_strided(sizes, strides, held.map.source)
 
@@ -68,7 +68,7 @@ def values_of(held: Piece, formula: Computed) -> torch.Tensor:
 class _State:
     storage: torch.UntypedStorage  # Kept, so that no other storage can take its identity.
     dtype: torch.dtype
-    pieces: list[Piece]
+    patches: list[Patch]
     seal: Seal
 
     @property
@@ -77,12 +77,12 @@ class _State:
 
     @property
     def is_random(self) -> bool:
-        formulas = (held.formula for held in self.pieces)
+        formulas = (held.formula for held in self.patches)
         return any(isinstance(f, Draw | Unknown) and f is not UNSET for f in formulas)
 
 
 # What earlier traces knew of the storages that outlived them, as in a cache of the init code's.
-_left: dict[int, tuple[StorageWeakRef, torch.dtype, list[Piece], Seal]] = {}
+_left: dict[int, tuple[StorageWeakRef, torch.dtype, list[Patch], Seal]] = {}
 
 
 class Storages:
@@ -115,7 +115,7 @@ class Storages:
     def is_real(self, tensor: torch.Tensor) -> bool:
         return self._state(tensor) is None
 
-    def read(self, tensor: torch.Tensor) -> list[Piece]:
+    def read(self, tensor: torch.Tensor) -> list[Patch]:
         """What a tensor holds, by its elements in row-major order."""
         state, count = self._state(tensor), tensor.numel()
         if state is None:
@@ -123,20 +123,20 @@ class Storages:
         if tensor.dtype != state.dtype:
             return whole(count, Unknown(f"its bits are reinterpreted as {tensor.dtype}"))
         if count == state.size and tensor.is_contiguous():
-            return state.pieces
-        if len(state.pieces) == 1 and isinstance(state.pieces[0].formula, Constant | Unknown):
-            return whole(count, state.pieces[0].formula)
+            return state.patches
+        if len(state.patches) == 1 and isinstance(state.patches[0].formula, Constant | Unknown):
+            return whole(count, state.patches[0].formula)
         if not on_sources(view := _map_of(tensor)).is_nested:
             return whole(count, Unknown("it is an overlapping view of random values"))
-        return through(state.pieces, view)
+        return through(state.patches, view)
 
-    def write(self, tensor: torch.Tensor, pieces: list[Piece], operation: str) -> None:
-        """Records that a tensor now holds `pieces`, by its own elements in row-major order."""
+    def write(self, tensor: torch.Tensor, patches: list[Patch], operation: str) -> None:
+        """Records that a tensor now holds `patches`, by its own elements in row-major order."""
         if not (count := tensor.numel()):
             return
         storage, before = tensor.untyped_storage(), self._state(tensor)
         size = storage.nbytes() // tensor.dtype.itemsize
-        new = [_as_held(held, tensor.dtype) for held in pieces]
+        new = [_as_held(held, tensor.dtype) for held in patches]
         if count != size or not tensor.is_contiguous():
             place = _map_of(tensor).inverse()
             if not place.is_nested:
@@ -150,7 +150,7 @@ class Storages:
         # Some reads bypass the dispatcher. They then meet true values, or ones that are noticed.
         small = storage.nbytes() < pages.LEAST_RESERVED
         if (small and all(isinstance(held.formula, Constant) for held in new)) or any(
-            isinstance(held.formula, Computed) for held in pieces
+            isinstance(held.formula, Computed) for held in patches
         ):
             self.realize(tensor)
 
@@ -181,7 +181,7 @@ class Storages:
         state = self._state(tensor)
         if state is None:
             return True
-        for held in state.pieces:
+        for held in state.patches:
             if held.formula is UNSET:
                 most = min(most, MOST_COMPUTED)
             elif not isinstance(held.formula, Constant | Computed):
@@ -202,7 +202,7 @@ class Storages:
     def _fill(self, state: _State) -> None:
         values = flat(state.storage, state.dtype)
         pages.mark_used(state.storage)
-        for held in state.pieces:
+        for held in state.patches:
             sizes, strides = ([axis[k] for axis in held.map.axes] for k in (0, 2))
             view, formula = values.as_strided(sizes, strides, held.begin), held.formula
             if isinstance(formula, Computed):
@@ -247,14 +247,14 @@ class Storages:
         for key, state in list(self._states.items()):
             if torch._C._storage_Use_Count(key) == 1:
                 continue
-            is_constant = all(isinstance(held.formula, Constant) for held in state.pieces)
+            is_constant = all(isinstance(held.formula, Constant) for held in state.patches)
             if is_constant and key not in skipped and state.size <= MOST_COMPUTED:
                 self.realize(flat(state.storage, state.dtype))
                 continue
             if key in kept and key not in self._adopted and state.size <= MOST_COMPUTED:
                 self._fill(state)
                 state.seal = Seal.of(state.storage)
-            _left[key] = StorageWeakRef(state.storage), state.dtype, state.pieces, state.seal
+            _left[key] = StorageWeakRef(state.storage), state.dtype, state.patches, state.seal
 
 
 def _some_values(formula: Formula, shape: Sequence[int]) -> torch.Tensor | None:

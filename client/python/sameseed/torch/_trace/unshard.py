@@ -8,7 +8,7 @@ from torch import nn
 
 from sameseed._tracing.formula import Constant, Draw, Formula, Unknown, describe
 from sameseed._tracing.listing import Listing
-from sameseed._tracing.pieces import whole
+from sameseed._tracing.patches import whole
 from sameseed.errors import TraceError
 from sameseed.torch._adapters import ADAPTERS
 from sameseed.torch._adapters.held import Held
@@ -33,7 +33,7 @@ def _kind(formula: Formula) -> object:
 
 
 def _whole(held: Held, storages: Storages) -> Held:
-    formulas = [_refitted(piece.formula, held) for piece in storages.read(held.tensor.detach())]
+    formulas = [_refitted(patch.formula, held) for patch in storages.read(held.tensor.detach())]
     kinds = set(map(_kind, formulas))
     if len(kinds) != 1 or None in kinds:
         formulas = [Unknown(f"a shard of it is not one plain draw or constant; {_UNSHARDED}")]

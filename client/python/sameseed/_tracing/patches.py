@@ -1,24 +1,24 @@
-"""What a tensor holds, as strided pieces that each have one formula."""
+"""What a tensor holds, as strided patches that each have one formula."""
 
 import math
 from collections.abc import Iterable, Sequence
 
 from sameseed._core import IndexMap
-from sameseed._tracing.formula import Formula, Piece, Unknown
+from sameseed._tracing.formula import Formula, Patch, Unknown
 
 TOO_FINE = Unknown("it is cut into too many strided pieces")
 
 
-def piece(where: IndexMap, formula: Formula) -> Piece:
-    return Piece(where, formula, where.target, where.end)
+def patch(where: IndexMap, formula: Formula) -> Patch:
+    return Patch(where, formula, where.target, where.end)
 
 
 def identity(count: int, start: int = 0) -> IndexMap:
     return IndexMap(start, start, [(count, 1, 1)])
 
 
-def whole(count: int, formula: Formula) -> list[Piece]:
-    return [Piece(identity(count), formula, 0, count)] if count else []
+def whole(count: int, formula: Formula) -> list[Patch]:
+    return [Patch(identity(count), formula, 0, count)] if count else []
 
 
 def row_major(shape: Sequence[int]) -> list[int]:
@@ -41,25 +41,25 @@ def on_sources(where: IndexMap) -> IndexMap:
     return IndexMap(where.source, where.source, axes)
 
 
-def through(pieces: Iterable[Piece], second: IndexMap) -> list[Piece]:
-    """The pieces as the targets of `second` see them."""
+def through(patches: Iterable[Patch], second: IndexMap) -> list[Patch]:
+    """The patches as the targets of `second` see them."""
     begin, end = second.source, on_sources(second).end
-    seen: list[Piece] = []
-    for held in [held for held in pieces if held.begin < end and begin < held.end]:
+    seen: list[Patch] = []
+    for held in [held for held in patches if held.begin < end and begin < held.end]:
         if (cut := held.map.compose(second)) is None:
-            return [piece(on_targets(second), TOO_FINE)]
-        seen += [piece(where, held.formula) for where in cut[0]]
+            return [patch(on_targets(second), TOO_FINE)]
+        seen += [patch(where, held.formula) for where in cut[0]]
     return seen
 
 
-def overlaid(pieces: list[Piece], new: list[Piece], place: IndexMap) -> list[Piece]:
+def overlaid(patches: list[Patch], new: list[Patch], place: IndexMap) -> list[Patch]:
     """With `new` written to the targets of `place`."""
     taken, begin, end = on_targets(place), place.target, place.end
-    kept = [held for held in pieces if held.end <= begin or end <= held.begin]
-    for held in [held for held in pieces if held.begin < end and begin < held.end]:
+    kept = [held for held in patches if held.end <= begin or end <= held.begin]
+    for held in [held for held in patches if held.begin < end and begin < held.end]:
         if (cut := held.map.compose(taken)) is None:
-            return whole(max(held.end for held in pieces), TOO_FINE)
-        kept += [piece(where, held.formula) for where in cut[1]] if cut[0] else [held]
+            return whole(max(held.end for held in patches), TOO_FINE)
+        kept += [patch(where, held.formula) for where in cut[1]] if cut[0] else [held]
     return kept + through(new, place)
 
 

@@ -1,7 +1,7 @@
 // Sizing up a serialized request before it is parsed, which takes far more memory for each message
 // than the two bytes that an empty one takes.
-#ifndef SAMESEED_PROTO_CENSUS_H_
-#define SAMESEED_PROTO_CENSUS_H_
+#ifndef SAMESEED_PROTO_REQUEST_SIZE_H_
+#define SAMESEED_PROTO_REQUEST_SIZE_H_
 
 #include <google/protobuf/descriptor.h>
 
@@ -12,8 +12,8 @@ namespace sameseed::wire {
 
 // Refuses more messages than a request may have, and charges any Allowance for parsing the rest.
 // What is malformed is left for the parser to refuse.
-absl::Status TakeCensus(const google::protobuf::Descriptor& type, absl::string_view bytes);
+absl::Status CheckRequestSize(const google::protobuf::Descriptor& type, absl::string_view bytes);
 
 }  // namespace sameseed::wire
 
-#endif  // SAMESEED_PROTO_CENSUS_H_
+#endif  // SAMESEED_PROTO_REQUEST_SIZE_H_

@@ -1,4 +1,4 @@
-#include "proto/census.h"
+#include "proto/request_size.h"
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
@@ -15,7 +15,7 @@ namespace protobuf = google::protobuf;
 
 constexpr size_t kMostHoldings = 1000000;
 
-struct Census {
+struct Counts {
   size_t tensors = 0;
   size_t holdings = 0;
   size_t specs_and_parts = 0;
@@ -29,7 +29,7 @@ uint64_t MemoryForEachByte(const protobuf::FieldDescriptor* field) {
 }
 
 void Count(const protobuf::Descriptor& type, protobuf::io::CodedInputStream& input,
-           Census& census) {
+           Counts& counts) {
   using protobuf::internal::WireFormatLite;
   for (uint32_t tag = 0; (tag = input.ReadTag()) != 0;) {
     const bool delimited =
@@ -41,23 +41,23 @@ void Count(const protobuf::Descriptor& type, protobuf::io::CodedInputStream& inp
     if (inner == nullptr) {
       const int start = input.CurrentPosition();
       if (!WireFormatLite::SkipField(&input, tag)) return;
-      census.memory +=
+      counts.memory +=
           (delimited ? 64 : 16) + MemoryForEachByte(field) * (input.CurrentPosition() - start);
       continue;
     }
-    census.memory += 192;
+    counts.memory += 192;
     if (inner == v1::TensorRequest::descriptor()) {
-      ++census.tensors;
+      ++counts.tensors;
     } else if (field->containing_type() == v1::CheckRequest::Rank::descriptor()) {
-      ++census.holdings;
+      ++counts.holdings;
     } else if (field->is_repeated() &&
                (inner == v1::TensorSpec::descriptor() || inner == v1::TensorPart::descriptor())) {
-      ++census.specs_and_parts;
+      ++counts.specs_and_parts;
     }
     int size = 0;
     if (!input.ReadVarintSizeAsInt(&size) || !input.IncrementRecursionDepth()) return;
     const auto outer = input.PushLimit(size);
-    Count(*inner, input, census);
+    Count(*inner, input, counts);
     input.PopLimit(outer);
     input.DecrementRecursionDepth();
   }
@@ -65,21 +65,21 @@ void Count(const protobuf::Descriptor& type, protobuf::io::CodedInputStream& inp
 
 }  // namespace
 
-absl::Status TakeCensus(const protobuf::Descriptor& type, absl::string_view bytes) {
+absl::Status CheckRequestSize(const protobuf::Descriptor& type, absl::string_view bytes) {
   SAMESEED_RETURN_IF_ERROR(Allowance::Charge(2 * bytes.size()));
   protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
                                        static_cast<int>(bytes.size()));
-  Census census;
-  Count(type, input, census);
-  if (census.holdings > kMostHoldings)
+  Counts counts;
+  Count(type, input, counts);
+  if (counts.holdings > kMostHoldings)
     return BadInput(
         "ranks: the request is over the limit of 1,000,000 holdings; divide it with only");
-  if (std::max(census.tensors, census.specs_and_parts) > kMaxTensorsInRequest) {
+  if (std::max(counts.tensors, counts.specs_and_parts) > kMaxTensorsInRequest) {
     return BadInput("tensors: the request is over the limit of 100,000 ",
-                    census.tensors > kMaxTensorsInRequest ? "tensors" : "parts and sources",
+                    counts.tensors > kMaxTensorsInRequest ? "tensors" : "parts and sources",
                     "; split it");
   }
-  return Allowance::Charge(census.memory - std::min<uint64_t>(census.memory, 2 * bytes.size()));
+  return Allowance::Charge(counts.memory - std::min<uint64_t>(counts.memory, 2 * bytes.size()));
 }
 
 }  // namespace sameseed::wire
