@@ -7,7 +7,7 @@ namespace sameseed::server {
 
 std::shared_ptr<Admission::Ticket> Admission::Arrive(uint64_t size) {
   const MutexLock lock(mutex_);
-  // Twice the active limit, since as many small requests again may pass a full queue.
+  // The active limit counts twice, since small requests have that many places of their own.
   if (arrived_ + active_ >= limits_.queued + 2 * limits_.active ||
       (arrived_ > 0 && arrived_bytes_ + size > reserve())) {
     return nullptr;

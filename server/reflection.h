@@ -13,7 +13,7 @@
 
 namespace sameseed::server {
 
-// It gets the calls of every method that the server does not have.
+// This service gets the calls of every method that the server does not have.
 class ReflectionV1 final : public grpc::CallbackGenericService {
  public:
   // A channel to the server itself, from when that has started.
@@ -23,7 +23,7 @@ class ReflectionV1 final : public grpc::CallbackGenericService {
   }
 
  private:
-  // It deletes itself when gRPC has finished with it.
+  // The reactor deletes itself when gRPC has finished with it.
   class Relay final : public grpc::ServerGenericBidiReactor {
    public:
     explicit Relay(std::shared_ptr<grpc::GenericStub> stub) : stub_(std::move(stub)) {

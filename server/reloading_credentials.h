@@ -16,7 +16,7 @@
 
 namespace sameseed::server {
 
-// It must outlive the server.
+// These credentials must outlive the server.
 class ReloadingCredentials final : public grpc::ServerCredentials {
  public:
 #if GRPC_CPP_VERSION_MAJOR > 1 || GRPC_CPP_VERSION_MINOR >= 63

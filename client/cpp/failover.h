@@ -60,7 +60,7 @@ class Failover {
  public:
   // The progress of one thing that is wanted from some replica, over as many calls as it takes.
   struct Attempts {
-    // It waits this long for a replica that works, counted from the last time that it gained
+    // How long to wait for a replica that works, counted from the last attempt that gained
     // anything.
     Clock::duration patience;
     std::optional<size_t> excluded;

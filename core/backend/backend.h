@@ -39,7 +39,7 @@ struct Piece {
 
   uint64_t bytes() const { return task->BytesOf(range.size()); }
 
-  // Of a piece of values.
+  // The patches that the piece covers. The piece must be of values, and not of scales.
   std::vector<Patch> patches() const {
     return task->values().PatchesIn(task->slice, task->Unpacked(range));
   }

@@ -10,7 +10,7 @@
 
 namespace sameseed {
 
-// It applies to the thread that made it, for as long as it lives.
+// An allowance applies to the thread that made it, until it is destroyed.
 class Allowance {
  public:
   Allowance(uint64_t bytes, const std::atomic<bool>& cancelled);

@@ -8,8 +8,8 @@
 namespace sameseed {
 
 // Adds to the verdict the names of the model's chosen buffers, and how `other` differs in them.
-// That is the actual side, unless `reversed`. Two models take one call each way. Files may lack the
-// buffers, and lose any that they have.
+// `other` is the actual side, unless `reversed`. Two models take one call each way. Files may lack
+// the buffers, and lose any that they have.
 void CompareComputed(const Weights& weights, const Weights& other, bool reversed, Verdict& verdict);
 void CompareComputed(const Weights& weights, WeightFiles& other, bool reversed, Verdict& verdict);
 

@@ -18,7 +18,7 @@ namespace sameseed {
 
 // How far a dtype's rounding can move a value.
 struct Precision {
-  // Of the coarser of the two, and never finer than f32.
+  // The precision is that of the coarser dtype, and never finer than f32.
   static Precision Of(Dtype a, Dtype b);
 
   double StepAt(double value) const;

@@ -50,7 +50,7 @@ class ReportCheck {
   // add up to them. Without those, it doubts every tensor.
   absl::Status Close(std::optional<CrcOfTask> crc64);
 
-  // Of all the slices that are in doubt.
+  // The work of hashing all the slices that are in doubt.
   uint64_t WorkInDoubt() const;
 
   // Up to `most` slices whose checksums Resolve needs next. Empty once there are no more.

@@ -13,7 +13,7 @@
 
 namespace sameseed {
 
-// Of the elements that one source gives.
+// Counts and sums over the elements that one source gives.
 struct Tally {
   void Add(const Tally& other);
 
@@ -25,7 +25,8 @@ struct Tally {
   uint64_t first_misfit = 0;
   double found_there = 0;
   double expected_there = 0;  // For a source that is not random.
-  // Of the random values that are finite. The sums are of their distances from the expected mean.
+  // These count the random values that are finite. The sums are of their distances from the
+  // expected mean.
   uint64_t finite = 0;
   double sum = 0;
   double sum_of_squares = 0;
@@ -48,7 +49,7 @@ void KeepLeast(size_t most, std::vector<Mark>& marks);
 std::vector<std::pair<uint64_t, size_t>> LeastRuns(absl::Span<const double> values, size_t length,
                                                    size_t most);
 
-// Of someone's slice of one tensor.
+// What an audit has noted of someone's slice of one tensor.
 struct Survey {
   std::string name;
   std::string holder;  // A file, or a rank.

@@ -20,8 +20,8 @@ Precision PrecisionOf(const Plan& plan, Dtype dtype);
 // Whether no constant has any part in its values.
 bool IsWhollyRandom(const Source& source);
 
-// For one thread at a time. Those of the same weights agree, on any machine, so one may judge the
-// surveys of others.
+// For one thread at a time. Surveyors of the same weights agree, on any machine, so one may judge
+// the surveys of others.
 class Surveyor {
  public:
   // Copies some elements of a slice, by their indices within it. It is called from many threads.

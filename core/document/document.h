@@ -13,7 +13,7 @@
 
 namespace sameseed::document {
 
-// Of a document's scalars, lists and mappings.
+// The limit on a document's scalars, lists and mappings together.
 inline constexpr size_t kMaxNodes = 24 << 20;
 
 // YAML looks only so far ahead for the colon after a key, unless a question mark comes before it.

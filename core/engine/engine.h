@@ -65,7 +65,8 @@ class Engine final : public Generator {
   Dispatcher dispatcher_;
   ThreadTeam team_;
   absl::Mutex mutex_;
-  // Of failures, only wrong bits are kept: a GPU may have been short of memory.
+  // Remembers a GPU that gave wrong bits. Any other failure is tried again, since memory may have
+  // been short.
   std::map<int, absl::StatusOr<std::shared_ptr<GpuBackend>>> callers_gpus_ ABSL_GUARDED_BY(mutex_);
 };
 

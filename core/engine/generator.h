@@ -38,7 +38,7 @@ using Progress = std::function<absl::Status(uint64_t done, uint64_t total)>;
 inline constexpr uint32_t kDefaultBins = 32;
 inline constexpr uint32_t kMaxBins = 4096;
 
-// Of the stored values. With no elements, everything is zero.
+// Statistics of the stored values. With no elements, everything is zero.
 struct Statistics {
   bool operator==(const Statistics&) const = default;
 

@@ -33,10 +33,10 @@ class WeightWriter {
   // If true, writes must come in order and one at a time. Otherwise they are thread-safe.
   bool sequential() const { return file_ != nullptr && file_->sequential(); }
 
-  // Of all its files.
+  // The size of all the files together.
   uint64_t size() const { return size_; }
 
-  // Of each file of a folder, and then of its index. The tasks come in their own order.
+  // One for each file of a folder, and then one for the index. The tasks come in their own order.
   const std::vector<Contents>& contents() const { return contents_; }
 
   // `offset` counts from the start of the task's bytes.

@@ -1,5 +1,6 @@
-// core/library is everything that a user can ask of a model. The CLI, Python and C only translate
-// arguments and results, so that a rule has one home and they cannot disagree.
+// core/library, core/check and core/write are everything that a user can ask of a model. The CLI,
+// Python and C only translate arguments and results, so that a rule has one home and they cannot
+// disagree.
 #ifndef SAMESEED_CORE_LIBRARY_CONTEXT_H_
 #define SAMESEED_CORE_LIBRARY_CONTEXT_H_
 
@@ -13,7 +14,7 @@ namespace sameseed {
 // Where a request's work is done, and whom it keeps informed.
 struct Context {
   Generator& generator;
-  Engine& cpu;  // In this process: for reading files, for samples and for a caller's GPU memory.
+  Engine& cpu;  // In this process: for reading files, and for a caller's GPU memory.
 
   // Is asked for the Progress of each phase, such as "hashing". That is destroyed when the phase
   // ends.

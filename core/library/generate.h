@@ -17,9 +17,10 @@ namespace sameseed {
 // Whether the lock has the checksum of exactly the bytes of a task.
 bool IsRecorded(const Weights& weights, const Task& task);
 
-// The two halves of CheckAgainstLock, for a caller that schedules the hashing itself. These are the
-// lock's tensors that must be hashed besides `made`, given for which of those a crc64 will be
-// known. There are none unless the lock needs proof.
+// TasksToProve and LockComparison are the two halves of CheckAgainstLock, for a caller that
+// schedules the hashing itself. This returns the whole tensors that must be hashed to prove a lock
+// that has no seal. `has_crc` says whether the caller will know the crc64 of one of the tasks in
+// `made`.
 std::vector<Task> TasksToProve(const Weights& weights, absl::Span<const Task> made,
                                absl::FunctionRef<bool(size_t)> has_crc);
 

@@ -40,7 +40,7 @@ class Values {
   std::vector<Patch> patches() const;
   size_t patch_count() const;
 
-  // Of its sources, and of those in their inputs.
+  // Counts the sources, and the sources of their inputs too.
   size_t source_count() const;
 
   // Whether any source has a property, such as &Source::computes.
@@ -60,13 +60,14 @@ class Values {
   // the patches' targets count within the slice. It costs no more than those elements do.
   std::vector<Patch> PatchesIn(const Slice& slice, Range range) const;
 
-  // With these ranges of flat indices set to zero. They must be non-empty, rising and disjoint.
+  // A copy with these ranges of flat indices set to zero. The ranges must be non-empty, rising and
+  // disjoint.
   Values WithZeros(absl::Span<const Range> ranges) const;
 
-  // Without the sources that no patch reads.
+  // A copy without the sources that no patch reads.
   Values Pruned() const;
 
-  // With every source drawing from another stream.
+  // A copy in which every source draws from another stream.
   Values WithStream(uint64_t stream) const;
 
  private:

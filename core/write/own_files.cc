@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 constexpr absl::string_view kPreamble =
     "# sameseed wrote these files, and replaces them only while they have this crc64 and size.\n";
 
-// As a writer's files are called on their way into place.
+// A writer's files have such names on their way into place.
 bool IsHidden(absl::string_view name) { return absl::StartsWith(name, ".sameseed-"); }
 
 bool IsWeights(absl::string_view name) { return absl::EndsWith(name, ".safetensors"); }

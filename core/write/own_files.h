@@ -31,7 +31,7 @@ struct FileRecord {
 absl::StatusOr<FileRecord> HashFile(const std::filesystem::path& folder, const std::string& name,
                                     const Context& context);
 
-// Those of a folder's sameseed.files. A line that cannot be read vouches for nothing.
+// The records in a folder's sameseed.files. A line that cannot be read vouches for nothing.
 std::set<FileRecord> RecordsIn(const std::filesystem::path& folder);
 
 // For one thread at a time. Call each method while holding the folder's FolderTurn.

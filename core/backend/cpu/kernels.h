@@ -50,8 +50,8 @@ inline constexpr uint32_t kFailedSteps = 0x7FC00000;
 
 inline constexpr size_t kMomentsBlock = 512;
 
-// Of kMomentsBlock finite values. The sums count in units of 2^(shift - 149) and its square, and
-// are set only if they could be found exactly.
+// The exact sums of a block of kMomentsBlock finite values. The sums count in units of 2^(shift -
+// 149) and its square, and are set only if they could be found exactly.
 struct BlockMoments {
   float least;
   float most;
@@ -133,7 +133,7 @@ struct CpuKernels {
 // Loops over core/format, for processors without a fused multiply-add in their vector unit.
 const CpuKernels& ScalarKernels();
 
-// Those that this processor can run, fastest first. The last is the scalar one.
+// The sets of kernels that this processor can run, fastest first. The last is the scalar one.
 std::vector<const CpuKernels*> AvailableKernels();
 
 // INVALID_ARGUMENT for an unknown target; UNAVAILABLE for one that this processor lacks.

@@ -88,7 +88,7 @@ struct GeneralUnits {
   uint64_t row_step = 0;
 };
 
-// Its pointers are to device memory.
+// What a kernel does to one rectangle of one tensor. The pointers are to device memory.
 struct KernelJob {
   // The bytes that this many elements take.
   SAMESEED_PORTABLE uint64_t BytesOf(uint64_t elements) const {
@@ -143,11 +143,11 @@ struct Launch {
 // Names a kernel. See kernels.h for those that there are.
 struct KernelKind {
   bool aligned = false;
-  // Of an aligned kernel:
+  // The settings of an aligned kernel.
   Input input = Input::kBits;
   Packing packing = Packing::kRaw;
   bool sums = false;
-  // Of a general one:
+  // The settings of a general kernel.
   uint32_t element_size = 0;
   bool steps = false;
 };
