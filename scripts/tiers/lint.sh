@@ -1,15 +1,9 @@
-# Formatting, linters and types.
+# The style tier, and the slower linters.
 # shellcheck shell=bash
 
-need build test lint
-need_python lint
-sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
-
-sources '*.cc' '*.h' '*.hpp' '*.c' '*.cu' | xargs clang-format-14 --dry-run --Werror
-"$VENV/bin/ruff" check -q .
-"$VENV/bin/ruff" format -q --check .
-"$VENV/bin/mypy"
-{ sources '*.sh' && sources scripts .ci deploy | xargs grep -l '^#!.*\(bash\|/sh\)'; } | xargs shellcheck -x
+need build test
+# shellcheck source=scripts/tiers/style.sh
+source scripts/tiers/style.sh
 if has actionlint || need_conda actionlint; then actionlint; else echo "skipped: no actionlint"; fi
 "$VENV/bin/python" scripts/fit_quantile_table.py | cmp - core/format/quantile_table.inc
 

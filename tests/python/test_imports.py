@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import importlib
 import subprocess
 import sys
 
@@ -12,6 +13,8 @@ from programs import ROOT
 
 @pytest.mark.parametrize("order", ["sameseed, grpc, jax, torch", "torch, jax, grpc, sameseed"])
 def test_the_import_order_does_not_matter(order, server):
+    for name in ("grpc", "jax", "torch"):
+        importlib.import_module(name)  # The test is skipped without them.
     code = f"""import {order}
 a = sameseed.torch.fill_(torch.empty(10**6), "normal", seed=1)
 b = sameseed.jax.tensor("normal", 10**6, seed=1, server="{server.address}")

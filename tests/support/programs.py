@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 import urllib.request
@@ -18,7 +19,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-BIN = Path(os.environ.get("SAMESEED_BIN", ROOT / "build/bin"))
+_INSTALLED = shutil.which("sameseed", path=sysconfig.get_path("scripts"))  # By pip install -e.
+BIN = Path(os.environ.get("SAMESEED_BIN") or Path(_INSTALLED or ROOT / "build/bin/sameseed").parent)
 EXAMPLES = ROOT / "examples"
 STORED = ROOT / "tests/compatibility/stored"
 ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("SAMESEED_")}
