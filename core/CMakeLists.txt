@@ -17,18 +17,22 @@ add_library(sameseed_spec STATIC
   document/tree_builder.cc
   document/yaml.cc
   index/index_map.cc
+  index/map_tree.cc
   index/runs.cc
   index/shape.cc
   index/view.cc
   plan/arrangement.cc
   plan/budget.cc
+  plan/cutting.cc
   plan/dtype.cc
   plan/encoding.cc
   plan/moves.cc
   plan/plan.cc
   plan/source.cc
   plan/stages.cc
+  plan/table_schedule.cc
   plan/values.cc
+  plan/work.cc
   spec/arranged_model.cc
   spec/digest.cc
   spec/initializer.cc
@@ -89,6 +93,7 @@ add_library(sameseed_engine STATIC
   engine/dispatcher.cc
   engine/engine.cc
   engine/exact_moments.cc
+  engine/gathering.cc
   engine/hardware.cc
   engine/known_answers.cc
   engine/norms.cc

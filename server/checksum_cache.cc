@@ -1,13 +1,14 @@
 #include "server/checksum_cache.h"
 
 #include "core/base/sha256.h"
+#include "core/plan/work.h"
 #include "proto/request.h"
 
 namespace sameseed::server {
 
 std::optional<ChecksumCache::Key> ChecksumCache::KeyOf(const Task& task) const {
   constexpr uint64_t kWorkOfAKey = 4096;
-  if (capacity_ == 0 || WorkOf({&task, 1}) < kWorkOfAKey + 4 * SizeBound(task.plan->spec()))
+  if (capacity_ == 0 || WorkOf({&task, 1}) < kWorkOfAKey + 4 * task.plan->size_bound())
     return std::nullopt;
   return Sha256(wire::SerializeRequest(wire::Method::kChecksum, {&task, 1}, 0, 0));
 }

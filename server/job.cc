@@ -4,6 +4,7 @@
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/plan/work.h"
 
 namespace sameseed::server {
 namespace {
@@ -80,7 +81,7 @@ absl::Status Job::Parse() try {
   if (!outputs.empty()) outcome_.first_name = outputs[0].name.substr(0, 200);
   SAMESEED_RETURN_IF_ERROR(CheckWork(outcome_.work, context_.max_work));
   for (const Task& task : outputs) {
-    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(kBytesForEachOutput + SizeBound(task.plan->spec())));
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(kBytesForEachOutput + task.plan->size_bound()));
   }
   SAMESEED_RETURN_IF_ERROR(ConsultCache());
   outcome_.work = WorkOf(planned_.missing) + work_to_make;
@@ -101,8 +102,8 @@ absl::Status Job::ConsultCache() {
   planned_.hashed.resize(tasks.size());
   planned_.missing.reserve(tasks.size());
   for (size_t i = 0; i < tasks.size(); ++i) {
-    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(SizeBound(tasks[i].plan->spec()) +
-                                               4 * sizeof(Range) * tasks[i].slice.size()));
+    SAMESEED_RETURN_IF_ERROR(
+        Allowance::Charge(tasks[i].plan->size_bound() + 4 * sizeof(Range) * tasks[i].slice.size()));
     const std::optional<ChecksumCache::Key> key = context_.cache.KeyOf(tasks[i]);
     if (const auto known = key && request_.use_cache ? context_.cache.Find(*key) : std::nullopt) {
       planned_.hashed[i] = *known;

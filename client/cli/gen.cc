@@ -12,6 +12,7 @@
 #include "core/check/explain.h"
 #include "core/engine/memory_sink.h"
 #include "core/io/output_file.h"
+#include "core/plan/work.h"
 #include "core/write/write.h"
 
 namespace sameseed::cli {

@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/check/verify.h"
 #include "core/io/output_file.h"
+#include "core/plan/work.h"
 #include "core/write/write.h"
 
 namespace sameseed::cli {

@@ -10,6 +10,7 @@
 #include "core/base/numbers.h"
 #include "core/base/text.h"
 #include "core/engine/statistics.h"
+#include "core/plan/work.h"
 
 namespace sameseed::cli {
 namespace {

@@ -8,6 +8,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/engine/statistics.h"
+#include "core/plan/work.h"
 
 namespace sameseed {
 namespace client {

@@ -4,6 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "core/base/status.h"
+#include "core/plan/work.h"
 
 namespace sameseed::client {
 

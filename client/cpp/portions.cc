@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/arithmetic.h"
+#include "core/plan/work.h"
 
 namespace sameseed::client {
 namespace {
@@ -19,7 +20,7 @@ std::vector<Portion> Apportion(absl::Span<const Task> tasks, uint64_t work, size
   uint64_t held_bytes = 0;
   const auto add = [&](size_t origin, Range range, bool may_start_portion) {
     // Counting pieces as bytes also keeps a request within a server's budget for planning it.
-    const uint64_t bytes = SizeBound(tasks[origin].plan->spec()) + tasks[origin].plan->pieces();
+    const uint64_t bytes = tasks[origin].plan->size_bound() + tasks[origin].plan->pieces();
     const bool full = held_work >= work || held_bytes + bytes > kMostRequestBytes;
     if (portions.empty() ||
         (may_start_portion && (full || portions.back().tasks.size() >= most_tasks))) {

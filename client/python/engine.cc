@@ -7,6 +7,7 @@
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "core/engine/memory_sink.h"
+#include "core/plan/work.h"
 
 namespace sameseed::python {
 namespace {

@@ -9,6 +9,7 @@
 #include "core/engine/statistics.h"
 #include "core/io/file_kind.h"
 #include "core/io/output_file.h"
+#include "core/plan/work.h"
 #include "core/write/staged_folder.h"
 #include "core/write/write.h"
 

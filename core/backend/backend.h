@@ -30,6 +30,12 @@ class Table {
   virtual void Read(Range indices, float* out) const = 0;
 };
 
+// Consecutive values of a slice that have been made beforehand, in the PlainDtype.
+struct GatheredValues {
+  Range range;
+  std::unique_ptr<uint8_t[]> bytes;
+};
+
 // Consecutive elements of a task's region. How a task is cut into pieces never changes a bit.
 struct Piece {
   // The longest piece from the start of `range` that crosses no multiple of `limit`.
@@ -49,6 +55,8 @@ struct Piece {
   std::shared_ptr<const Scales> scales;
   // By the position of their source, for those of its sources that need one.
   std::map<uint32_t, std::shared_ptr<const Table>> tables;
+  // If this is set, it holds all of the piece's values, and there are no tables.
+  std::shared_ptr<const GatheredValues> gathered;
 };
 
 // The greatest magnitudes found so far in consecutive groups, as the bits of f32 values. A maximum

@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/plan/work.h"
 
 namespace sameseed {
 namespace {

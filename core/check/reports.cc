@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/check/compare.h"
+#include "core/plan/work.h"
 
 namespace sameseed {
 namespace {

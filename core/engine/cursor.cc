@@ -4,6 +4,7 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
+#include "core/plan/work.h"
 
 namespace sameseed {
 namespace {
@@ -23,6 +24,7 @@ absl::Status Batch::Compute(Dispatcher& dispatcher, uint8_t* buffer, Sink* sink,
     // A batch may now wait long for a slow reader, and should not keep these alive.
     item.piece.tables.clear();
     item.piece.scales = nullptr;
+    item.piece.gathered = nullptr;
   }
   return absl::OkStatus();
 }
@@ -49,15 +51,15 @@ Cursor::Cursor(absl::Span<const Task> tasks, Dispatcher& dispatcher, ThreadTeam&
       dispatcher_(dispatcher),
       team_(team),
       options_(options),
-      position_(tasks.empty() ? 0 : tasks[0].range.begin) {}
+      position_(tasks.empty() ? 0 : tasks[0].range.begin),
+      tables_(tasks) {}
 
 uint64_t Cursor::MemoryNeeded(absl::Span<const Task> tasks) {
   uint64_t most = 0;
   for (const Task& task : tasks) {
-    const uint64_t scales = task.encoding().scaled() ? ScaleWindow::MemoryNeeded(task) : 0;
-    most = std::max(most, SaturatingAdd(Tables::MemoryNeeded(task), scales));
+    if (task.encoding().scaled()) most = std::max(most, ScaleWindow::MemoryNeeded(task));
   }
-  return most;
+  return SaturatingAdd(most, Tables::MemoryNeeded(tasks));
 }
 
 absl::StatusOr<Batch> Cursor::Next() {
@@ -78,7 +80,9 @@ absl::StatusOr<Batch> Cursor::Next() {
       continue;
     }
     Piece& piece = *cut;
-    work += piece.range.size() * piece.task->element_cost();
+    work +=
+        piece.range.size() * ElementCost(*piece.task) +
+        kWorkOfAPatch * std::min<uint64_t>(piece.task->values().patch_count(), piece.range.size());
     const bool overfull = work > format::kChunkElements ||
                           (batch.with_bytes && batch.bytes + piece.bytes() > options_.max_bytes);
     if (overfull && !batch.items.empty()) break;
@@ -90,21 +94,24 @@ absl::StatusOr<Batch> Cursor::Next() {
 }
 
 absl::Status Cursor::Prepare() {
-  if (window_ && !window_->done()) return window_->Step(dispatcher_, team_, *tables_);
-  return tables_->Step(dispatcher_.cpu(), team_);
+  if (!window_ || window_->done()) return tables_.Step(dispatcher_.cpu(), team_);
+  SAMESEED_RETURN_IF_ERROR(window_->Step(dispatcher_, team_, tables_));
+  const void* key = AmaxKeyOf(tasks_[task_]);
+  if (key != nullptr && window_->done()) whole_amaxes_[key] = window_->whole_amax();
+  return absl::OkStatus();
 }
 
 std::optional<Piece> Cursor::Cut(bool with_bytes) {
   const Task& task = tasks_[task_];
   Range range = {position_, task.range.end};
   if (task.range.size() == 0) return Piece{&task, range};
-  if (!tables_) tables_.emplace(task);
   if (options_.with_bytes && !with_bytes) range.end = task.range.begin + options_.skipped_elements;
   if (task.encoding().scaled()) {
     const Range covered = window_ ? window_->Covers(task) : Range();
     if (position_ < covered.begin || position_ >= covered.end) {
+      const auto known = whole_amaxes_.find(AmaxKeyOf(task));
       window_.emplace(task, position_,
-                      window_ ? std::optional(window_->scales()->global) : std::nullopt);
+                      known != whole_amaxes_.end() ? std::optional(known->second) : std::nullopt);
     }
     if (!window_->done()) return std::nullopt;
     range.end = std::min(range.end, window_->Covers(task).end);
@@ -113,7 +120,7 @@ std::optional<Piece> Cursor::Cut(bool with_bytes) {
       options_.piece_limit != 0 ? options_.piece_limit : dispatcher_.PieceLimit(task, with_bytes);
   if (with_bytes) limit = std::min(limit, ElementsIn(task.region.dtype, options_.max_bytes));
   Piece piece = Piece::First(task, range, limit);
-  if (!tables_->Supply(piece)) return std::nullopt;
+  if (!tables_.Supply(piece)) return std::nullopt;
   if (window_) piece.scales = window_->scales();
   return piece;
 }
@@ -122,8 +129,8 @@ void Cursor::MoveOn(uint64_t position) {
   position_ = position;
   if (position_ < tasks_[task_].range.end) return;
   ++task_;
-  if (done() || !SharesPreparation(tasks_[task_ - 1], tasks_[task_])) {
-    tables_.reset();
+  if (done() || !IsPreparedBefore(tasks_, task_)) {
+    tables_.MoveTo(task_);
     window_.reset();
   }
   if (!done()) position_ = tasks_[task_].range.begin;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
 #include "core/engine/dispatcher.h"
 #include "core/engine/parallel.h"
@@ -77,8 +78,9 @@ class Cursor {
   const Options options_;
   size_t task_ = 0;
   uint64_t position_;
-  std::optional<Tables> tables_;
+  Tables tables_;
   std::optional<ScaleWindow> window_;
+  absl::flat_hash_map<const void*, uint32_t> whole_amaxes_;  // By AmaxKeyOf.
 };
 
 }  // namespace sameseed

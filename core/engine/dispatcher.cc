@@ -6,6 +6,7 @@
 #include "core/backend/gpu/cutting.h"
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
+#include "core/plan/work.h"
 
 namespace sameseed {
 namespace {
@@ -37,7 +38,7 @@ bool Dispatcher::Suits(const Gpu& gpu, const Task& task, bool with_bytes) const 
 }
 
 uint64_t Dispatcher::PieceLimit(const Task& task, bool with_bytes) const {
-  const uint64_t cost = task.element_cost();
+  const uint64_t cost = ElementCost(task);
   if (!with_bytes) {
     if (HashesWithoutGenerating(task)) return kMaxElements;
     for (const Gpu& gpu : gpus_) {

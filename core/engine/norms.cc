@@ -6,6 +6,7 @@
 #include "core/base/arithmetic.h"
 #include "core/base/float_environment.h"
 #include "core/base/status.h"
+#include "core/plan/work.h"
 
 namespace sameseed {
 namespace {
@@ -18,52 +19,34 @@ std::optional<double> TargetOf(const Source& source) {
   return rows != nullptr ? std::optional(rows->to) : std::nullopt;
 }
 
-Range RowsOf(absl::Span<const IndexMap> maps, uint64_t elements_in_row) {
-  Range hull = {UINT64_MAX, 0};
-  for (const IndexMap& map : maps)
-    hull = {std::min(hull.begin, map.source), std::max(hull.end, map.SourceHull().end)};
-  return {hull.begin / elements_in_row, CeilDivide(hull.end, elements_in_row)};
-}
-
-Task TaskOfRows(const Plan& input, Range rows) {
-  Task task = TaskOf(std::make_shared<Plan>(input), Whole(input.shape()));
-  task.range = {rows.begin * input.shape()[1], rows.end * input.shape()[1]};
-  return task;
-}
-
 }  // namespace
 
-NormTable::NormTable(const Plan& plan, const Source& source, absl::Span<const IndexMap> wanted)
-    : to_(TargetOf(source)),
-      row_size_(source.input->shape()[1]),
-      rows_(RowsOf(wanted, to_ ? row_size_ : 1)),
-      input_(TaskOfRows(plan.OfInput(source), rows_)),
-      input_tables_(input_),
+NormTable::NormTable(const TableSchedule::Entry& entry)
+    : to_(TargetOf(*entry.source)),
+      row_size_(entry.source->input->shape()[1]),
+      rows_(entry.wanted),
+      input_(entry.InputTask()),
+      input_tables_({&input_, 1}, /*keep_all=*/to_.has_value()),
       left_(input_.range) {}
 
-uint64_t NormTable::memory_needed() const {
-  return SaturatingAdd(rows_.size() * sizeof(double), Tables::MemoryNeeded(input_));
-}
-
 absl::Status NormTable::Step(CpuBackend& cpu, ThreadTeam& team) {
-  cpu_ = &cpu;
   norms_.resize(rows_.size());
   std::vector<Piece> pieces;
   Range left = left_;
   while (left.size() > 0 && pieces.size() < kPiecesForEachThread * team.size()) {
     Piece piece = Piece::First(
-        input_, left, CeilDivide(kPieceElements, input_.element_cost() + kWorkOfANorm / row_size_));
+        input_, left,
+        CeilDivide(kPieceElements, ElementCost(input_) + 3 + kWorkOfANorm / row_size_));
     if (!input_tables_.Supply(piece)) {
       if (pieces.empty()) return input_tables_.Step(cpu, team);
       break;
     }
-    if (to_) kept_tables_.insert(piece.tables.begin(), piece.tables.end());
     left.begin = piece.range.end;
     pieces.push_back(std::move(piece));
   }
   std::vector<std::vector<Partial>> partials(pieces.size());
   SAMESEED_RETURN_IF_ERROR(team.ForEach(pieces.size(), [&](size_t index) -> absl::Status {
-    SAMESEED_ASSIGN_OR_RETURN(partials[index], Sum(pieces[index]));
+    SAMESEED_ASSIGN_OR_RETURN(partials[index], Sum(cpu, pieces[index]));
     return absl::OkStatus();
   }));
   InDefaultFloatEnvironment([&] {
@@ -76,12 +59,14 @@ absl::Status NormTable::Step(CpuBackend& cpu, ThreadTeam& team) {
     }
   });
   left_ = left;
+  if (done()) input_tables_.MoveTo(to_ ? 0 : 1);  // Only normalizing reads the input again.
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<NormTable::Partial>> NormTable::Sum(const Piece& piece) {
+absl::StatusOr<std::vector<NormTable::Partial>> NormTable::Sum(CpuBackend& cpu,
+                                                               const Piece& piece) {
   std::vector<float> values(piece.range.size());
-  SAMESEED_RETURN_IF_ERROR(cpu_->Fill(piece, reinterpret_cast<uint8_t*>(values.data()), nullptr));
+  SAMESEED_RETURN_IF_ERROR(cpu.Fill(piece, reinterpret_cast<uint8_t*>(values.data()), nullptr));
   std::vector<Partial> partials;
   for (uint64_t first = piece.range.begin; first < piece.range.end;) {
     const uint64_t row = first / row_size_;
@@ -98,20 +83,36 @@ absl::StatusOr<std::vector<NormTable::Partial>> NormTable::Sum(const Piece& piec
 }
 
 void NormTable::Read(Range indices, float* out) const {
-  if (!to_) {
-    for (uint64_t row = indices.begin; row < indices.end; ++row)
-      *out++ = static_cast<float>(norms_[row - rows_.begin]);
-    return;
-  }
-  // Summing has made these elements once already, so none of their steps can fail.
-  cpu_->Fill({&input_, indices, nullptr, kept_tables_}, reinterpret_cast<uint8_t*>(out), nullptr)
-      .IgnoreError();
-  for (uint64_t index = indices.begin; index < indices.end;) {
-    const uint64_t row = index / row_size_;
-    const double norm = norms_[row - rows_.begin];
-    for (const uint64_t end = std::min((row + 1) * row_size_, indices.end); index < end;
-         ++index, ++out) {
-      *out = format::Normalized(*out, norm, *to_);
+  for (uint64_t row = indices.begin; row < indices.end; ++row)
+    *out++ = static_cast<float>(norms_[row - rows_.begin]);
+}
+
+void NormTable::Normalize(const IndexMap& map, uint64_t first, float* out) const {
+  IndexMap outer = map;
+  const IndexMap::Axis inner = map.axes.empty() ? IndexMap::Axis{1, 0, 0} : map.axes.back();
+  if (!map.axes.empty()) outer.axes.pop_back();
+  const uint64_t row_step = inner.source_stride / row_size_;
+  const uint64_t column_step = inner.source_stride % row_size_;
+  const double to = to_.value_or(1);
+  Shape counters(outer.axes.size());
+  for (uint64_t lines = outer.size(); lines > 0; --lines) {
+    const double* norm = &norms_[outer.source / row_size_ - rows_.begin];
+    uint64_t column = outer.source % row_size_;
+    float* value = out + (outer.target - first);
+    for (uint64_t left = inner.size;; value += inner.target_stride) {
+      *value = format::Normalized(*value, *norm, to);
+      if (--left == 0) break;
+      column += column_step;
+      const bool carries = column >= row_size_;
+      column -= carries ? row_size_ : 0;
+      norm += row_step + (carries ? 1 : 0);
+    }
+    for (size_t i = counters.size(); i-- > 0;) {
+      const IndexMap::Axis& axis = outer.axes[i];
+      const uint64_t steps = ++counters[i] < axis.size ? 1 : 1 - std::exchange(counters[i], 0);
+      outer.source += steps * axis.source_stride;
+      outer.target += steps * axis.target_stride;
+      if (counters[i] != 0) break;
     }
   }
 }

@@ -3,8 +3,6 @@
 #ifndef SAMESEED_CORE_ENGINE_NORMS_H_
 #define SAMESEED_CORE_ENGINE_NORMS_H_
 
-#include <map>
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -15,16 +13,21 @@ namespace sameseed {
 
 class NormTable final : public TableMaker {
  public:
-  // Only the rows from the first to the last that `wanted` touch are generated, and only the
-  // elements that they take from the plan's source may be read.
-  NormTable(const Plan& plan, const Source& source, absl::Span<const IndexMap> wanted);
+  // Only the rows that the entry wants are generated.
+  explicit NormTable(const TableSchedule::Entry& entry);
 
-  uint64_t memory_needed() const override;
   bool done() const override { return left_.size() == 0; }
   absl::Status Step(CpuBackend& cpu, ThreadTeam& team) override;
 
-  // The back end of the steps must still exist.
+  // The norms of some rows.
   void Read(Range indices, float* out) const override;
+
+  // For a source that is normalized: the table of one of its input's sources, if that was needed.
+  const Table* InputTable(const Source& source) { return input_tables_.Find(source); }
+
+  // Scales the input's values, which lie at the map's targets in `out`, whose first element is the
+  // target `first`. Call it in the default floating-point environment.
+  void Normalize(const IndexMap& map, uint64_t first, float* out) const;
 
  private:
   // The squares of some of a row's elements.
@@ -34,15 +37,13 @@ class NormTable final : public TableMaker {
   };
 
   // Sets the norms of the rows that lie wholly in a piece, and returns the sums of the others.
-  absl::StatusOr<std::vector<Partial>> Sum(const Piece& piece);
+  absl::StatusOr<std::vector<Partial>> Sum(CpuBackend& cpu, const Piece& piece);
 
   const std::optional<double> to_;  // The norm that rows are scaled to, if they are.
   const uint64_t row_size_;
   const Range rows_;
   const Task input_;  // Its range is those rows.
   Tables input_tables_;
-  std::map<uint32_t, std::shared_ptr<const Table>> kept_tables_;  // For generating rows again.
-  CpuBackend* cpu_ = nullptr;
   Range left_;
   format::SquareSum open_;  // Of the row that `left_` begins in.
   std::vector<double> norms_;

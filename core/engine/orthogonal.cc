@@ -25,29 +25,15 @@ float GainOf(const Source& source) {
       [&] { return static_cast<float>(std::get<init::Orthogonal>(source.rule).gain); });
 }
 
-// One past the last column of the tall matrix that the maps read.
-uint64_t ColumnsWanted(absl::Span<const IndexMap> maps, uint64_t row_size, bool transposed) {
-  uint64_t last = 0;
-  for (const IndexMap& map : maps) {
-    uint64_t along_row = map.source % row_size;
-    for (const IndexMap::Axis& axis : map.axes)
-      along_row += (axis.size - 1) * (axis.source_stride % row_size);
-    last = std::max(last, transposed ? (map.SourceHull().end - 1) / row_size
-                                     : std::min(along_row, row_size - 1));
-  }
-  return last + 1;
-}
-
 }  // namespace
 
-OrthogonalMatrix::OrthogonalMatrix(const Plan& plan, const Source& source,
-                                   absl::Span<const IndexMap> wanted)
-    : normals_(std::make_shared<Plan>(plan.OfInput(source))),
-      gain_(GainOf(source)),
-      row_size_(Elements(source.shape) / source.shape[0]),
-      height_(std::max(source.shape[0], row_size_)),
-      transposed_(source.shape[0] < row_size_),
-      columns_(ColumnsWanted(wanted, row_size_, transposed_)),
+OrthogonalMatrix::OrthogonalMatrix(const TableSchedule::Entry& entry)
+    : normals_(std::make_shared<Plan>(entry.plan->OfInput(*entry.source))),
+      gain_(GainOf(*entry.source)),
+      row_size_(normals_->shape()[1]),
+      height_(std::max(normals_->shape()[0], row_size_)),
+      transposed_(normals_->shape()[0] < row_size_),
+      columns_(entry.wanted.end),
       width_(std::min<uint64_t>(columns_, kPanelWidth)),
       panels_(CeilDivide(columns_, width_)),
       entries_(nullptr, std::free),

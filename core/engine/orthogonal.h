@@ -20,10 +20,9 @@ namespace sameseed {
 
 class OrthogonalMatrix final : public TableMaker {
  public:
-  // The plan's source is orthogonal. Only the elements that `wanted` take from it may be read.
-  OrthogonalMatrix(const Plan& plan, const Source& source, absl::Span<const IndexMap> wanted);
+  // Only the columns that the entry wants may be read.
+  explicit OrthogonalMatrix(const TableSchedule::Entry& entry);
 
-  uint64_t memory_needed() const override { return (panels_ + 1) * panel_size() * sizeof(float); }
   bool done() const override { return stage_ == Stage::kDone && chores_.empty(); }
   absl::Status Step(CpuBackend& cpu, ThreadTeam& team) override;
   void Read(Range indices, float* out) const override;
@@ -42,6 +41,7 @@ class OrthogonalMatrix final : public TableMaker {
   enum class Stage : uint8_t { kDraw, kFactor, kForm, kDone };
 
   uint64_t panel_size() const { return height_ * width_; }
+  uint64_t memory_needed() const { return (panels_ + 1) * panel_size() * sizeof(float); }
   float* Panel(uint64_t panel) const { return entries_.get() + panel * panel_size(); }
   float* Vector(uint64_t column) const { return Panel(panels_) + column % width_ * height_; }
   Range ColumnsOf(uint64_t panel) const;

@@ -9,6 +9,7 @@
 #include "core/base/mutex.h"
 #include "core/base/status.h"
 #include "core/engine/cursor.h"
+#include "core/plan/work.h"
 
 namespace sameseed {
 namespace {

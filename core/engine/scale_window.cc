@@ -35,13 +35,14 @@ Range ElementsOf(const Task& task, Range bands) {
 // Finds the amax of all the values that a global scale comes from.
 struct ScaleWindow::GlobalSearch {
   const Task task;
-  Tables tables = Tables(task);
+  Tables tables = Tables({&task, 1});
   ScaleWindow window = ScaleWindow(task, 0);
 };
 
-ScaleWindow::ScaleWindow(const Task& task, uint64_t position, std::optional<float> global)
+ScaleWindow::ScaleWindow(const Task& task, uint64_t position, std::optional<uint32_t> whole_amax)
     : search_(TaskOf(task.plan, task.reach())),
-      needs_global_(task.encoding().has_global_scale() && !global) {
+      has_key_(AmaxKeyOf(task) != nullptr),
+      whole_amax_(whole_amax) {
   // An empty slice has no grid, but may have scales: that of the tensor, or those of empty rows.
   const format::GroupGrid grid = task.grid();
   const uint64_t group =
@@ -56,8 +57,13 @@ ScaleWindow::ScaleWindow(const Task& task, uint64_t position, std::optional<floa
   groups_ = {bands.begin * across, bands.end * across};
   elements_ = ElementsOf(task, bands);
   search_.range = ElementsOf(search_, bands);
-  *scales_ = {groups_.begin, std::vector<uint32_t>(groups_.size()), global.value_or(1)};
-  if (needs_global_ &&
+  *scales_ = {groups_.begin, std::vector<uint32_t>(groups_.size())};
+  const bool has_global = task.encoding().has_global_scale();
+  if (whole_amax && !has_global) {
+    std::ranges::fill(scales_->amax, *whole_amax);
+    search_.range = {};
+  }
+  if (has_global && !whole_amax &&
       (AmaxOf(*task.plan) != nullptr || search_.partial() || !search_.region.whole())) {
     global_.reset(new GlobalSearch{GlobalSearchOf(task)});
   }
@@ -70,8 +76,9 @@ uint64_t ScaleWindow::MemoryNeeded(const Task& task) {
   const uint64_t most = std::max(kWindowGroups, groups.empty() ? 0 : groups.back().size());
   // Pieces of the window before may still be alive.
   const uint64_t windows = std::min(Elements(groups), 2 * most) * sizeof(uint32_t);
-  return SaturatingAdd(
-      windows, task.encoding().has_global_scale() ? Tables::MemoryNeeded(GlobalSearchOf(task)) : 0);
+  return SaturatingAdd(windows, task.encoding().has_global_scale()
+                                    ? Tables::MemoryNeeded({GlobalSearchOf(task)})
+                                    : 0);
 }
 
 Range ScaleWindow::Covers(const Task& task) const {
@@ -85,12 +92,14 @@ absl::Status ScaleWindow::Step(Dispatcher& dispatcher, ThreadTeam& team, Tables&
     return global_->window.Step(dispatcher, team, global_->tables);
   SAMESEED_RETURN_IF_ERROR(Search(dispatcher, team, tables));
   done_ = search_.range.size() == 0;
-  if (!done_ || !needs_global_) return absl::OkStatus();
+  if (!done_ || !has_key_) return absl::OkStatus();
   const std::vector<uint32_t>& found = (global_ != nullptr ? global_->window : *this).scales_->amax;
-  const uint32_t amax =
-      found.empty() ? 0 : dispatcher.cpu().kernels().extremes(found.data(), found.size()).most;
+  if (!whole_amax_ && !found.empty())
+    whole_amax_ = dispatcher.cpu().kernels().extremes(found.data(), found.size()).most;
+  if (!search_.encoding().has_global_scale()) return absl::OkStatus();
   scales_->global = InDefaultFloatEnvironment([&] {
-    return GlobalScaleFor(Info(search_.encoding().scaling).rule, format::BitCast<float>(amax));
+    return GlobalScaleFor(Info(search_.encoding().scaling).rule,
+                          format::BitCast<float>(whole_amax()));
   });
   global_ = nullptr;
   return absl::OkStatus();

@@ -14,9 +14,9 @@ namespace sameseed {
 // A window is a number of whole bands: rows of groups, whose elements are consecutive in a slice.
 class ScaleWindow {
  public:
-  // The window that holds element `position` of the task. `global` is its global scale, if an
-  // earlier window has found that.
-  ScaleWindow(const Task& task, uint64_t position, std::optional<float> global = std::nullopt);
+  // The window that holds element `position` of the task. `whole_amax` is that of an earlier window
+  // with the same AmaxKeyOf, if there was one.
+  ScaleWindow(const Task& task, uint64_t position, std::optional<uint32_t> whole_amax = {});
   ScaleWindow(const ScaleWindow&) = delete;
   ScaleWindow& operator=(const ScaleWindow&) = delete;
   ~ScaleWindow();
@@ -36,6 +36,9 @@ class ScaleWindow {
   // Once done.
   std::shared_ptr<const Scales> scales() const { return scales_; }
 
+  // Once done, for a task that has an AmaxKeyOf: the bits of the amax that the key stands for.
+  uint32_t whole_amax() const { return whole_amax_.value_or(0); }
+
  private:
   struct GlobalSearch;
 
@@ -44,7 +47,8 @@ class ScaleWindow {
   Range groups_;
   Range elements_;
   Task search_;  // The whole groups, with the range that is still to be searched.
-  bool needs_global_;
+  const bool has_key_;
+  std::optional<uint32_t> whole_amax_;
   // Null if the global scale is known, or follows from this window's own groups.
   std::unique_ptr<GlobalSearch> global_;
   const std::shared_ptr<Scales> scales_ = std::make_shared<Scales>();

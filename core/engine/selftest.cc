@@ -10,6 +10,7 @@
 #include "core/engine/known_answers.h"
 #include "core/engine/memory_sink.h"
 #include "core/engine/pipeline.h"
+#include "core/plan/work.h"
 
 namespace sameseed {
 namespace {

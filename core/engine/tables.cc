@@ -1,68 +1,91 @@
 #include "core/engine/tables.h"
 
 #include "core/base/arithmetic.h"
+#include "core/base/status.h"
+#include "core/engine/gathering.h"
 #include "core/engine/norms.h"
 #include "core/engine/orthogonal.h"
 
 namespace sameseed {
 namespace {
 
-// It need be right only for the sources of `maps`.
-std::shared_ptr<TableMaker> NewTable(const Plan& plan, uint32_t position,
-                                     absl::Span<const IndexMap> maps) {
-  const Source& source = plan.values().sources()[position];
-  if (source.Is<init::Orthogonal>()) return std::make_shared<OrthogonalMatrix>(plan, source, maps);
-  return std::make_shared<NormTable>(plan, source, maps);
-}
+// A scaled tensor is read twice, so a task's tables stay until it ends unless they take this much.
+constexpr uint64_t kMostBytesInATask = 64 << 20;
 
 }  // namespace
 
-Tables::Tables(const Task& task) : plan_(*task.plan), values_(task.values()) {
-  if (!values_.Any(&Source::needs_table)) return;
-  const Slice reach = task.reach();
-  const Range range = task.encoding().scaled() ? Range{0, Elements(reach)} : task.range;
-  const Runs runs(values_.shape(), reach);
-  for (const Patch& patch : values_.PatchesIn(reach, range)) {
-    if (!values_.sources()[patch.source].needs_table()) continue;
-    Use& use = uses_[patch.source];
-    use.maps.push_back(patch.map);
-    use.end = std::max(use.end, runs.GlobalOf(patch.map.TargetHull().end - 1) + 1);
+Tables::Tables(absl::Span<const Task> tasks, bool keep_all)
+    : schedule_(TableSchedule::Of(tasks)), keep_all_(keep_all) {}
+
+Tables::~Tables() = default;
+
+uint64_t Tables::MemoryNeeded(absl::Span<const Task> tasks) {
+  const TableSchedule schedule = TableSchedule::Of(tasks);
+  uint64_t for_tasks = 0;
+  uint64_t for_inputs = 0;
+  for (const Task& task : tasks)
+    for_tasks = std::max(for_tasks, Gathering::MemoryNeeded(task.values()));
+  for (const TableSchedule::Entry& entry : schedule.entries)
+    for_inputs = std::max(for_inputs, Gathering::MemoryNeeded(*entry.source->input));
+  return SaturatingAdd(schedule.PeakBytes(), for_tasks + for_inputs);
+}
+
+void Tables::MoveTo(size_t task) {
+  task_ = task;
+  gathering_ = nullptr;
+  DropBefore(task, 0);
+}
+
+void Tables::DropBefore(size_t task, uint64_t index) {
+  while (!made_.empty() && made_.begin()->first < std::tuple(task, index, SIZE_MAX)) {
+    made_bytes_ -= schedule_.entries[std::get<2>(made_.begin()->first)].Bytes();
+    made_.erase(made_.begin());
   }
 }
 
-uint64_t Tables::MemoryNeeded(const Task& task) {
-  uint64_t memory = 0;
-  for (const auto& [source, use] : Tables(task).uses_) {
-    memory = SaturatingAdd(memory, NewTable(*task.plan, source, use.maps)->memory_needed());
-  }
-  return memory;
+std::shared_ptr<TableMaker> Tables::Of(const Source& source) {
+  const size_t index = schedule_.entry_of.at({task_, source.input.get()});
+  const TableSchedule::Entry& entry = schedule_.entries[index];
+  std::shared_ptr<TableMaker>& table = made_[{entry.last_task, entry.end, index}];
+  if (table != nullptr) return table;
+  made_bytes_ += entry.Bytes();
+  if (source.Is<init::Orthogonal>()) return table = std::make_shared<OrthogonalMatrix>(entry);
+  return table = std::make_shared<NormTable>(entry);
+}
+
+const Table* Tables::Find(const Source& source) {
+  return schedule_.entry_of.contains({task_, source.input.get()}) ? Of(source).get() : nullptr;
 }
 
 bool Tables::Supply(Piece& piece) {
-  if (uses_.empty() || piece.task->part != Part::kValues) return true;
+  const Task& task = *piece.task;
+  const Values& values = task.values();
+  if (task.part != Part::kValues || (values.patch_count() == 1 && !values.has_tables()))
+    return true;
+  if (!unfinished_.empty() || (gathering_ != nullptr && !gathering_->done())) return false;
+  if (gathering_ != nullptr && gathering_->Supply(piece)) return true;
+  if (!keep_all_ && made_bytes_ > kMostBytesInATask)
+    DropBefore(task_, Runs(values.shape(), task.slice).GlobalOf(task.Unpacked(piece.range).begin));
+  gathering_ = Gathering::IfNeeded(piece);
+  if (gathering_ != nullptr) return false;
+  if (!values.has_tables()) return true;
   for (const Patch& patch : piece.patches()) {
-    const auto use = uses_.find(patch.source);
-    if (use == uses_.end()) continue;
-    std::shared_ptr<TableMaker>& table = use->second.table;
-    if (table == nullptr) {
-      const uint64_t position = Runs(values_.shape(), piece.task->slice)
-                                    .GlobalOf(piece.task->Unpacked(piece.range).begin);
-      for (auto& [source, other] : uses_) {
-        if (other.end <= position) other.table = nullptr;
-      }
-      table = NewTable(plan_, patch.source, use->second.maps);
-    }
-    if (!table->done()) {
-      unfinished_ = table;
-      return false;
-    }
-    piece.tables[patch.source] = table;
+    const Source& source = values.sources()[patch.source];
+    if (!source.needs_table()) continue;
+    std::shared_ptr<TableMaker> table = Of(source);
+    if (piece.tables.emplace(patch.source, table).second && !table->done())
+      unfinished_.push_back(std::move(table));
   }
-  return true;
+  std::ranges::reverse(unfinished_);
+  return unfinished_.empty();
 }
 
 absl::Status Tables::Step(CpuBackend& cpu, ThreadTeam& team) {
-  return std::exchange(unfinished_, nullptr)->Step(cpu, team);
+  if (unfinished_.empty()) return gathering_->Step(cpu, team, *this);
+  // Two sources that differ only in their steps have one table, which is then here twice.
+  if (!unfinished_.back()->done()) SAMESEED_RETURN_IF_ERROR(unfinished_.back()->Step(cpu, team));
+  if (unfinished_.back()->done()) unfinished_.pop_back();
+  return absl::OkStatus();
 }
 
 }  // namespace sameseed

@@ -98,9 +98,7 @@ absl::Status CheckAgainstLock(const Weights& weights, absl::Span<const Task> mad
                               absl::Span<const std::optional<uint64_t>> crcs,
                               const Context& context) {
   if (!weights.from_lock()) return absl::OkStatus();
-  const auto reseeded = [](const Model::Tensor& tensor) { return !tensor.tie && !tensor.crc64; };
-  if (std::ranges::any_of(weights.unarranged().tensors, reseeded))
-    context.note("the lock's checksums are for another seed");
+  if (weights.is_reseeded()) context.note("the lock's checksums are for another seed");
   const auto has_crc = [&](size_t i) { return !crcs.empty() && crcs[i].has_value(); };
   LockComparison comparison(weights);
   for (size_t i = 0; i < made.size(); ++i) {

@@ -50,8 +50,10 @@ absl::StatusOr<std::shared_ptr<const Weights>> Weights::Make(const Manifest& man
                                       manifest.is_lock, manifest.seal.has_value()});
   if (manifest.is_lock) {
     opened->locked.reserve(opened->model.tensors.size());
-    for (const Model::Tensor& tensor : opened->model.tensors)
+    for (const Model::Tensor& tensor : opened->model.tensors) {
       opened->locked.emplace(tensor.name, &tensor);
+      opened->reseeded |= !tensor.tie && !tensor.crc64;
+    }
   }
   return Choose(opened, options, each_must_match);
 }

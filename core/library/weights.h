@@ -70,6 +70,9 @@ class Weights {
 
   bool from_lock() const { return opened_->from_lock; }
 
+  // Whether it is from a lock, some of whose checksums are for another seed than the caller's.
+  bool is_reseeded() const { return opened_->reseeded; }
+
   // Whether it is from a lock with no seal, whose specs may not be those of its checksums.
   bool needs_proof() const { return from_lock() && !opened_->sealed && !options_.trust_lock; }
 
@@ -87,6 +90,7 @@ class Weights {
     std::string path;
     bool from_lock = false;
     bool sealed = false;
+    bool reseeded = false;
     absl::flat_hash_map<absl::string_view, const Model::Tensor*> locked;
   };
 

@@ -207,18 +207,19 @@ absl::StatusOr<Values> ValuesOf(const Shape& shape,
   std::vector<Patch> patches;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Values& values = inputs[i]->values();
-    SAMESEED_RETURN_IF_ERROR(budget.Spend(values.sources().size() + values.patch_count() / 16));
-    const std::vector<Patch> own = values.patches();
+    absl::flat_hash_map<uint32_t, uint32_t> positions;  // Of the input's sources that are read.
     for (const IndexMap& map : maps[i]) {
-      SAMESEED_ASSIGN_OR_RETURN(Division division, Divide(own, map, budget));
-      for (Patch& patch : division.through)
-        patches.push_back(
-            {std::move(patch.map), static_cast<uint32_t>(sources.size() + patch.source)});
+      SAMESEED_ASSIGN_OR_RETURN(auto through, Through(values, map, budget));
+      for (Patch& patch : through) {
+        const auto [position, fresh] = positions.emplace(patch.source, sources.size());
+        if (fresh) sources.push_back(values.sources()[patch.source]);
+        patches.push_back({std::move(patch.map), position->second});
+      }
+      SAMESEED_RETURN_IF_ERROR(CheckPatchCount(patches.size()));
     }
-    sources.insert(sources.end(), values.sources().begin(), values.sources().end());
   }
-  SAMESEED_RETURN_IF_ERROR(CheckPatchCount(patches.size()));
-  return Values(shape, std::move(sources), std::move(patches)).Pruned();
+  SAMESEED_RETURN_IF_ERROR(budget.Keep(patches.size()));
+  return Values(shape, std::move(sources), std::move(patches));
 }
 
 }  // namespace
@@ -233,7 +234,9 @@ absl::StatusOr<std::shared_ptr<const Arrangement>> Arrangement::Parse(std::strin
   for (Patch& patch : tensor.patches) maps[patch.source].push_back(std::move(patch.map));
   SAMESEED_ASSIGN_OR_RETURN(Values values, ValuesOf(tensor.shape, parser.inputs, maps, budget));
   Arrangement made = {std::move(expression), {}, std::move(values), budget.spent() - before};
+  made.size_bound = made.expression.size();
   for (auto& [name, number] : parser.named) {
+    made.size_bound += name.size() + parser.inputs[number]->size_bound();
     made.operands.push_back({std::move(name), parser.inputs[number], std::move(maps[number])});
     made.pieces += parser.inputs[number]->pieces();
   }

@@ -34,7 +34,8 @@ struct Arrangement {
   std::string expression;
   std::vector<Operand> operands;
   Values values;
-  uint64_t pieces = 0;  // What it and its operands take of a budget.
+  uint64_t pieces = 0;      // What it and its operands take of a budget.
+  uint64_t size_bound = 0;  // Of the expression and the operands, as SizeBound counts.
 };
 
 // The expression with the arithmetic in its braces worked out, as in layers.{i + 1}.weight.

@@ -13,11 +13,12 @@ namespace {
 
 absl::Status Become(const View& view, MovedTensor& tensor, Budget& budget) {
   SAMESEED_RETURN_IF_ERROR(CheckShape(view.shape));
-  Division division;
+  std::vector<Patch> patches;
   if (Elements(view.shape) > 0) {
-    SAMESEED_ASSIGN_OR_RETURN(division, Divide(tensor.patches, view.FromTensor(), budget));
+    SAMESEED_RETURN_IF_ERROR(budget.Spend(tensor.patches.size() / 64));
+    SAMESEED_ASSIGN_OR_RETURN(patches, Through(tensor.patches, view.FromTensor(), budget));
   }
-  tensor = {view.shape, std::move(division.through)};
+  tensor = {view.shape, std::move(patches)};
   return absl::OkStatus();
 }
 
@@ -54,8 +55,8 @@ absl::StatusOr<MovedTensor> MovedTensor::Cat(int64_t axis, const std::vector<Mov
   for (const MovedTensor& item : items) {
     if (item.patches.empty()) continue;
     place.shape = item.shape;
-    SAMESEED_ASSIGN_OR_RETURN(Division division, Divide(item.patches, place.ToTensor(), budget));
-    std::ranges::move(division.through, std::back_inserter(joined.patches));
+    SAMESEED_ASSIGN_OR_RETURN(auto placed, Through(item.patches, place.ToTensor(), budget));
+    std::ranges::move(placed, std::back_inserter(joined.patches));
     place.start += item.shape[along] * place.strides[along];
   }
   SAMESEED_RETURN_IF_ERROR(CheckPatchCount(joined.patches.size()));

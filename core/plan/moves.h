@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/index/view.h"
-#include "core/plan/budget.h"
+#include "core/plan/cutting.h"
 
 namespace sameseed {
 

@@ -50,6 +50,9 @@ absl::Status CheckFits(const Source& source, Encoding encoding) {
       },
       [&](const init::Constant& constant) { return CheckValue(source, encoding, constant.value); },
       [&](const init::Literal& literal) {
+        const auto fits = [&](const Number& n) { return CheckValue(source, encoding, n).ok(); };
+        if (literal.extremes != nullptr && std::ranges::all_of(*literal.extremes, fits))
+          return absl::OkStatus();
         for (const Number& value : *literal.values) {
           SAMESEED_RETURN_IF_ERROR(CheckValue(source, encoding, value));
         }
@@ -84,9 +87,17 @@ absl::Status CheckEncoding(const Values& values, Encoding encoding) {
   if (encoding.exact() && values.Any(&Source::has_steps)) {
     return BadInput("then: steps need a floating-point dtype, not ", Info(encoding.dtype).name);
   }
-  for (const Source& source : values.sources()) {
+  for (const Source& source : values.sources())
     SAMESEED_RETURN_IF_ERROR(At("init", CheckFits(source, encoding)));
-    if (source.input != nullptr) SAMESEED_RETURN_IF_ERROR(CheckEncoding(*source.input, {}));
+  return absl::OkStatus();
+}
+
+// The inputs of tables are f32, whatever the tensor's own encoding.
+absl::Status CheckInputs(const Values& values) {
+  for (const Source& source : values.sources()) {
+    if (source.input == nullptr) continue;
+    SAMESEED_RETURN_IF_ERROR(CheckEncoding(*source.input, {}));
+    SAMESEED_RETURN_IF_ERROR(CheckInputs(*source.input));
   }
   return absl::OkStatus();
 }
@@ -94,9 +105,10 @@ absl::Status CheckEncoding(const Values& values, Encoding encoding) {
 absl::Status CheckAmaxOf(const TensorSpec& spec) {
   const auto* arranged = std::get_if<init::Arranged>(&spec.init);
   if (arranged == nullptr || arranged->amax_of == nullptr) return absl::OkStatus();
-  if (Encoding{spec.dtype, spec.scaling}.has_global_scale())
-    return CheckEncoding(arranged->amax_of->values, {});
-  return BadInput("is only for the nvfp4 scalings, which have a global scale");
+  if (!Encoding{spec.dtype, spec.scaling}.has_global_scale())
+    return BadInput("is only for the nvfp4 scalings, which have a global scale");
+  const Values& values = arranged->amax_of->values;  // Any values but words are f32 already.
+  return values.has_words() ? CheckEncoding(values, {}) : absl::OkStatus();
 }
 
 }  // namespace
@@ -110,8 +122,11 @@ absl::StatusOr<Plan> Plan::Make(TensorSpec spec, uint32_t format, Budget* budget
     const uint64_t before = budget->spent();
     SAMESEED_ASSIGN_OR_RETURN(Values values, ValuesOf(spec, *budget));
     SAMESEED_RETURN_IF_ERROR(CheckEncoding(values, {spec.dtype, spec.scaling}));
+    if (!std::holds_alternative<init::Arranged>(spec.init))
+      SAMESEED_RETURN_IF_ERROR(CheckInputs(values));
     SAMESEED_RETURN_IF_ERROR(At("amax_of", CheckAmaxOf(spec)));
-    return Plan(format, budget->spent() - before, std::move(spec), std::move(values));
+    const uint64_t size_bound = SizeBound(spec) - spec.name.size();
+    return Plan(format, budget->spent() - before, size_bound, std::move(spec), std::move(values));
   });
 }
 
@@ -122,13 +137,14 @@ uint64_t Plan::pieces() const {
 }
 
 Plan Plan::OfInput(const Source& source) const {
-  return {format_, 0, {spec_.name, source.input->shape()}, *source.input};
+  return {format_, 0, 0, {spec_.name, source.input->shape()}, *source.input};
 }
 
 Plan Plan::OfGlobalScale() const {
   const Arrangement* others = AmaxOf(*this);
   const Values& values = others != nullptr ? others->values : values_;
   return {format_,
+          0,
           0,
           {.name = spec_.name,
            .shape = values.shape(),
@@ -138,7 +154,7 @@ Plan Plan::OfGlobalScale() const {
 }
 
 Plan Plan::Renamed(std::string name, std::optional<uint64_t> stream) const {
-  Plan plan(format_, pieces_, spec_, stream ? values_.WithStream(*stream) : values_);
+  Plan plan(format_, pieces_, size_bound_, spec_, stream ? values_.WithStream(*stream) : values_);
   plan.spec_.name = std::move(name);
   if (stream) plan.spec_.sequence.stream = *stream;
   return plan;

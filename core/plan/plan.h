@@ -39,6 +39,9 @@ class Plan {
   // What planning it takes of a budget.
   uint64_t pieces() const;
 
+  // The SizeBound of its spec, which takes no time to ask for.
+  uint64_t size_bound() const { return size_bound_ + name().size(); }
+
   // For generating the input of one of its sources, in f32. The spec has only a name and a shape.
   Plan OfInput(const Source& source) const;
 
@@ -58,14 +61,16 @@ class Plan {
   }
 
  private:
-  Plan(uint32_t format, uint64_t pieces, TensorSpec spec, Values values)
+  Plan(uint32_t format, uint64_t pieces, uint64_t size_bound, TensorSpec spec, Values values)
       : format_(format),
         pieces_(static_cast<uint32_t>(pieces)),
+        size_bound_(size_bound),
         spec_(std::move(spec)),
         values_(std::move(values)) {}
 
   uint32_t format_;
   uint32_t pieces_;
+  uint64_t size_bound_;  // Without the name.
   TensorSpec spec_;
   Values values_;
 };

@@ -71,6 +71,12 @@ absl::StatusOr<Distribution> DistributionOf(const init::TruncatedNormal& t) {
   return d;
 }
 
+uint64_t CostOf(format::Op op) {
+  using format::Op;
+  if (op == Op::kExp || op == Op::kExpm1 || op == Op::kLog) return 24;
+  return op == Op::kDivide || op == Op::kSqrt ? 6 : 2;
+}
+
 absl::StatusOr<Source::Rule> Checked(const absl::StatusOr<Distribution>& distribution) {
   if (!distribution.ok()) return distribution.status();
   if (std::isinf(distribution->scale) || std::isinf(distribution->shift)) {
@@ -85,12 +91,20 @@ bool Source::draws_words() const {
   return distribution() != nullptr || (input != nullptr && input->Any(&Source::draws_words));
 }
 
-bool Source::IsCheapAt(uint64_t index) const {
-  if (input == nullptr) return true;
-  const uint64_t row_size = input->shape()[1];
-  if (!Is<init::Orthogonal>()) return row_size <= 1 << 15 && !input->Any(&Source::needs_table);
-  // A column of the tall matrix needs all those before it.
-  return (shape[0] < row_size ? index / row_size : index % row_size) < 32;
+uint64_t Source::Cost() const {
+  const Overloaded of_rule = {
+      [](const format::Distribution&) -> uint64_t { return 16; },
+      [](const init::Literal&) -> uint64_t { return 48; },
+      [](const init::Orthogonal&) -> uint64_t { return 80; },
+      [&](const NormalizedRows&) -> uint64_t { return 80 + input->greatest_cost(); },
+      [](const auto& /*copied*/) -> uint64_t { return 8; },
+  };
+  uint64_t cost = std::visit(of_rule, rule);
+  for (const format::Program& step : steps) {
+    cost += 2;
+    for (const format::Instruction& instruction : step) cost += CostOf(instruction.op);
+  }
+  return cost;
 }
 
 absl::StatusOr<Source::Rule> Source::RuleOf(const Initializer& resolved) {

@@ -10,6 +10,7 @@
 #include "core/format/distribution.h"
 #include "core/format/philox.h"
 #include "core/format/program.h"
+#include "core/index/index_map.h"
 #include "core/index/shape.h"
 #include "core/spec/initializer.h"
 
@@ -21,9 +22,13 @@ struct Source {
   // The norm of each row of the input.
   struct RowNorms {};
 
-  // The input, with each row scaled to this norm.
+  // The input, with each row scaled to the norm `to`.
   struct NormalizedRows {
     double to;
+    // The input's patches as the tensor had them, which is the quickest order to read them in, and
+    // the map from that tensor's indices to the input's.
+    std::shared_ptr<const Values> tensor;
+    std::shared_ptr<const IndexMap> to_input;
   };
 
   // A distribution gives each element the ValueOf its own word.
@@ -63,8 +68,8 @@ struct Source {
   // read.
   bool needs_table() const { return input != nullptr; }
 
-  // Whether an element takes only a small part of any table.
-  bool IsCheapAt(uint64_t index) const;
+  // What one element takes, in sixteenths of the work of a plain normal one. A table is extra.
+  uint64_t Cost() const;
 
   Shape shape;
   Rule rule;

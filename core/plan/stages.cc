@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 
+#include "core/base/allowance.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/plan/arrangement.h"
+#include "core/plan/cutting.h"
 
 namespace sameseed {
 namespace {
@@ -18,6 +21,16 @@ absl::Status CheckStepCount(size_t steps) {
   return BadInput("then: is over the limit of ", format::kMaxSteps, " steps");
 }
 
+void FindExtremes(init::Literal& literal) {
+  const std::vector<Number>& values = *literal.values;
+  if (values.size() <= 3) return;
+  const auto [least, greatest] = std::ranges::minmax_element(
+      values, {}, [](const Number& n) { return std::pair(n.real, n.Whole().value_or(0)); });
+  const auto* fraction = std::find_if(values.data(), &values.back(), std::not_fn(&Number::Whole));
+  literal.extremes =
+      std::make_shared<std::vector<Number>>(std::vector{*least, *greatest, *fraction});
+}
+
 // The source of an initializer on a view of the spec's tensor. A draw is indexed as the tensor is,
 // so that each element keeps its own word, and anything else as the view is.
 absl::StatusOr<Source> SourceOf(Initializer& initializer, const View* part,
@@ -27,6 +40,7 @@ absl::StatusOr<Source> SourceOf(Initializer& initializer, const View* part,
   SAMESEED_ASSIGN_OR_RETURN(Source::Rule rule, Source::RuleOf(initializer));
   Source source = {shape, std::move(rule), {}, spec.sequence};
   if (source.distribution() != nullptr) source.shape = spec.shape;
+  if (auto* literal = std::get_if<init::Literal>(&source.rule)) FindExtremes(*literal);
   if (!source.Is<init::Orthogonal>()) return source;
   SAMESEED_ASSIGN_OR_RETURN(Source::Rule normal, Source::RuleOf(init::Normal()));
   std::vector<Patch> patches;
@@ -58,10 +72,9 @@ struct Groups {
   absl::StatusOr<std::shared_ptr<const Values>> MatrixOf(const Values& values,
                                                          Budget& budget) const {
     if (values.Any(&Source::gives_words)) return BadInput("bits gives words, which have no norm");
-    SAMESEED_ASSIGN_OR_RETURN(Division division,
-                              Divide(values.patches(), view.FromTensor(), budget));
+    SAMESEED_ASSIGN_OR_RETURN(auto patches, Through(values, view.FromTensor(), budget));
     const Shape shape = {Elements(kept), Elements(view.shape) / Elements(kept)};
-    return std::make_shared<const Values>(shape, values.sources(), std::move(division.through));
+    return std::make_shared<const Values>(shape, values.sources(), std::move(patches));
   }
 
   View view;
@@ -113,7 +126,7 @@ absl::StatusOr<Source> WithFurtherSteps(Source source, const SharedList<format::
 }
 
 absl::Status ApplyPart(TensorPart& part, const TensorSpec& spec, Values::Sources& sources,
-                       std::vector<Patch>& patches, Budget& budget) {
+                       PatchSet& patches, Budget& budget) {
   SAMESEED_RETURN_IF_ERROR(part.view.Check(Elements(spec.shape)));
   SAMESEED_RETURN_IF_ERROR(CheckStepCount(part.steps.size()));
   if (!part.init && part.steps.empty()) return BadInput("needs init, then, or both");
@@ -124,16 +137,15 @@ absl::Status ApplyPart(TensorPart& part, const TensorSpec& spec, Values::Sources
     sources.back().steps = part.steps;
   }
   if (Elements(part.view.shape) == 0) return absl::OkStatus();
-  SAMESEED_ASSIGN_OR_RETURN(Division division, Divide(patches, part.view.InPlace(), budget));
-  patches = std::move(division.rest);
+  SAMESEED_ASSIGN_OR_RETURN(auto taken, patches.Take(part.view.InPlace(), budget));
   if (part.init) {
     const bool draws = sources.back().distribution() != nullptr;
-    patches.push_back({draws ? part.view.InPlace() : part.view.ToTensor(),
-                       static_cast<uint32_t>(sources.size() - 1)});
+    patches.Add({draws ? part.view.InPlace() : part.view.ToTensor(),
+                 static_cast<uint32_t>(sources.size() - 1)});
     return CheckPatchCount(patches.size());
   }
   std::map<uint32_t, uint32_t> stepped;
-  for (Patch& patch : division.through) {
+  for (Patch& patch : taken) {
     const auto [position, fresh] = stepped.emplace(patch.source, sources.size());
     if (fresh) {
       SAMESEED_ASSIGN_OR_RETURN(Source source, WithFurtherSteps(sources[patch.source], part.steps));
@@ -141,9 +153,25 @@ absl::Status ApplyPart(TensorPart& part, const TensorSpec& spec, Values::Sources
         SAMESEED_RETURN_IF_ERROR(budget.Spend(1 + step.size() / 4));
       sources.push_back(std::move(source));
     }
-    patches.push_back({std::move(patch.map), position->second});
+    patches.Add({std::move(patch.map), position->second});
   }
   return CheckPatchCount(patches.size());
+}
+
+// Values with only those of the sources that some patch reads.
+Values Pruned(const Shape& shape, Values::Sources sources, std::vector<Patch> patches) {
+  std::ranges::sort(patches, {}, [](const Patch& patch) { return patch.map.target; });
+  std::vector<uint32_t> positions(sources.size(), UINT32_MAX);
+  Values::Sources kept;
+  for (Patch& patch : patches) {
+    uint32_t& position = positions[patch.source];
+    if (position == UINT32_MAX) {
+      position = kept.size();
+      kept.push_back(std::move(sources[patch.source]));
+    }
+    patch.source = position;
+  }
+  return {shape, std::move(kept), std::move(patches)};
 }
 
 absl::Status ApplyParts(TensorSpec& spec, Values& values, Budget& budget) {
@@ -152,17 +180,40 @@ absl::Status ApplyParts(TensorSpec& spec, Values& values, Budget& budget) {
   if (IsMadeFromOthers(spec.init)) return BadInput("a norm takes none");
   std::vector<TensorPart> parts(spec.parts.begin(), spec.parts.end());
   Values::Sources sources = values.sources();
-  std::vector<Patch> patches = values.patches();
+  PatchSet patches(values.patches());
   for (size_t i = 0; i < parts.size(); ++i) {
     SAMESEED_RETURN_IF_ERROR(
         At(absl::StrCat("part ", i + 1), ApplyPart(parts[i], spec, sources, patches, budget)));
   }
   spec.parts = SharedList(std::move(parts));
-  values = Values(spec.shape, std::move(sources), std::move(patches)).Pruned();
-  return absl::OkStatus();
+  values = Pruned(spec.shape, std::move(sources), std::move(patches).Release());
+  return budget.Keep(values.patch_count());
 }
 
-absl::Status ApplyZeroRows(TensorSpec& spec, Values& values) {
+// The ranges of flat indices are non-empty, rising and disjoint.
+absl::StatusOr<Values> WithZeros(const Values& values, absl::Span<const Range> ranges,
+                                 Budget& budget) {
+  Values::Sources sources = values.sources();
+  sources.push_back({values.shape(), init::Constant{Number::Integer(0)}});
+  std::vector<Patch> patches;
+  uint64_t reached = 0;
+  const auto keep_until = [&](uint64_t end) {
+    std::vector<Patch> kept = values.PatchesIn(Whole(values.shape()), {reached, end});
+    std::ranges::move(kept, std::back_inserter(patches));
+    // The first piece is paid for by the row's own place in the list.
+    return budget.Spend(std::max<size_t>(kept.size(), 1) - 1);
+  };
+  for (const Range range : ranges) {
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(8 * sizeof(Patch)));
+    SAMESEED_RETURN_IF_ERROR(keep_until(range.begin));
+    patches.push_back({IndexMap::Identity(range), static_cast<uint32_t>(sources.size() - 1)});
+    reached = range.end;
+  }
+  SAMESEED_RETURN_IF_ERROR(keep_until(Elements(values.shape())));
+  return Values(values.shape(), std::move(sources), std::move(patches));
+}
+
+absl::Status ApplyZeroRows(TensorSpec& spec, Values& values, Budget& budget) {
   if (spec.zero_rows.empty()) return absl::OkStatus();
   std::vector<uint64_t> rows(spec.zero_rows.begin(), spec.zero_rows.end());
   std::sort(rows.begin(), rows.end());
@@ -176,7 +227,9 @@ absl::Status ApplyZeroRows(TensorSpec& spec, Values& values) {
     if (ranges.empty() || ranges.back().end != row * row_size) ranges.push_back({row * row_size});
     ranges.back().end = (row + 1) * row_size;
   }
-  if (row_size > 0) values = values.WithZeros(ranges);
+  if (row_size > 0) {
+    SAMESEED_ASSIGN_OR_RETURN(values, WithZeros(values, ranges, budget));
+  }
   spec.zero_rows = SharedList(std::move(rows));
   return absl::OkStatus();
 }
@@ -199,7 +252,9 @@ absl::Status ApplyNormalize(TensorSpec& spec, Values& values, Budget& budget) {
   SAMESEED_ASSIGN_OR_RETURN(const Groups groups, Groups::Along(normalize.axes, spec.shape));
   spec.normalize = std::make_shared<Normalize>(normalize);
   if (Elements(spec.shape) == 0) return absl::OkStatus();
-  Source source = {groups.view.shape, Source::NormalizedRows{normalize.to}};
+  Source source = {groups.view.shape,
+                   Source::NormalizedRows{normalize.to, std::make_shared<Values>(values),
+                                          std::make_shared<IndexMap>(groups.view.FromTensor())}};
   SAMESEED_ASSIGN_OR_RETURN(source.input, groups.MatrixOf(values, budget));
   values = Values(spec.shape, {std::move(source)}, {{groups.view.ToTensor()}});
   return absl::OkStatus();
@@ -213,7 +268,7 @@ absl::StatusOr<Values> ValuesOf(TensorSpec& spec, Budget& budget) {
     return ArrangedValues(*arranged, spec);
   SAMESEED_ASSIGN_OR_RETURN(Values values, FirstValues(spec, budget));
   SAMESEED_RETURN_IF_ERROR(At("parts", ApplyParts(spec, values, budget)));
-  SAMESEED_RETURN_IF_ERROR(At("zero_rows", ApplyZeroRows(spec, values)));
+  SAMESEED_RETURN_IF_ERROR(At("zero_rows", ApplyZeroRows(spec, values, budget)));
   SAMESEED_RETURN_IF_ERROR(At("normalize", ApplyNormalize(spec, values, budget)));
   return values;
 }

@@ -1,15 +1,14 @@
 #include "core/plan/values.h"
 
-#include <bit>
-
-#include "core/base/arithmetic.h"
+#include "core/index/map_tree.h"
 
 namespace sameseed {
 namespace {
 
-void SortByTarget(std::vector<Patch>& patches) {
-  std::sort(patches.begin(), patches.end(),
-            [](const Patch& a, const Patch& b) { return a.map.target < b.map.target; });
+std::vector<Patch> SortedByTarget(std::vector<Patch> patches) {
+  const auto target = [](const Patch& patch) { return patch.map.target; };
+  if (!std::ranges::is_sorted(patches, {}, target)) std::ranges::sort(patches, {}, target);
+  return patches;
 }
 
 uint64_t RectanglesOf(const IndexMap& map) {
@@ -24,50 +23,43 @@ uint64_t RectanglesOf(const IndexMap& map) {
 
 }  // namespace
 
-// Finds the patches near a range without looking at them all: there may be one for each row.
-class Values::PatchTree {
- public:
+struct Values::PatchTree {
   explicit PatchTree(std::vector<Patch> given)
-      : patches(std::move(given)), leaves_(std::bit_ceil(patches.size())), ends_(2 * leaves_) {
-    SortByTarget(patches);
-    for (size_t i = 0; i < patches.size(); ++i) {
-      ends_[leaves_ + i] = patches[i].map.TargetHull().end;
-      contiguous &= patches[i].map.contiguous();
-      rectangles += RectanglesOf(patches[i].map);
-    }
-    for (size_t node = leaves_; node-- > 1;) {
-      ends_[node] = std::max(ends_[2 * node], ends_[2 * node + 1]);
+      : patches(SortedByTarget(std::move(given))),
+        tree(patches.size(), [&](size_t i) -> const IndexMap& { return patches[i].map; }) {
+    for (const Patch& patch : patches) {
+      contiguous &= patch.map.contiguous();
+      rectangles += RectanglesOf(patch.map);
     }
   }
 
-  void ForEachNear(Range range, absl::FunctionRef<void(const Patch&)> visit) const {
-    Search(1, {0, leaves_}, range, visit);
-  }
-
-  std::vector<Patch> patches;
+  const std::vector<Patch> patches;
+  const MapTree tree;
   bool contiguous = true;
   uint64_t rectangles = 0;
-
- private:
-  void Search(size_t node, Range under, Range range,
-              absl::FunctionRef<void(const Patch&)> visit) const {
-    if (ends_[node] <= range.begin || patches[under.begin].map.target >= range.end) return;
-    if (under.size() == 1) return visit(patches[under.begin]);
-    const uint64_t middle = under.begin + under.size() / 2;
-    Search(2 * node, {under.begin, middle}, range, visit);
-    Search(2 * node + 1, {middle, under.end}, range, visit);
-  }
-
-  const size_t leaves_;
-  std::vector<uint64_t> ends_;  // For each node of a binary heap, how far its patches reach.
 };
 
-Values::Values(Source source) : shape_(source.shape) { sources_.push_back(std::move(source)); }
+Values::Values(Source source) : shape_(source.shape) {
+  sources_.push_back(std::move(source));
+  Summarize();
+}
 
 Values::Values(Shape shape, Sources sources, std::vector<Patch> patches)
     : shape_(std::move(shape)),
       sources_(std::move(sources)),
-      tree_(std::make_shared<PatchTree>(std::move(patches))) {}
+      tree_(std::make_shared<PatchTree>(std::move(patches))) {
+  Summarize();
+}
+
+void Values::Summarize() {
+  for (const Source& source : sources_) {
+    greatest_cost_ = std::max<uint32_t>(greatest_cost_, source.Cost());
+    has_words_ |= source.gives_words();
+    has_tables_ |= source.needs_table();
+    normalizes_ |= source.Is<Source::NormalizedRows>();
+    all_constant_ &= source.Is<init::Constant>();
+  }
+}
 
 std::vector<Patch> Values::patches() const {
   return tree_ != nullptr ? tree_->patches : PatchesIn(Whole(shape_), {0, Elements(shape_)});
@@ -86,56 +78,43 @@ bool Values::contiguous() const { return tree_ == nullptr || tree_->contiguous; 
 
 uint64_t Values::rectangles() const { return tree_ != nullptr ? tree_->rectangles : 1; }
 
+std::vector<uint32_t> Values::Near(const IndexMap& second, size_t most) const {
+  if (tree_ == nullptr) return {0};
+  std::vector<uint32_t> positions;
+  tree_->tree.ForEachNear(second, [&](uint32_t position) {
+    positions.push_back(position);
+    return positions.size() < most;
+  });
+  return positions;
+}
+
+Patch Values::patch(uint32_t position) const {
+  return tree_ != nullptr ? tree_->patches[position]
+                          : Patch{IndexMap::Identity({0, Elements(shape_)})};
+}
+
+std::vector<IndexMap> Values::MapsOf(const Slice& slice, Range range) const {
+  if (range.size() == 0) return {};
+  return Clip(IndexMap::OfSlice(shape_, slice), range);
+}
+
 std::vector<Patch> Values::PatchesIn(const Slice& slice, Range range) const {
   std::vector<Patch> found;
-  if (range.size() == 0) return found;
   Composition composed;
-  for (IndexMap& block : Clip(IndexMap::OfSlice(shape_, slice), range)) {
+  for (IndexMap& block : MapsOf(slice, range)) {
     if (tree_ == nullptr) {
       found.push_back({std::move(block), 0});
       continue;
     }
-    tree_->ForEachNear(block.SourceHull(), [&](const Patch& patch) {
+    tree_->tree.ForEachNear(block, [&](uint32_t position) {
+      const Patch& patch = tree_->patches[position];
       Compose(patch.map, block, composed);
       for (IndexMap& map : composed.through) found.push_back({std::move(map), patch.source});
       composed.through.clear();
+      return true;
     });
   }
-  SortByTarget(found);
-  return found;
-}
-
-Values Values::WithZeros(absl::Span<const Range> ranges) const {
-  const Slice whole = Whole(shape_);
-  Sources sources = sources_;
-  sources.push_back({shape_, init::Constant{Number::Integer(0)}});
-  std::vector<Patch> patches;
-  uint64_t reached = 0;
-  const auto keep_until = [&](uint64_t end) {
-    for (Patch& patch : PatchesIn(whole, {reached, end})) patches.push_back(std::move(patch));
-  };
-  for (const Range range : ranges) {
-    keep_until(range.begin);
-    patches.push_back({IndexMap::Identity(range), static_cast<uint32_t>(sources_.size())});
-    reached = range.end;
-  }
-  keep_until(Elements(shape_));
-  return {shape_, std::move(sources), std::move(patches)};
-}
-
-Values Values::Pruned() const {
-  std::vector<Patch> renumbered = patches();
-  std::vector<uint32_t> positions(sources_.size(), UINT32_MAX);
-  Sources kept;
-  for (Patch& patch : renumbered) {
-    uint32_t& position = positions[patch.source];
-    if (position == UINT32_MAX) {
-      position = kept.size();
-      kept.push_back(sources_[patch.source]);
-    }
-    patch.source = position;
-  }
-  return {shape_, std::move(kept), std::move(renumbered)};
+  return SortedByTarget(std::move(found));
 }
 
 Values Values::WithStream(uint64_t stream) const {

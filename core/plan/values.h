@@ -49,6 +49,14 @@ class Values {
     return std::ranges::any_of(sources_, property);
   }
 
+  // These take no time, however many sources there are.
+  bool plain() const { return tree_ == nullptr; }
+  bool has_words() const { return has_words_; }
+  bool has_tables() const { return has_tables_; }
+  bool normalizes() const { return normalizes_; }
+  bool all_constant() const { return all_constant_; }
+  uint64_t greatest_cost() const { return greatest_cost_; }  // Of any source.
+
   // Whether each patch's elements are consecutive.
   bool contiguous() const;
 
@@ -56,26 +64,33 @@ class Values {
   // and move through their source along two axes at most.
   uint64_t rectangles() const;
 
+  // The positions of up to `most` patches that may hold some of a map's sources, and such a patch.
+  std::vector<uint32_t> Near(const IndexMap& second, size_t most = SIZE_MAX) const;
+  Patch patch(uint32_t position) const;
+
+  // The maps from the tensor's indices to those within a slice, for a range of the latter.
+  std::vector<IndexMap> MapsOf(const Slice& slice, Range range) const;
+
   // The patches of some elements of a slice, in the order of their first elements. Both `range` and
   // the patches' targets count within the slice. It costs no more than those elements do.
   std::vector<Patch> PatchesIn(const Slice& slice, Range range) const;
-
-  // A copy with these ranges of flat indices set to zero. The ranges must be non-empty, rising and
-  // disjoint.
-  Values WithZeros(absl::Span<const Range> ranges) const;
-
-  // A copy without the sources that no patch reads.
-  Values Pruned() const;
 
   // A copy in which every source draws from another stream.
   Values WithStream(uint64_t stream) const;
 
  private:
-  class PatchTree;
+  struct PatchTree;
+
+  void Summarize();
 
   Shape shape_;
   Sources sources_;
   std::shared_ptr<const PatchTree> tree_;  // Null for a plain tensor.
+  uint32_t greatest_cost_ = 0;
+  bool has_words_ = false;
+  bool has_tables_ = false;
+  bool normalizes_ = false;
+  bool all_constant_ = true;
 };
 
 }  // namespace sameseed

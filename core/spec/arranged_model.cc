@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/plan/arrangement.h"
+#include "core/plan/cutting.h"
 
 namespace sameseed {
 namespace {
@@ -37,11 +38,9 @@ absl::StatusOr<std::vector<Patch>> Uncovered(uint64_t elements,
     if (reached < range.begin) left.push_back({IndexMap::Identity({reached, range.begin})});
     reached = std::max(reached, range.end);
   }
-  for (const IndexMap& taken : strided) {
-    SAMESEED_ASSIGN_OR_RETURN(Division division, Divide(left, taken, budget));
-    left = std::move(division.rest);
-  }
-  return left;
+  PatchSet set(std::move(left));
+  for (const IndexMap& taken : strided) SAMESEED_RETURN_IF_ERROR(set.Take(taken, budget).status());
+  return std::move(set).Release();
 }
 
 absl::StatusOr<Encoding> EncodingOf(const Arrangement& arrangement, const Settings& given) {
@@ -139,7 +138,12 @@ class Arranger {
     if (!entry.amax_of.empty()) {
       SAMESEED_ASSIGN_OR_RETURN(
           expression, At("amax_of", WithIndices(entry.amax_of, {entry.names.NumbersOf(index)})));
-      SAMESEED_ASSIGN_OR_RETURN(arranged.amax_of, At("amax_of", Parse(std::move(expression))));
+      // Tensors that share the arrangement also share the search for its amax.
+      std::shared_ptr<const Arrangement>& shared = amax_arrangements_[expression];
+      if (shared == nullptr) {
+        SAMESEED_ASSIGN_OR_RETURN(shared, At("amax_of", Parse(std::move(expression))));
+      }
+      arranged.amax_of = shared;
     }
     TensorSpec spec = {.name = name,
                        .shape = entry.shape.value_or(arrangement->values.shape()),
@@ -237,6 +241,7 @@ class Arranger {
   absl::flat_hash_map<absl::string_view, const Model::Computed*> computed_;
   absl::flat_hash_map<const Plan*, std::vector<const IndexMap*>> taken_;  // Of each that is chosen.
   absl::flat_hash_map<std::string, int> lines_;                           // By the layout's names.
+  absl::flat_hash_map<std::string, std::shared_ptr<const Arrangement>> amax_arrangements_;
   Budget budget_;
   Model arranged_;
 };

@@ -50,6 +50,8 @@ struct Constant {
 struct Literal {
   std::shared_ptr<const std::vector<Number>> values;
   Shape nesting;  // The shape of the list, where it was written nested.
+  // In a plan's source, perhaps a few of the values, such that a dtype that holds them holds all.
+  std::shared_ptr<const std::vector<Number>> extremes = nullptr;
 };
 
 struct Eye {};

@@ -219,7 +219,7 @@ absl::Status CheckSealAndDigest(const Manifest& lock, const Model& model) {
     return edited("the digest is not that of the lock's own entries");
   if (!lock.seal) return absl::OkStatus();
   for (const Task& task : all.tasks)
-    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(SizeBound(task.plan->spec())));
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(task.plan->size_bound()));
   SAMESEED_RETURN_IF_ERROR(CheckLockSize(model, all));
   const auto [head, tensors] = SealedText(model, all, recorded);
   return SealOf(head + tensors) == *lock.seal ? absl::OkStatus() : edited("the seal is broken");

@@ -95,6 +95,7 @@ class Expander {
             {tensor.name, entry.spec.shape.value_or(Shape()), entry.computed_dtype, tensor.name});
       }
       if (!entry.spec.init || entry.norm_of != nullptr) continue;
+      const bool is_first = !shared || entry.varying != nullptr;
       if (entry.varying != nullptr) {
         const absl::StatusOr<SpecBuilder> spec = entry.SpecOf(i, budget_);
         const absl::StatusOr<Plan> plan = spec.ok() ? Build(entry, *spec, "") : spec.status();
@@ -103,9 +104,9 @@ class Expander {
       } else if (!shared) {
         SAMESEED_ASSIGN_OR_RETURN(shared, Build(entry, entry.spec, ""));
       }
-      // Each name has its own copy of the sources, though not of the patches.
+      // Each further name has its own copy of the sources, though not of the patches.
       SAMESEED_RETURN_IF_ERROR(
-          budget_.Spend(std::max<size_t>(shared->values().source_count(), 4) - 4));
+          budget_.Keep(is_first ? 0 : std::max<size_t>(shared->values().source_count(), 4) - 4));
       const uint64_t stream =
           entry.spec.stream
               ? *entry.spec.stream
@@ -129,7 +130,7 @@ class Expander {
     SAMESEED_RETURN_IF_ERROR(FollowTie(named));
     const std::shared_ptr<const Plan> of = model_.tensors[named].plan;
     if (of == nullptr) return BadInput("norm: of: must be a tensor with an init of its own");
-    SAMESEED_RETURN_IF_ERROR(budget_.Spend(SizeBound(of->spec()) / 256));
+    SAMESEED_RETURN_IF_ERROR(budget_.Spend(of->size_bound() / 256));
     SAMESEED_ASSIGN_OR_RETURN(SpecBuilder spec, entry->SpecOf(index, budget_));
     if (auto* norm = spec.init ? std::get_if<init::Norm>(&*spec.init) : nullptr)
       norm->of = {of, &of->spec()};

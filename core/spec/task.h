@@ -35,12 +35,8 @@ struct Task {
   // The values that it depends on: its slice, out to the edges of any scaling groups.
   Slice reach() const { return encoding().WholeGroups(plan->shape(), slice); }
 
-  // Roughly how many plain elements take as long as one of its own, for cutting it into even turns.
-  // It is a power of two.
-  uint64_t element_cost() const;
-
   // Whether work comes before its first element, which each piece of a divided task would repeat.
-  bool needs_preparing() const { return encoding().scaled() || values().Any(&Source::needs_table); }
+  bool needs_preparing() const { return encoding().scaled() || values().has_tables(); }
 
   std::shared_ptr<const Plan> plan;
   // The slice of the plan's values that was asked for, and whether its holder reports its share.
@@ -72,15 +68,6 @@ absl::StatusOr<std::vector<Task>> TasksFor(TensorSpec spec);
 
 // Whether `task` needs what `previous` has just worked out: the parts of one slice.
 bool SharesPreparation(const Task& previous, const Task& task);
-
-// What finishing one group's norm takes, in the same units as WorkOf.
-inline constexpr uint64_t kWorkOfANorm = 64;
-
-// The real work of the tasks, in units of one generated element. Saturates.
-uint64_t WorkOf(absl::Span<const Task> tasks, uint64_t passes = 1);
-
-// Holds work to a server's limit, if that is not 0.
-absl::Status CheckWork(uint64_t work, uint64_t limit);
 
 // Saturates.
 uint64_t BytesOf(absl::Span<const Task> tasks);

@@ -26,14 +26,8 @@ uint64_t SizeBound(const Initializer& initializer) {
       },
       [](const init::Norm& norm) -> uint64_t { return kAxesBytes + SizeBound(*norm.of); },
       [](const init::Arranged& arranged) -> uint64_t {
-        uint64_t bytes = 0;
-        for (const auto& each : {arranged.arrangement, arranged.amax_of}) {
-          if (each == nullptr) continue;
-          bytes += each->expression.size();
-          for (const Arrangement::Operand& operand : each->operands)
-            bytes += operand.name.size() + SizeBound(operand.plan->spec());
-        }
-        return bytes;
+        return arranged.arrangement->size_bound +
+               (arranged.amax_of != nullptr ? arranged.amax_of->size_bound : 0);
       },
       [](const auto& /*a_few_numbers*/) -> uint64_t { return 0; },
   };

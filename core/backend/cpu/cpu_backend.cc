@@ -116,7 +116,7 @@ absl::Status HashConstants(const CpuKernels& kernels, const Piece& piece, Checks
   checksum = {};
   for (const Patch& patch : piece.patches()) {
     const Range range = patch.map.TargetHull();
-    TileReader reader(kernels, piece, patch);
+    TileReader reader(kernels, Reading::Of(piece, patch.source), patch.map);
     SAMESEED_RETURN_IF_ERROR(
         encoder.WriteValues({range, &reader}, {range.begin, range.begin + 1}, element.data()));
     checksum.Add(Hasher::OfRepeated(task.region, range, element.data()),
@@ -129,7 +129,7 @@ absl::Status FillTiles(const CpuKernels& kernels, const Piece& piece, uint8_t* o
                        Checksum* checksum) {
   const Task& task = *piece.task;
   if (out == nullptr && checksum != nullptr && piece.range.size() > kTileElements &&
-      HashesWithoutGenerating(task)) {
+      piece.gathered == nullptr && HashesWithoutGenerating(task)) {
     return HashConstants(kernels, piece, *checksum);
   }
   Encoder encoder(kernels, piece);
@@ -163,8 +163,8 @@ absl::Status FillTiles(const CpuKernels& kernels, const Piece& piece, uint8_t* o
 
 bool HashesWithoutGenerating(const Task& task) {
   const Values& values = task.values();
-  return !values.Any(std::not_fn(&Source::Is<init::Constant>)) && values.contiguous() &&
-         !task.encoding().scaled() && Runs(task.region.shape, task.region.slice).contiguous();
+  return values.all_constant() && values.contiguous() && !task.encoding().scaled() &&
+         Runs(task.region.shape, task.region.slice).contiguous();
 }
 
 absl::Status CpuBackend::Fill(const Piece& piece, uint8_t* out, Checksum* checksum) {

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstring>
 
-#include "core/backend/cpu/tile_reader.h"
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 
@@ -44,59 +43,54 @@ void Scatter(Axis across, Axis along, const uint8_t* values, uint8_t* out) {
 
 class Gatherer {
  public:
-  Gatherer(const CpuKernels& kernels, const Piece& piece, uint64_t first, uint8_t* out)
+  Gatherer(const CpuKernels& kernels, const Reading& reading, uint64_t first, uint8_t* out)
       : kernels_(kernels),
-        piece_(piece),
-        size_(BytesOf(PlainDtype(piece.task->encoding()), 1)),
+        reading_(reading),
+        size_(BytesOf(PlainDtype(reading.encoding), 1)),
         first_(first),
         out_(out) {}
 
-  absl::Status Add(Patch patch) {
-    auto& axes = patch.map.axes;
+  absl::Status Add(IndexMap map) {
+    auto& axes = map.axes;
     while (axes.size() < 2) axes.insert(axes.begin(), {1, 0, 0});
     const auto closest = std::min_element(axes.begin(), axes.end(), IsCloserInSource);
     std::rotate(closest, closest + 1, axes.end());
-    return AddFrom(0, patch);
+    return AddFrom(0, map);
   }
 
  private:
   // The last two axes are cut into bricks, and those before them are taken an index at a time.
-  absl::Status AddFrom(size_t outer, Patch patch) {
-    IndexMap& map = patch.map;
+  absl::Status AddFrom(size_t outer, IndexMap map) {
     if (outer + 2 == map.axes.size()) {
-      return IsTransposedDraw(patch) ? AddTransposedDraw(patch) : AddBricks(patch);
+      return IsTransposedDraw(map) ? AddTransposedDraw(map) : AddBricks(map);
     }
     const Axis axis = map.axes[outer];
     for (uint64_t i = 0; i < axis.size; ++i) {
-      SAMESEED_RETURN_IF_ERROR(AddFrom(outer + 1, patch));
+      SAMESEED_RETURN_IF_ERROR(AddFrom(outer + 1, map));
       map.source += axis.source_stride;
       map.target += axis.target_stride;
     }
     return absl::OkStatus();
   }
 
-  const Source& SourceOf(const Patch& patch) const {
-    return piece_.task->plan->values().sources()[patch.source];
-  }
-
   // Whether a block's four words go to four rows of the target, at the same place in each.
-  bool IsTransposedDraw(const Patch& patch) const {
-    const Axis across = patch.map.axes[patch.map.axes.size() - 2];
-    const Axis along = patch.map.axes.back();
-    return SourceOf(patch).values_follow_words() && !SourceOf(patch).gives_words() &&
+  bool IsTransposedDraw(const IndexMap& map) const {
+    const Axis across = map.axes[map.axes.size() - 2];
+    const Axis along = map.axes.back();
+    return reading_.source->values_follow_words() && !reading_.source->gives_words() &&
            along.source_stride == 1 && across.source_stride % 4 == 0 &&
            across.target_stride < along.target_stride && across.size >= kKernelStride / 4;
   }
 
   // Vectors run along the target's rows, four at a time, so that no value is moved on its own.
-  absl::Status AddTransposedDraw(const Patch& patch) {
+  absl::Status AddTransposedDraw(const IndexMap& map) {
     constexpr uint64_t kWidth = kTileElements / 4;
-    const Source& source = SourceOf(patch);
-    const Axis across = patch.map.axes[patch.map.axes.size() - 2];
-    const Axis along = patch.map.axes.back();
+    const Source& source = *reading_.source;
+    const Axis across = map.axes[map.axes.size() - 2];
+    const Axis along = map.axes.back();
     const uint64_t step = across.source_stride / 4;
     for (uint64_t j = 0; j < along.size;) {
-      const auto [block, lane] = PositionOf(source.sequence, patch.map.source + j);
+      const auto [block, lane] = PositionOf(source.sequence, map.source + j);
       const uint64_t rows = std::min<uint64_t>(4 - lane, along.size - j);
       for (uint64_t i = 0; i < across.size; i += kWidth) {
         const uint64_t count = std::min(kWidth, across.size - i);
@@ -105,7 +99,7 @@ class Gatherer {
                                   kWidth);
         for (uint64_t row = 0; row < rows; ++row) {
           uint32_t* words = tile_.bits + (lane + row) * kWidth;
-          uint8_t* out = out_ + 4 * (patch.map.target - first_ + i * across.target_stride +
+          uint8_t* out = out_ + 4 * (map.target - first_ + i * across.target_stride +
                                      (j + row) * along.target_stride);
           if (across.target_stride == 1 && count % kKernelStride == 0) {
             kernels_.values(*source.distribution(), words, count, out);
@@ -120,9 +114,9 @@ class Gatherer {
     return absl::OkStatus();
   }
 
-  absl::Status AddBricks(const Patch& patch) {
-    const Axis across = patch.map.axes[patch.map.axes.size() - 2];
-    const Axis along = patch.map.axes.back();
+  absl::Status AddBricks(const IndexMap& map) {
+    const Axis across = map.axes[map.axes.size() - 2];
+    const Axis along = map.axes.back();
     const uint64_t longest = along.target_stride == 1
                                  ? kTileElements
                                  : std::max<uint64_t>(kTileElements / across.size, 128);
@@ -131,12 +125,12 @@ class Gatherer {
     for (uint64_t i = 0; i < across.size; i += width) {
       for (uint64_t j = 0; j < along.size; j += length) {
         const IndexMap brick = {
-            patch.map.source + i * across.source_stride + j * along.source_stride,
-            patch.map.target + i * across.target_stride + j * along.target_stride,
+            map.source + i * across.source_stride + j * along.source_stride,
+            map.target + i * across.target_stride + j * along.target_stride,
             {{std::min(width, across.size - i), across.source_stride, across.target_stride},
              {std::min(length, along.size - j), along.source_stride, along.target_stride}}};
-        SAMESEED_RETURN_IF_ERROR(TileReader(kernels_, piece_, {brick, patch.source})
-                                     .Next(brick.size(), tile_, values_.data()));
+        SAMESEED_RETURN_IF_ERROR(
+            TileReader(kernels_, reading_, brick).Next(brick.size(), tile_, values_.data()));
         const auto scatter = size_ == 4 ? Scatter<4> : size_ == 8 ? Scatter<8> : Scatter<1>;
         scatter(brick.axes[0], brick.axes[1], values_.data(),
                 out_ + (brick.target - first_) * size_);
@@ -146,7 +140,7 @@ class Gatherer {
   }
 
   const CpuKernels& kernels_;
-  const Piece& piece_;
+  const Reading& reading_;
   const size_t size_;
   const uint64_t first_;
   uint8_t* const out_;
@@ -163,11 +157,9 @@ bool ReadsInOrder(const Patch& patch) {
          });
 }
 
-absl::Status Gather(const CpuKernels& kernels, const Piece& piece, absl::Span<const Patch> patches,
-                    uint64_t first, uint8_t* out) {
-  Gatherer gatherer(kernels, piece, first, out);
-  for (const Patch& patch : patches) SAMESEED_RETURN_IF_ERROR(gatherer.Add(patch));
-  return absl::OkStatus();
+absl::Status Gather(const CpuKernels& kernels, const Reading& reading, IndexMap map, uint64_t first,
+                    uint8_t* out) {
+  return Gatherer(kernels, reading, first, out).Add(std::move(map));
 }
 
 }  // namespace sameseed

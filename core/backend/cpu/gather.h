@@ -6,19 +6,17 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "absl/types/span.h"
-#include "core/backend/backend.h"
-#include "core/backend/cpu/kernels.h"
+#include "core/backend/cpu/tile_reader.h"
 
 namespace sameseed {
 
 // Whether a patch's elements are consecutive, and a TileReader is at its fastest in their order.
 bool ReadsInOrder(const Patch& patch);
 
-// Writes the values of a piece's patches to `out`, whose first element is the slice's `first`, in
-// the PlainDtype. Each patch is read in its source's order, a brick at a time.
-absl::Status Gather(const CpuKernels& kernels, const Piece& piece, absl::Span<const Patch> patches,
-                    uint64_t first, uint8_t* out);
+// Writes the values of a map's sources to its targets in `out`, whose first element is the target
+// `first`, in the PlainDtype. They are read in the source's order, a brick at a time.
+absl::Status Gather(const CpuKernels& kernels, const Reading& reading, IndexMap map, uint64_t first,
+                    uint8_t* out);
 
 }  // namespace sameseed
 

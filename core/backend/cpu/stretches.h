@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 #include <vector>
 
 #include "core/backend/cpu/gather.h"
@@ -71,6 +70,12 @@ absl::Status ForEachTile(Range range, Visit visit) {
 template <typename Visit>
 absl::Status ForEachStretch(const CpuKernels& kernels, const Piece& piece, Visit visit) {
   const Task& task = *piece.task;
+  const Dtype dtype = PlainDtype(task.encoding());
+  if (const GatheredValues* made = piece.gathered.get()) {
+    const Range range = task.Unpacked(piece.range);
+    const uint8_t* bytes = made->bytes.get() + BytesOf(dtype, range.begin - made->range.begin);
+    return visit(Stretch{range, nullptr, bytes, dtype});
+  }
   for (Range left = task.Unpacked(piece.range); left.size() > 0;) {
     const Range chunk = {left.begin, std::min(left.begin + format::kChunkElements, left.end)};
     left.begin = chunk.end;
@@ -80,19 +85,18 @@ absl::Status ForEachStretch(const CpuKernels& kernels, const Piece& piece, Visit
     };
     if (std::ranges::all_of(patches, in_order)) {
       for (const Patch& patch : patches) {
-        TileReader reader(kernels, piece, patch);
+        TileReader reader(kernels, Reading::Of(piece, patch.source), patch.map);
         SAMESEED_RETURN_IF_ERROR(visit(Stretch{patch.map.TargetHull(), &reader}));
       }
       continue;
     }
-    const Dtype dtype = PlainDtype(task.encoding());
-    // It is borrowed, since reading a table may come back here for the table's input.
-    thread_local std::vector<uint8_t> spare;
-    std::vector<uint8_t> gathered = std::exchange(spare, {});
+    thread_local std::vector<uint8_t> gathered;
     gathered.resize(std::max(gathered.size(), BytesOf(dtype, chunk.size())));
-    SAMESEED_RETURN_IF_ERROR(Gather(kernels, piece, patches, chunk.begin, gathered.data()));
+    for (const Patch& patch : patches) {
+      SAMESEED_RETURN_IF_ERROR(Gather(kernels, Reading::Of(piece, patch.source), patch.map,
+                                      chunk.begin, gathered.data()));
+    }
     SAMESEED_RETURN_IF_ERROR(visit(Stretch{chunk, nullptr, gathered.data(), dtype}));
-    spare = std::move(gathered);
   }
   return absl::OkStatus();
 }

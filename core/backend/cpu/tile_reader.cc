@@ -49,12 +49,20 @@ void PlaceOnes(const Source& source, Range run, uint32_t* out) {
 
 Dtype PlainDtype(Encoding encoding) { return encoding.exact() ? encoding.dtype : Dtype::kF32; }
 
-TileReader::TileReader(const CpuKernels& kernels, const Piece& piece, const Patch& patch)
+Reading Reading::Of(const Piece& piece, uint32_t source) {
+  const Plan& plan = *piece.task->plan;
+  const Source& own = plan.values().sources()[source];
+  return {&own, own.needs_table() ? piece.tables.at(source).get() : nullptr, plan.encoding(),
+          plan.name()};
+}
+
+TileReader::TileReader(const CpuKernels& kernels, const Reading& reading, const IndexMap& map)
     : kernels_(kernels),
-      plan_(*piece.task->plan),
-      source_(plan_.values().sources()[patch.source]),
-      table_(source_.needs_table() ? piece.tables.at(patch.source).get() : nullptr),
-      runs_(patch.map),
+      encoding_(reading.encoding),
+      name_(reading.name),
+      source_(*reading.source),
+      table_(reading.table),
+      runs_(map),
       walker_(runs_, 0) {}
 
 void TileReader::NextWords(size_t count, Tile& tile) {
@@ -131,7 +139,7 @@ absl::Status TileReader::Next(size_t count, Tile& tile, void* out) {
       if (source_.steps.empty()) values = out;
       kernels_.values(*distribution, tile.bits, count, values);
     }
-  } else if (plan_.encoding().exact()) {
+  } else if (encoding_.exact()) {
     NextIntegers(count, static_cast<uint8_t*>(values = out));
   } else {
     for (size_t done = 0; done < count;) {
@@ -147,7 +155,7 @@ absl::Status TileReader::Next(size_t count, Tile& tile, void* out) {
     values = results.bits;
     const uint32_t most = kernels_.steps({source_.steps.begin(), source_.steps.size()}, tile.bits,
                                          count, results.bits);
-    if (plan_.encoding().Overflows(BitCast<float>(most))) return ExplainSteps(count, tile);
+    if (encoding_.Overflows(BitCast<float>(most))) return ExplainSteps(count, tile);
   }
   if (values != out) std::memcpy(out, values, count * sizeof(uint32_t));
   done_ += count;
@@ -169,11 +177,10 @@ void TileReader::FixedValues(Range run, uint32_t* out) const {
 }
 
 absl::Status TileReader::ExplainSteps(size_t count, const Tile& tile) const {
-  const Encoding encoding = plan_.encoding();
   for (size_t i = 0; i < count; ++i) {
     const auto failure = [&](const std::string& what) {
       const uint64_t index = runs_.GlobalOf(done_ + i);
-      return At(Label(plan_.name()),
+      return At(Label(name_),
                 BadInput(source_.has_steps() ? "then" : "norm", ": at element ", index, " ",
                          FormatShape(Coordinates(source_.shape, index)), ", ", what));
     };
@@ -187,17 +194,17 @@ absl::Status TileReader::ExplainSteps(size_t count, const Tile& tile) const {
       }
       x = next;
     }
-    if (encoding.Overflows(static_cast<float>(x))) {
+    if (encoding_.Overflows(static_cast<float>(x))) {
       return failure(
           absl::StrCat("the result ", FormatReal(x), " is too large for ",
-                       Info(encoding.dtype).bits == 16 ? Info(encoding.dtype).name : "f32"));
+                       Info(encoding_.dtype).bits == 16 ? Info(encoding_.dtype).name : "f32"));
     }
   }
   return absl::InternalError("a step failed in the vector unit alone");
 }
 
 void TileReader::NextIntegers(size_t count, uint8_t* out) {
-  const size_t size = BytesOf(plan_.encoding().dtype, 1);
+  const size_t size = BytesOf(encoding_.dtype, 1);
   while (count > 0) {
     const Range run = walker_.Next(count);
     for (uint64_t i = run.begin; i < run.end; ++i, out += size) {

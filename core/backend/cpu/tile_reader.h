@@ -23,12 +23,22 @@ struct Tile {
 // in.
 Dtype PlainDtype(Encoding encoding);
 
+// A source, and what reading it takes besides.
+struct Reading {
+  // For one of the sources of a piece of values.
+  static Reading Of(const Piece& piece, uint32_t source);
+
+  const Source* source;
+  const Table* table;      // Null unless the source needs one.
+  Encoding encoding;       // The values must fit in it.
+  absl::string_view name;  // The tensor's, for errors.
+};
+
 // Each call moves on by `count` elements, at most kTileElements. Not thread-safe.
 class TileReader {
  public:
-  // Reads the sources of a patch of the piece, along its axes in the order that they have. The
-  // piece must outlive the reader.
-  TileReader(const CpuKernels& kernels, const Piece& piece, const Patch& patch);
+  // Reads a map's sources, along its axes in the order that they have.
+  TileReader(const CpuKernels& kernels, const Reading& reading, const IndexMap& map);
   TileReader(const TileReader&) = delete;
   TileReader& operator=(const TileReader&) = delete;
 
@@ -53,7 +63,8 @@ class TileReader {
   absl::Status ExplainSteps(size_t count, const Tile& tile) const;
 
   const CpuKernels& kernels_;
-  const Plan& plan_;
+  const Encoding encoding_;
+  const absl::string_view name_;
   const Source& source_;
   const Table* const table_;
   const Runs runs_;
