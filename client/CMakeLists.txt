@@ -1,6 +1,6 @@
-# The retry policy has no gRPC in it, so that the Python extension can have it too.
-add_library(sameseed_failover STATIC cpp/diagnosis.cc cpp/failover.cc)
-target_link_libraries(sameseed_failover PUBLIC sameseed_net PRIVATE absl::cleanup OpenSSL::SSL)
+# How requests are divided and retried. It has no gRPC in it, so that Python can have it too.
+add_library(sameseed_policy STATIC cpp/diagnosis.cc cpp/failover.cc cpp/portions.cc)
+target_link_libraries(sameseed_policy PUBLIC sameseed_net PRIVATE absl::cleanup OpenSSL::SSL)
 
 if(NOT SKBUILD)
   add_subdirectory(c)
@@ -12,9 +12,8 @@ if(SAMESEED_PROGRAMS)
     cpp/connection.cc
     cpp/download.cc
     cpp/operation.cc
-    cpp/portions.cc
     cpp/replicas.cc)
-  target_link_libraries(sameseed_client PUBLIC sameseed_engine PRIVATE sameseed_failover sameseed_proto)
+  target_link_libraries(sameseed_client PUBLIC sameseed_engine PRIVATE sameseed_policy sameseed_proto)
 
   find_package(CLI11 REQUIRED)
   add_executable(sameseed

@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS sameseed sameseed-server)
 
-set(libraries spec backend engine io library net failover proto client)
+set(libraries spec backend engine io library net policy request_writer proto client)
 foreach(library IN LISTS libraries)
   set_target_properties(sameseed_${library} PROPERTIES EXPORT_NAME ${library})
   install(TARGETS sameseed_${library} EXPORT sameseed)

@@ -1,5 +1,12 @@
 # The generated code, and conversions between its messages and core's types.
 
+# This much needs no protobuf, and the Python extension has it too.
+add_library(sameseed_request_writer STATIC request_writer.cc)
+target_link_libraries(sameseed_request_writer PUBLIC sameseed_spec)
+if(NOT SAMESEED_PROGRAMS)
+  return()
+endif()
+
 find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
@@ -14,7 +21,7 @@ add_custom_command(
 add_library(sameseed_proto STATIC "${generated}.pb.cc" grpc_log.cc request.cc request_size.cc response.cc spec.cc)
 target_include_directories(sameseed_proto SYSTEM PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>")
-target_link_libraries(sameseed_proto PUBLIC sameseed_library PkgConfig::SAMESEED_GRPC)
+target_link_libraries(sameseed_proto PUBLIC sameseed_library sameseed_request_writer PkgConfig::SAMESEED_GRPC)
 if(SAMESEED_GRPC_grpc++_VERSION VERSION_GREATER_EQUAL 1.65)
   set_source_files_properties(grpc_log.cc PROPERTIES COMPILE_DEFINITIONS SAMESEED_GRPC_LOGS_TO_ABSEIL)
   target_link_libraries(sameseed_proto PRIVATE absl::log_globals absl::log_initialize absl::log_sink_registry)

@@ -1,7 +1,6 @@
 #include "proto/request.h"
 
-#include <array>
-
+#include "absl/strings/numbers.h"
 #include "core/base/allowance.h"
 #include "core/base/status.h"
 #include "core/engine/statistics.h"
@@ -36,9 +35,9 @@ absl::StatusOr<Slice> SliceOf(const v1::TensorRequest& message, const Shape& sha
   return slice;
 }
 
-absl::Status AppendOutputs(const v1::TensorRequest& message, uint32_t format, Budget& budget,
+absl::Status AppendOutputs(const v1::TensorRequest& message, SpecPlanner& planner,
                            std::vector<Task>& tasks) {
-  SAMESEED_ASSIGN_OR_RETURN(Plan plan, FromProto(message.spec(), format, budget));
+  SAMESEED_ASSIGN_OR_RETURN(Plan plan, planner.PlanOf(message.spec()));
   bool carries_share = !message.omit_share();
   SAMESEED_ASSIGN_OR_RETURN(const Slice slice, SliceOf(message, plan.shape(), carries_share));
   SAMESEED_RETURN_IF_ERROR(
@@ -83,18 +82,34 @@ absl::StatusOr<ModelRequest> ModelOf(const v1::Model& message) {
   return model;
 }
 
-absl::Status AddReports(const v1::CheckRequest::Rank& rank, std::vector<Report>& reports) {
-  SAMESEED_RETURN_IF_ERROR(Allowance::Charge(2 * sizeof(Report) * rank.outputs().size()));
-  for (const v1::CheckRequest::Holding& message : rank.outputs()) {
-    Report& report = reports.emplace_back(Report{rank.rank(), message.name()});
-    SAMESEED_ASSIGN_OR_RETURN(report.dtype, At("ranks: dtype", FromProto(message.dtype())));
-    report.shape.assign(message.shape().begin(), message.shape().end());
-    for (const v1::Range& axis : message.slice().axes())
-      report.slice.push_back({axis.begin(), axis.end()});
-    if (message.has_crc64()) report.crc64 = message.crc64();
-    if (message.has_share()) report.share = message.share();
+absl::StatusOr<std::vector<Report>> ReportsOf(const v1::CheckRequest& request) {
+  size_t count = 0;
+  for (const v1::CheckRequest::Rank& rank : request.ranks()) count += rank.outputs_size();
+  SAMESEED_RETURN_IF_ERROR(Allowance::Charge(sizeof(Report) * count));
+  std::vector<Report> reports;
+  reports.reserve(count);
+  for (const v1::CheckRequest::Rank& rank : request.ranks()) {
+    for (const v1::CheckRequest::Holding& message : rank.outputs()) {
+      Report& report = reports.emplace_back(Report{rank.rank(), message.name()});
+      SAMESEED_ASSIGN_OR_RETURN(report.dtype, At("ranks: dtype", FromProto(message.dtype())));
+      report.shape.assign(message.shape().begin(), message.shape().end());
+      for (const v1::Range& axis : message.slice().axes())
+        report.slice.push_back({axis.begin(), axis.end()});
+      if (message.has_crc64()) report.crc64 = message.crc64();
+      if (message.has_share()) report.share = message.share();
+    }
   }
-  return absl::OkStatus();
+  return reports;
+}
+
+absl::StatusOr<Page> PageOf(const v1::ListTensorsRequest& request) {
+  if (request.page_size() < 0) return BadInput("page_size: is negative");
+  Page page = {0, static_cast<uint64_t>(request.page_size())};
+  if (request.page_token().empty()) return page;
+  if (!absl::SimpleAtoi(request.page_token(), &page.first))
+    return BadInput("page_token: must be the next_page_token of an earlier answer");
+  if (page.most == 0) page.most = UINT64_MAX;
+  return page;
 }
 
 template <typename Message>
@@ -104,12 +119,12 @@ absl::Status AddTensors(const Message& message, std::vector<Task>& tasks) {
   if (message.has_format()) SAMESEED_RETURN_IF_ERROR(At("format", CheckFormat(message.format())));
   if (message.has_model() && !message.tensors().empty())
     return BadInput("give either tensors or a model, not both");
-  Budget budget;
+  SpecPlanner planner(message.format());
   SAMESEED_RETURN_IF_ERROR(
       Allowance::Charge((sizeof(Plan) + sizeof(Task)) * message.tensors().size()));
   tasks.reserve(message.tensors_size());
   for (int i = 0; i < message.tensors_size(); ++i) {
-    const absl::Status status = AppendOutputs(message.tensors(i), message.format(), budget, tasks);
+    const absl::Status status = AppendOutputs(message.tensors(i), planner, tasks);
     if (status.ok()) continue;
     return At(absl::StrCat("tensors[", i, "]"),
               At(Label(message.tensors(i).spec().name()), status));
@@ -118,18 +133,20 @@ absl::Status AddTensors(const Message& message, std::vector<Task>& tasks) {
 }
 
 template <typename Message>
+absl::StatusOr<const Message*> ParseMessage(absl::string_view bytes, protobuf::Arena& arena) {
+  SAMESEED_ASSIGN_OR_RETURN(const bool all_known, SizeUpRequest(*Message::descriptor(), bytes));
+  Message* message = Message::default_instance().New(&arena);
+  if (!message->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
+    return BadInput("the request is not a valid ", message->GetTypeName());
+  if (all_known) return message;
+  return BadInput("the request has a field that this server does not know; upgrade the server");
+}
+
+template <typename Message>
 absl::StatusOr<Request> Parse(absl::string_view bytes) {
-  SAMESEED_RETURN_IF_ERROR(CheckRequestSize(*Message::descriptor(), bytes));
   protobuf::Arena arena;
-  Message& message = *Message::default_instance().New(&arena);
-  if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    return BadInput("the request is not a valid ", message.GetTypeName());
-  }
-  const size_t size = message.ByteSizeLong();
-  message.DiscardUnknownFields();
-  if (message.ByteSizeLong() != size) {
-    return BadInput("the request has a field that this server does not know; upgrade the server");
-  }
+  SAMESEED_ASSIGN_OR_RETURN(const Message* parsed, ParseMessage<Message>(bytes, arena));
+  const Message& message = *parsed;
   Request request;
   if constexpr (requires { message.tensors(); }) {
     SAMESEED_RETURN_IF_ERROR(AddTensors(message, request.tasks));
@@ -146,60 +163,15 @@ absl::StatusOr<Request> Parse(absl::string_view bytes) {
     request.bins = message.has_bins() ? message.bins() : kDefaultBins;
     SAMESEED_RETURN_IF_ERROR(CheckBins(request.bins));
   } else if constexpr (std::is_same_v<Message, v1::CheckRequest>) {
-    for (const auto& rank : message.ranks())
-      SAMESEED_RETURN_IF_ERROR(AddReports(rank, request.reports));
+    SAMESEED_ASSIGN_OR_RETURN(request.reports, ReportsOf(message));
+  } else if constexpr (std::is_same_v<Message, v1::ListTensorsRequest>) {
+    SAMESEED_ASSIGN_OR_RETURN(request.page, PageOf(message));
   }
+  if constexpr (requires { message.paged(); }) request.paged = message.paged();
   return request;
 }
 
-void SetRange(Range range, v1::Range& message) {
-  message.set_begin(range.begin);
-  message.set_end(range.end);
-}
-
-// Whether one TensorRequest with PART_ALL gives the first of these tasks and those that go with it.
-bool StartsWithAllParts(absl::Span<const Task> tasks) {
-  const size_t count = tasks[0].encoding().parts().size();
-  if (tasks.size() < count || tasks[0].partial()) return false;
-  for (size_t i = 1; i < count; ++i) {
-    if (!SharesPreparation(tasks[i - 1], tasks[i]) || tasks[i].partial() ||
-        tasks[i].carries_share != tasks[0].carries_share)
-      return false;
-  }
-  return true;
-}
-
-template <typename Message, typename Finish>
-std::string Serialize(absl::Span<const Task> tasks, Finish finish) {
-  protobuf::Arena arena;
-  Message& message = *Message::default_instance().New(&arena);
-  message.set_format(tasks.empty() ? format::kVersion : tasks[0].plan->format());
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    const Task& task = tasks[i];
-    v1::TensorRequest& tensor = *message.add_tensors();
-    ToProto(*task.plan, *tensor.mutable_spec());
-    if (task.slice != Whole(task.plan->shape())) {
-      for (const Range range : task.slice) SetRange(range, *tensor.mutable_slice()->add_axes());
-    }
-    tensor.set_omit_share(!task.carries_share);
-    if (task.partial()) SetRange(task.range, *tensor.mutable_elements());
-    if (StartsWithAllParts(tasks.subspan(i))) {
-      i += task.encoding().parts().size() - 1;
-    } else if (task.encoding().scaled()) {
-      tensor.set_part(static_cast<v1::Part>(static_cast<int>(task.part) + 1));
-    }
-  }
-  finish(message);
-  return message.SerializeAsString();
-}
-
 }  // namespace
-
-absl::string_view Name(Method method) {
-  constexpr std::array kNames = {"Generate",    "Checksum", "Stats", "GetCapabilities",
-                                 "ListTensors", "Lock",     "Check"};
-  return kNames[static_cast<size_t>(method)];
-}
 
 absl::StatusOr<Request> ParseRequest(Method method, absl::string_view bytes) {
   switch (method) {
@@ -212,22 +184,18 @@ absl::StatusOr<Request> ParseRequest(Method method, absl::string_view bytes) {
     case Method::kLock:
       return Parse<v1::LockRequest>(bytes);
     case Method::kCheck:
+    case Method::kStreamCheck:
       return Parse<v1::CheckRequest>(bytes);
     default:
       return Parse<v1::ChecksumRequest>(bytes);
   }
 }
 
-std::string SerializeRequest(Method method, absl::Span<const Task> tasks, uint64_t resume_offset,
-                             uint32_t bins) {
-  if (method == Method::kGenerate) {
-    return Serialize<v1::GenerateRequest>(tasks,
-                                          [&](auto& m) { m.set_resume_offset(resume_offset); });
-  }
-  if (method == Method::kStats) {
-    return Serialize<v1::StatsRequest>(tasks, [&](auto& m) { m.set_bins(bins); });
-  }
-  return Serialize<v1::ChecksumRequest>(tasks, [](auto& /*message*/) {});
+absl::StatusOr<std::vector<Report>> ParseMoreReports(absl::string_view bytes) {
+  protobuf::Arena arena;
+  SAMESEED_ASSIGN_OR_RETURN(const auto* message, ParseMessage<v1::CheckRequest>(bytes, arena));
+  if (message->has_model()) return BadInput("model: only the stream's first message has one");
+  return ReportsOf(*message);
 }
 
 }  // namespace sameseed::wire

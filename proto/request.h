@@ -1,4 +1,4 @@
-// Tasks to and from serialized requests.
+// Reading serialized requests.
 #ifndef SAMESEED_PROTO_REQUEST_H_
 #define SAMESEED_PROTO_REQUEST_H_
 
@@ -12,21 +12,9 @@
 #include "core/check/reports.h"
 #include "core/spec/spec_builder.h"
 #include "core/spec/task.h"
+#include "proto/wire.h"
 
 namespace sameseed::wire {
-
-// What is asked, whether by a unary call or by its streaming form.
-enum class Method : uint8_t {
-  kGenerate,
-  kChecksum,
-  kStats,
-  kGetCapabilities,
-  kListTensors,
-  kLock,
-  kCheck
-};
-
-absl::string_view Name(Method method);
 
 // A model as it was sent: not yet read.
 struct ModelRequest {
@@ -38,6 +26,12 @@ struct ModelRequest {
   bool write_ties = false;
 };
 
+// Some of a listing's items: its tensors, then its ties, then its computed buffers.
+struct Page {
+  uint64_t first = 0;
+  uint64_t most = 0;  // 0 for all that there are.
+};
+
 struct Request {
   std::vector<Task> tasks;  // One for each output, unless there is a model.
   std::optional<ModelRequest> model;
@@ -45,14 +39,15 @@ struct Request {
   uint32_t resume_output = 0;
   uint64_t resume_offset = 0;
   uint32_t bins = 0;
+  bool paged = false;
+  Page page;
 };
 
 // Validates and plans the tensors, charging any Allowance. `method` is not kGetCapabilities.
 absl::StatusOr<Request> ParseRequest(Method method, absl::string_view bytes);
 
-// `resume_offset` is for kGenerate and `bins` for kStats.
-std::string SerializeRequest(Method method, absl::Span<const Task> tasks, uint64_t resume_offset,
-                             uint32_t bins);
+// A message of StreamCheck after the first.
+absl::StatusOr<std::vector<Report>> ParseMoreReports(absl::string_view bytes);
 
 }  // namespace sameseed::wire
 

@@ -12,6 +12,7 @@ namespace sameseed::wire {
 namespace {
 
 namespace protobuf = google::protobuf;
+using protobuf::internal::WireFormatLite;
 
 constexpr size_t kMostHoldings = 1000000;
 
@@ -20,6 +21,7 @@ struct Counts {
   size_t holdings = 0;
   size_t specs_and_parts = 0;
   uint64_t memory = 0;
+  bool all_known = true;
 };
 
 // For each byte of a field that is not a message: the parsed field, and our own copy of it.
@@ -28,14 +30,22 @@ uint64_t MemoryForEachByte(const protobuf::FieldDescriptor* field) {
   return field->type() == protobuf::FieldDescriptor::TYPE_DOUBLE ? 4 : 16;
 }
 
+// A parser takes a field that has another wire type for an unknown one.
+bool HasItsWireType(const protobuf::FieldDescriptor& field, uint32_t tag) {
+  const auto type = WireFormatLite::GetTagWireType(tag);
+  return type == WireFormatLite::WireTypeForFieldType(
+                     static_cast<WireFormatLite::FieldType>(field.type())) ||
+         (field.is_packable() && type == WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
+}
+
 void Count(const protobuf::Descriptor& type, protobuf::io::CodedInputStream& input,
            Counts& counts) {
-  using protobuf::internal::WireFormatLite;
   for (uint32_t tag = 0; (tag = input.ReadTag()) != 0;) {
     const bool delimited =
         WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
     const protobuf::FieldDescriptor* field =
         type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag));
+    counts.all_known &= field != nullptr && HasItsWireType(*field, tag);
     const protobuf::Descriptor* inner =
         delimited && field != nullptr ? field->message_type() : nullptr;
     if (inner == nullptr) {
@@ -65,7 +75,7 @@ void Count(const protobuf::Descriptor& type, protobuf::io::CodedInputStream& inp
 
 }  // namespace
 
-absl::Status CheckRequestSize(const protobuf::Descriptor& type, absl::string_view bytes) {
+absl::StatusOr<bool> SizeUpRequest(const protobuf::Descriptor& type, absl::string_view bytes) {
   SAMESEED_RETURN_IF_ERROR(Allowance::Charge(2 * bytes.size()));
   protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
                                        static_cast<int>(bytes.size()));
@@ -73,13 +83,15 @@ absl::Status CheckRequestSize(const protobuf::Descriptor& type, absl::string_vie
   Count(type, input, counts);
   if (counts.holdings > kMostHoldings)
     return BadInput(
-        "ranks: the request is over the limit of 1,000,000 holdings; divide it with only");
+        "ranks: the request is over the limit of 1,000,000 holdings; send them to StreamCheck");
   if (std::max(counts.tensors, counts.specs_and_parts) > kMaxTensorsInRequest) {
     return BadInput("tensors: the request is over the limit of 100,000 ",
                     counts.tensors > kMaxTensorsInRequest ? "tensors" : "parts and sources",
                     "; split it");
   }
-  return Allowance::Charge(counts.memory - std::min<uint64_t>(counts.memory, 2 * bytes.size()));
+  SAMESEED_RETURN_IF_ERROR(
+      Allowance::Charge(counts.memory - std::min<uint64_t>(counts.memory, 2 * bytes.size())));
+  return counts.all_known;
 }
 
 }  // namespace sameseed::wire

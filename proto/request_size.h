@@ -5,14 +5,15 @@
 
 #include <google/protobuf/descriptor.h>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
 namespace sameseed::wire {
 
 // Refuses more messages than a request may have, and charges any Allowance for parsing the rest.
-// What is malformed is left for the parser to refuse.
-absl::Status CheckRequestSize(const google::protobuf::Descriptor& type, absl::string_view bytes);
+// Returns whether it knows every field. What is malformed is left for the parser to refuse.
+absl::StatusOr<bool> SizeUpRequest(const google::protobuf::Descriptor& type,
+                                   absl::string_view bytes);
 
 }  // namespace sameseed::wire
 

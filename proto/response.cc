@@ -3,6 +3,7 @@
 #include <google/protobuf/wire_format_lite.h>
 
 #include <array>
+#include <climits>
 
 #include "absl/container/flat_hash_set.h"
 #include "core/base/arithmetic.h"
@@ -17,6 +18,8 @@ namespace protobuf = google::protobuf;
 using protobuf::internal::WireFormatLite;
 
 constexpr uint32_t kDataTag = v1::GenerateResponse::kDataFieldNumber << 3 | 2;
+
+constexpr size_t kPageBytes = 1 << 20;
 
 absl::Status Damaged() { return absl::DataLossError("the response was damaged on its way"); }
 
@@ -155,27 +158,65 @@ absl::StatusOr<std::vector<Statistics>> ParseStatistics(absl::string_view bytes,
   return all;
 }
 
-std::string SerializeListing(const Selection& selection) {
+absl::StatusOr<std::string> SerializeListing(const Selection& selection, Page page) {
+  const size_t tensors = selection.tasks.size();
+  const size_t named = tensors + selection.ties.size();
+  const size_t count = named + selection.computed.size();
+  if (page.first > count) return BadInput("page_token: is from the listing of another model");
   v1::ListTensorsResponse message;
-  for (const Task& task : selection.tasks) {
-    v1::ListTensorsResponse::Tensor& tensor = *message.add_tensors();
-    SetForm(task, tensor);
-    tensor.set_size(task.bytes());
+  size_t item = page.first;
+  const auto is_full = [&](uint64_t bytes) {
+    return page.most != 0 && (item - page.first == page.most || bytes >= 2 * kPageBytes);
+  };
+  for (uint64_t bytes = 0; item < count && !is_full(bytes); ++item, bytes += 6) {
+    if (item < tensors) {
+      v1::ListTensorsResponse::Tensor& tensor = *message.add_tensors();
+      SetForm(selection.tasks[item], tensor);
+      tensor.set_size(selection.tasks[item].bytes());
+      bytes += tensor.ByteSizeLong();
+    } else if (item < named) {
+      v1::ListTensorsResponse::Tie& tie = *message.add_ties();
+      tie.set_name(selection.ties[item - tensors].first);
+      tie.set_same_as(selection.ties[item - tensors].second);
+      bytes += tie.ByteSizeLong();
+    } else {
+      message.add_computed(selection.computed[item - named]->name);
+      bytes += selection.computed[item - named]->name.size();
+    }
   }
-  for (const auto& [name, same_as] : selection.ties) {
-    v1::ListTensorsResponse::Tie& tie = *message.add_ties();
-    tie.set_name(name);
-    tie.set_same_as(same_as);
-  }
-  for (const Model::Computed* buffer : selection.computed) message.add_computed(buffer->name);
+  if (item < count) message.set_next_page_token(absl::StrCat(item));
   return message.SerializeAsString();
 }
 
-std::string SerializeLock(std::string text, const std::string& digest) {
+std::string SerializeLock(absl::string_view text, const std::string& digest, bool paged) {
+  std::string bytes;
   v1::LockResponse message;
-  message.set_lock(std::move(text));
+  while (paged && text.size() > kPageBytes + 4) {
+    size_t size = kPageBytes;
+    while ((text[size] & 0xC0) == 0x80) ++size;  // A string holds whole characters.
+    message.set_lock(std::string(text.substr(0, size)));
+    message.AppendToString(&bytes);
+    text.remove_prefix(size);
+  }
+  message.set_lock(std::string(text));
   message.set_digest(digest);
-  return message.SerializeAsString();
+  message.AppendToString(&bytes);
+  return bytes;
+}
+
+std::vector<absl::string_view> PagesOf(absl::string_view answer) {
+  std::vector<absl::string_view> pages;
+  do {
+    protobuf::io::CodedInputStream input(
+        reinterpret_cast<const uint8_t*>(answer.data()),
+        static_cast<int>(std::min<size_t>(answer.size(), INT_MAX)));
+    size_t size = 0;
+    for (; size < std::min(answer.size(), kPageBytes); size = input.CurrentPosition())
+      WireFormatLite::SkipField(&input, input.ReadTag());
+    pages.push_back(answer.substr(0, size));
+    answer.remove_prefix(size);
+  } while (!answer.empty());
+  return pages;
 }
 
 std::string SerializeCheck(const Selection& selection, const ReportCheck& check,

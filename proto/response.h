@@ -12,6 +12,7 @@
 #include "absl/types/span.h"
 #include "core/check/reports.h"
 #include "core/engine/generator.h"
+#include "proto/request.h"
 
 namespace sameseed::wire {
 
@@ -39,8 +40,13 @@ absl::StatusOr<std::vector<Checksum>> ParseChecksums(absl::string_view bytes, si
 std::string SerializeStatistics(absl::Span<const Task> tasks, absl::Span<const Statistics> all);
 absl::StatusOr<std::vector<Statistics>> ParseStatistics(absl::string_view bytes, size_t expected);
 
-std::string SerializeListing(const Selection& selection);
-std::string SerializeLock(std::string text, const std::string& digest);
+absl::StatusOr<std::string> SerializeListing(const Selection& selection, Page page);
+
+// If `paged`, the result makes sense only once it has been cut into pages.
+std::string SerializeLock(absl::string_view text, const std::string& digest, bool paged);
+
+// Cuts a serialized answer between its fields, into messages of about 1 MiB. There is at least one.
+std::vector<absl::string_view> PagesOf(absl::string_view answer);
 
 // The digest is sent only if there is no fault.
 std::string SerializeCheck(const Selection& selection, const ReportCheck& check,

@@ -1,15 +1,14 @@
 #include "proto/spec.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/base/allowance.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/plan/arrangement.h"
 #include "core/spec/spec_builder.h"
-#include "core/syntax/expression.h"
 
 namespace sameseed::wire {
 namespace {
@@ -159,82 +158,10 @@ absl::Status ReadStages(const v1::TensorSpec& message, SpecBuilder& spec) {
   return absl::OkStatus();
 }
 
-// A plan's values fit its dtype, so those of an integer dtype are whole and fit in 64 bits.
-int64_t Exact(const Number& number) { return static_cast<int64_t>(number.Whole().value_or(0)); }
-
-// Whether doubles would lose digits, which a layout that gives the values an integer dtype shows.
-bool NeedIntegers(absl::Span<const Number> values) {
-  const auto fits = [](const Number& value) { return value.Whole() == Exact(value); };
-  const auto is_long = [](const Number& value) { return std::abs(value.real) >= 0x1p53; };
-  return std::ranges::any_of(values, is_long) && std::ranges::all_of(values, fits);
-}
-
-void WriteStages(const TensorSpec& spec, bool integers, v1::TensorSpec& message);
-
-void WriteInitializer(const Initializer& initializer, bool integers, Message& m) {
-  std::visit(
-      Overloaded{
-          [&](const init::Bits&) { m.mutable_bits(); },
-          [&](const init::Uniform& u) {
-            m.mutable_uniform()->set_low(u.low);
-            m.mutable_uniform()->set_high(u.high);
-          },
-          [&](const init::Normal& n) {
-            m.mutable_normal()->set_mean(n.mean);
-            m.mutable_normal()->set_std(n.std);
-          },
-          [&](const init::TruncatedNormal& t) {
-            m.mutable_truncated_normal()->set_mean(t.mean);
-            m.mutable_truncated_normal()->set_std(t.std);
-            if (t.low) m.mutable_truncated_normal()->set_low(*t.low);
-            if (t.high) m.mutable_truncated_normal()->set_high(*t.high);
-          },
-          [&](const init::Constant& c) {
-            integers || NeedIntegers({c.value}) ? m.mutable_constant()->set_integer(Exact(c.value))
-                                                : m.mutable_constant()->set_real(c.value.real);
-          },
-          [&](const init::Literal& l) {
-            Message::Literal& list = *m.mutable_literal();
-            const bool whole = integers || NeedIntegers(*l.values);
-            for (const Number& value : *l.values) {
-              whole ? list.add_integers(Exact(value)) : list.add_reals(value.real);
-            }
-          },
-          [&](const init::Eye&) { m.mutable_eye(); },
-          [&](const init::Dirac& d) { m.mutable_dirac()->set_groups(d.groups); },
-          [&](const init::Orthogonal& o) { m.mutable_orthogonal()->set_gain(o.gain); },
-          [&](const init::Norm& n) {
-            WriteStages(*n.of, false, *m.mutable_norm()->mutable_of());
-            m.mutable_norm()->mutable_axes()->Add(n.axes.begin(), n.axes.end());
-          },
-          [](const auto&) {},  // ToProto writes Arranged, and a plan has resolved the others.
-      },
-      initializer);
-}
-
-void WriteStages(const TensorSpec& spec, bool integers, v1::TensorSpec& message) {
-  message.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
-  WriteInitializer(spec.init, integers, *message.mutable_init());
-  for (const format::Program& step : spec.steps) message.add_then(FormatStep(step));
-  for (const auto& [view, init, steps] : spec.parts) {
-    v1::TensorPart& part = *message.add_parts();
-    part.set_start(view.start);
-    part.mutable_shape()->Add(view.shape.begin(), view.shape.end());
-    part.mutable_strides()->Add(view.strides.begin(), view.strides.end());
-    if (init) WriteInitializer(*init, integers, *part.mutable_init());
-    for (const format::Program& step : steps) part.add_then(FormatStep(step));
-  }
-  message.mutable_zero_rows()->Add(spec.zero_rows.begin(), spec.zero_rows.end());
-  if (spec.normalize != nullptr) {
-    const Axes& axes = spec.normalize->axes;
-    message.mutable_normalize()->mutable_axes()->Add(axes.begin(), axes.end());
-    message.mutable_normalize()->set_to(spec.normalize->to);
-  }
-}
+}  // namespace
 
 // `spec` may already have its initializer.
-absl::StatusOr<Plan> PlanOf(const v1::TensorSpec& message, SpecBuilder spec, uint32_t format,
-                            Budget& budget) {
+absl::StatusOr<Plan> SpecPlanner::PlanOf(const v1::TensorSpec& message, SpecBuilder spec) {
   SAMESEED_RETURN_IF_ERROR(ReadStages(message, spec));
   if (!message.has_seed()) return BadInput("seed: is required; there is no default seed");
   spec.settings.seed = message.seed();
@@ -242,16 +169,19 @@ absl::StatusOr<Plan> PlanOf(const v1::TensorSpec& message, SpecBuilder spec, uin
   spec.offset = message.offset();
   SAMESEED_ASSIGN_OR_RETURN(spec.settings.dtype, At("dtype", FromProto(message.dtype())));
   SAMESEED_ASSIGN_OR_RETURN(spec.settings.scaling, At("scaling", FromProto(message.scaling())));
-  return spec.Build(message.name(), {}, format, &budget);
+  return spec.Build(message.name(), {}, format_, &budget_);
 }
 
-absl::StatusOr<Initializer> ArrangedOf(const Message::Arranged& message, uint32_t format,
-                                       Budget& budget) {
+absl::StatusOr<Initializer> SpecPlanner::ArrangedOf(const Message::Arranged& message) {
   absl::flat_hash_map<absl::string_view, std::shared_ptr<const Plan>> sources;
   for (const v1::TensorSpec& source : message.sources()) {
-    SAMESEED_ASSIGN_OR_RETURN(Plan plan,
-                              At(Label(source.name()), PlanOf(source, {}, format, budget)));
-    if (!sources.emplace(source.name(), std::make_shared<Plan>(std::move(plan))).second) {
+    std::shared_ptr<const Plan>& shared = sources_[source.SerializeAsString()];
+    if (shared == nullptr) {
+      SAMESEED_RETURN_IF_ERROR(Allowance::Charge(sizeof(Plan) + source.GetCachedSize()));
+      SAMESEED_ASSIGN_OR_RETURN(Plan plan, At(Label(source.name()), PlanOf(source, {})));
+      shared = std::make_shared<Plan>(std::move(plan));
+    }
+    if (!sources.emplace(source.name(), shared).second) {
       return BadInput("two sources have the name ", Excerpt(source.name()));
     }
   }
@@ -261,23 +191,27 @@ absl::StatusOr<Initializer> ArrangedOf(const Message::Arranged& message, uint32_
   };
   init::Arranged arranged;
   SAMESEED_ASSIGN_OR_RETURN(arranged.arrangement,
-                            Arrangement::Parse(message.expression(), find, budget));
-  if (!message.amax_of().empty()) {
-    SAMESEED_ASSIGN_OR_RETURN(arranged.amax_of,
-                              At("amax_of", Arrangement::Parse(message.amax_of(), find, budget)));
+                            Arrangement::Parse(message.expression(), find, budget_));
+  if (message.amax_of().empty()) return arranged;
+  const auto is_the_same = [&](const Arrangement::Operand& operand) {
+    return find(operand.name).value_or(nullptr) == operand.plan;
+  };
+  std::shared_ptr<const Arrangement>& shared = amaxes_[message.amax_of()];
+  if (shared == nullptr || !std::ranges::all_of(shared->operands, is_the_same)) {
+    SAMESEED_ASSIGN_OR_RETURN(shared,
+                              At("amax_of", Arrangement::Parse(message.amax_of(), find, budget_)));
   }
+  arranged.amax_of = shared;
   return arranged;
 }
 
-}  // namespace
-
-absl::StatusOr<Plan> FromProto(const v1::TensorSpec& message, uint32_t format, Budget& budget) {
+absl::StatusOr<Plan> SpecPlanner::PlanOf(const v1::TensorSpec& message) {
   SpecBuilder spec;
   if (message.init().has_arranged()) {
-    SAMESEED_ASSIGN_OR_RETURN(
-        spec.init, At("init: arranged", ArrangedOf(message.init().arranged(), format, budget)));
+    SAMESEED_ASSIGN_OR_RETURN(spec.init,
+                              At("init: arranged", ArrangedOf(message.init().arranged())));
   }
-  return PlanOf(message, std::move(spec), format, budget);
+  return PlanOf(message, std::move(spec));
 }
 
 absl::StatusOr<std::optional<Dtype>> FromProto(v1::Dtype dtype) {
@@ -290,27 +224,6 @@ absl::StatusOr<Scaling> FromProto(v1::Scaling scaling) {
   if (scaling == v1::SCALING_STATIC) return ParseScaling("static");
   if (!v1::Scaling_IsValid(scaling)) return BadInput("unknown scaling ", scaling);
   return static_cast<Scaling>(scaling);
-}
-
-void ToProto(const Plan& plan, v1::TensorSpec& message) {
-  const TensorSpec& spec = plan.spec();
-  message.set_name(spec.name);
-  WriteStages(spec, plan.encoding().exact(), message);
-  if (const Arrangement* arrangement = ArrangementOf(plan)) {
-    Message::Arranged& arranged = *message.mutable_init()->mutable_arranged();
-    arranged.set_expression(arrangement->expression);
-    if (AmaxOf(plan) != nullptr) arranged.set_amax_of(AmaxOf(plan)->expression);
-    for (const Arrangement::Operand* operand : SourcesOf(plan)) {
-      v1::TensorSpec& source = *arranged.add_sources();
-      ToProto(*operand->plan, source);
-      source.set_name(operand->name);
-    }
-  }
-  message.set_seed(spec.sequence.seed);
-  message.set_stream(spec.sequence.stream);
-  message.set_offset(spec.sequence.offset);
-  message.set_dtype(static_cast<v1::Dtype>(spec.dtype));
-  message.set_scaling(static_cast<v1::Scaling>(spec.scaling));
 }
 
 }  // namespace sameseed::wire

@@ -9,9 +9,11 @@ add_library(sameseed_jobs STATIC
   buffer_pool.cc
   checksum_cache.cc
   job.cc
+  job_reports.cc
   listener.cc
   log.cc
   question.cc
+  reported_model.cc
   secrets.cc
   shared_jobs.cc
   turn_queue.cc)

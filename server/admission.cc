@@ -68,6 +68,19 @@ Admission::Decision Admission::Request(Ticket& ticket, uint64_t memory, bool sma
   return Decision::kWait;
 }
 
+Admission::Decision Admission::Resize(Ticket& ticket, uint64_t memory) {
+  if (memory > most_memory()) return Decision::kTooLarge;
+  MutexLock lock(mutex_);
+  const uint64_t others = active_memory_ - ticket.memory_;
+  if (memory > ticket.memory_ && others + memory > most_memory()) return Decision::kFull;
+  ticket.memory_ = memory;
+  active_memory_ = others + memory;
+  const std::vector<std::function<void()>> admitted = AdmitWaiting();
+  lock.Unlock();
+  for (const std::function<void()>& call : admitted) call();
+  return Decision::kRun;
+}
+
 void Admission::Leave(Ticket& ticket) {
   MutexLock lock(mutex_);
   if (ticket.active_) Deactivate(ticket);

@@ -49,6 +49,10 @@ class Admission {
   // and waits at the head of the queue.
   Decision Request(Ticket& ticket, uint64_t memory, bool small, std::function<void()> admitted);
 
+  // Gives an active ticket this much in all, if that fits at once. It is for a request that has
+  // state to keep, and so cannot wait. Otherwise the ticket keeps what it has.
+  Decision Resize(Ticket& ticket, uint64_t memory);
+
   // The most that one request may ask for.
   uint64_t most_memory() const { return limits_.memory - 2 * reserve(); }
 

@@ -21,13 +21,10 @@ using Clock = std::chrono::steady_clock;
 // Not thread-safe.
 class CallRecord {
  public:
-  CallRecord(grpc::CallbackServerContext& context, const char* rpc, absl::string_view request,
-             Metrics& metrics)
-      : context_(context),
-        rpc_(rpc),
-        metrics_(metrics),
-        peer_(context.peer()),
-        request_crc_(Crc64(request)) {}
+  CallRecord(grpc::CallbackServerContext& context, const char* rpc, Metrics& metrics)
+      : context_(context), rpc_(rpc), metrics_(metrics), peer_(context.peer()) {}
+
+  void SetRequest(absl::string_view bytes) { request_crc_ = Crc64(bytes); }
 
   // Sets the headers, and returns whether that had yet to be done.
   bool AddHeaders(bool promise_progress) {
@@ -89,7 +86,7 @@ class CallRecord {
   const char* const rpc_;
   Metrics& metrics_;
   const std::string peer_;
-  const uint64_t request_crc_;
+  uint64_t request_crc_ = 0;
   bool has_headers_ = false;
   const Clock::time_point start_ = Clock::now();
   Outcome outcome_;

@@ -16,9 +16,9 @@
 
 namespace sameseed::server {
 
-// One copy of an answer serves every call that shared its job.
-inline Message MessageOf(const std::shared_ptr<std::string>& answer) {
-  return {"", {answer, reinterpret_cast<uint8_t*>(answer->data())}, answer->size()};
+// One copy of an answer serves every call that shared its job. `page` lies within it.
+inline Message MessageOf(const std::shared_ptr<std::string>& answer, absl::string_view page) {
+  return {"", {answer, reinterpret_cast<uint8_t*>(const_cast<char*>(page.data()))}, page.size()};
 }
 
 // A call in progress, as the server's watchdog and its drain see it.
@@ -26,7 +26,7 @@ class Call {
  public:
   virtual ~Call() = default;
 
-  // Cancels the call if it has been waiting for its reader since before `cutoff`.
+  // Cancels the call if it has been waiting for its client since before `cutoff`.
   virtual bool DropIfStalled(Clock::time_point cutoff) = 0;
 
   // Sends progress, if the call has promised to and has sent nothing since `cutoff`.
@@ -49,6 +49,7 @@ class UnaryCall final : public grpc::ServerUnaryReactor,
 
   void Run(SharedJobs& jobs, Job::Request request) {
     const std::shared_ptr<UnaryCall> self = shared_from_this();
+    request.is_unary = true;
     leave_ =
         jobs.Join(std::move(request),
                   {[self] { self->Accept(); },
@@ -59,7 +60,7 @@ class UnaryCall final : public grpc::ServerUnaryReactor,
   void End(const Outcome& outcome, bool shared = false) {
     const MutexLock lock(mutex_);
     if (outcome.status.ok()) {
-      Message answer = MessageOf(outcome.response);
+      Message answer = MessageOf(outcome.response, *outcome.response);
       response_ = wire::ToByteBuffer("", std::move(answer.data), answer.size);
       ticket_ = outcome.ticket;
       unread_since_ = Clock::now();
@@ -107,9 +108,10 @@ class UnaryCall final : public grpc::ServerUnaryReactor,
 };
 
 // The job calls in under its own lock, so this never calls the job under `mutex_`.
-class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
-                         public Call,
-                         public std::enable_shared_from_this<StreamCall> {
+template <typename Reactor>
+class StreamCall : public Reactor,
+                   public Call,
+                   public std::enable_shared_from_this<StreamCall<Reactor>> {
  public:
   StreamCall(grpc::CallbackServerContext& context, CallRecord record, bool with_progress,
              OnCallDone on_done)
@@ -118,20 +120,21 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
         with_progress_(with_progress),
         on_done_(std::move(on_done)) {}
 
-  // For Generate, whose job is its own.
-  void Run(const Job::Context& context, Job::Request request) {
-    const std::shared_ptr<StreamCall> self = shared_from_this();
+  // For Generate and StreamCheck, whose jobs are their own.
+  void Run(const Job::Context& context, Job::Request request,
+           std::function<void()> on_hungry = nullptr) {
+    const std::shared_ptr<StreamCall> self = this->shared_from_this();
     job_ = std::make_shared<Job>(
         context, std::move(request),
-        Job::Callbacks{[self] { self->Accept(); },
-                       [self](Message message) { self->Send(std::move(message)); },
-                       [self](const Outcome& outcome) { self->End(outcome); }});
+        Job::Callbacks{
+            [self] { self->Accept(); }, [self](Message message) { self->Send(std::move(message)); },
+            [self](const Outcome& outcome) { self->End(outcome); }, std::move(on_hungry)});
     Follow({[job = job_] { job->Cancel(); }, job_->meter()});
     job_->Start();
   }
 
   void Run(SharedJobs& jobs, Job::Request request) {
-    const std::shared_ptr<StreamCall> self = shared_from_this();
+    const std::shared_ptr<StreamCall> self = this->shared_from_this();
     Follow(jobs.Join(std::move(request), {[self] { self->Accept(); },
                                           [self](const Outcome& outcome, bool shared) {
                                             self->End(outcome, shared);
@@ -144,15 +147,19 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
     shared_ = shared;
     if (outcome.response != nullptr) {
       record_.AddHeaders(with_progress_);
-      waiting_.push_back({MessageOf(outcome.response), false});
+      const absl::string_view answer = *outcome.response;
+      for (const auto page : outcome.paged ? wire::PagesOf(answer) : std::vector{answer})
+        waiting_.push_back({MessageOf(outcome.response, page), false});
     }
     Advance();
   }
 
   bool DropIfStalled(Clock::time_point cutoff) override {
     const MutexLock lock(mutex_);
-    if (!writing_ || !broken_.ok() || write_started_ >= cutoff) return false;
-    broken_ = absl::CancelledError("the client stopped reading");
+    const bool unread = writing_ && write_started_ < cutoff;
+    if (!broken_.ok() || (!unread && read_started_.value_or(cutoff) >= cutoff)) return false;
+    broken_ =
+        absl::CancelledError(unread ? "the client stopped reading" : "the client stopped sending");
     context_.TryCancel();
     return true;
   }
@@ -166,6 +173,20 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
     Advance();
   }
 
+ protected:
+  // Notes when the call began to wait for a message, or that it waits no longer.
+  void SetReadStarted(std::optional<Clock::time_point> time) {
+    const MutexLock lock(mutex_);
+    read_started_ = time;
+  }
+
+  void SetRequest(absl::string_view bytes) {
+    const MutexLock lock(mutex_);
+    record_.SetRequest(bytes);
+  }
+
+  Job* job() const { return job_.get(); }
+
  private:
   struct Outgoing {
     Message message;
@@ -173,16 +194,26 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
   };
 
   void Follow(SharedJobs::Membership membership) {
+    MutexLock lock(mutex_);
     leave_ = std::move(membership.leave);
-    const MutexLock lock(mutex_);
     meter_ = std::move(membership.meter);
+    const bool broken = !broken_.ok();
+    lock.Unlock();
+    if (broken) Leave();
+  }
+
+  void Leave() {
+    MutexLock lock(mutex_);
+    const std::function<void()> leave = leave_;
+    lock.Unlock();
+    if (leave) leave();
   }
 
   void Accept() {
     const MutexLock lock(mutex_);
     accepted_ = true;
     write_started_ = Clock::now();
-    if (record_.AddHeaders(with_progress_)) StartSendInitialMetadata();
+    if (record_.AddHeaders(with_progress_)) this->StartSendInitialMetadata();
   }
 
   void Send(Message message) {
@@ -199,11 +230,11 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
       written_ = wire::ToByteBuffer(message.head, std::move(message.data), message.size);
       writing_ = true;
       write_started_ = Clock::now();
-      StartWrite(&written_);
+      this->StartWrite(&written_);
     } else if (outcome_) {
       finished_ = true;
       if (!broken_.ok()) outcome_->status = broken_;
-      Finish(record_.Conclude(*outcome_, shared_));
+      this->Finish(record_.Conclude(*outcome_, shared_));
     }
   }
 
@@ -218,7 +249,7 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
     Advance();
     lock.Unlock();
     if (!ok) {
-      leave_();
+      Leave();
     } else if (from_job) {
       job_->MessageSent();
     }
@@ -229,7 +260,7 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
       const MutexLock lock(mutex_);
       broken_.Update(absl::CancelledError());
     }
-    if (leave_) leave_();
+    Leave();
   }
 
   void OnDone() override {
@@ -245,9 +276,10 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
   const bool with_progress_;
   OnCallDone on_done_;
   std::shared_ptr<Job> job_;
-  std::function<void()> leave_;
 
   absl::Mutex mutex_;
+  std::function<void()> leave_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Clock::time_point> read_started_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<const Meter> meter_ ABSL_GUARDED_BY(mutex_);
   std::deque<Outgoing> waiting_ ABSL_GUARDED_BY(mutex_);  // The first is being written, if any is.
   grpc::ByteBuffer written_ ABSL_GUARDED_BY(mutex_);
@@ -258,6 +290,42 @@ class StreamCall final : public grpc::ServerWriteReactor<grpc::ByteBuffer>,
   bool shared_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status broken_ ABSL_GUARDED_BY(mutex_);
   std::optional<Outcome> outcome_ ABSL_GUARDED_BY(mutex_);
+};
+
+// StreamCheck. It reads a message only when the job is ready for it, so flow control holds back the
+// client.
+class CheckCall final
+    : public StreamCall<grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>> {
+ public:
+  using StreamCall::StreamCall;
+
+  // `request` has yet to be given its bytes.
+  void Start(const Job::Context& context, Job::Request request) {
+    jobs_ = &context;
+    request_ = std::move(request);
+    Read();
+  }
+
+ private:
+  void Read() {
+    SetReadStarted(Clock::now());
+    StartRead(&read_);
+  }
+
+  void OnReadDone(bool ok) override {
+    SetReadStarted(std::nullopt);
+    std::string bytes;
+    if (ok) wire::Flatten(read_, bytes);
+    read_.Clear();
+    if (job() != nullptr) return job()->Feed(ok ? std::optional(std::move(bytes)) : std::nullopt);
+    SetRequest(bytes);
+    request_.bytes = std::move(bytes);
+    Run(*jobs_, std::move(request_), [this] { Read(); });
+  }
+
+  const Job::Context* jobs_ = nullptr;
+  Job::Request request_ = {};
+  grpc::ByteBuffer read_;
 };
 
 }  // namespace sameseed::server

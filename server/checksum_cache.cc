@@ -2,7 +2,7 @@
 
 #include "core/base/sha256.h"
 #include "core/plan/work.h"
-#include "proto/request.h"
+#include "proto/request_writer.h"
 
 namespace sameseed::server {
 

@@ -59,14 +59,13 @@ void Job::Plan() {
   }
   if (!status.ok()) return End(status);
   const uint64_t memory = SaturatingAdd(spent, MemoryToRun());
-  const bool small =
-      outcome_.work <= format::kChunkElements && memory <= 2 * BufferPool::kBufferBytes;
+  const uint64_t work = request_.method == Method::kCheck ? work_counted_ : outcome_.work;
+  const bool small = request_.method != Method::kStreamCheck && work <= format::kChunkElements &&
+                     memory <= 2 * BufferPool::kBufferBytes;
   if (!Ask(memory, small)) return;
   const auto has_key = [](const auto& place) { return place.second.has_value(); };
   context_.cache.Count(planned_.hits, std::ranges::count_if(planned_.places, has_key));
-  if (planned_.passes.empty()) return Conclude();
-  if (!large_) return RunPass();
-  context_.resources.turns.PushNext([self = shared_from_this()] { self->RunPass(); });
+  planned_.passes.empty() ? Conclude() : RunPass();
 }
 
 absl::Status Job::Parse() try {
@@ -75,19 +74,27 @@ absl::Status Job::Parse() try {
   const Question& question = *planned_.question;
   const absl::Span<const Task> outputs = question.outputs();
   const uint64_t passes = request_.method == Method::kStats ? 2 : 1;
-  const uint64_t work_to_make = WorkOf(question.made(), passes);
+  const ReportedModel* reported = question.reported();
+  const uint64_t other_work = reported != nullptr && reported->has_all_reports()
+                                  ? reported->WorkInDoubt()
+                                  : WorkOf(question.made(), passes);
+  outcome_.paged = question.request().paged;
+  if (outcome_.paged && request_.is_unary)
+    return BadInput("paged: is for the streaming forms, StreamChecksum and StreamStats");
   outcome_.outputs = outputs.size();
-  outcome_.work = SaturatingAdd(WorkOf(question.hashed()), work_to_make);
+  outcome_.work = work_counted_ = SaturatingAdd(WorkOf(question.hashed()), other_work);
   if (!outputs.empty()) outcome_.first_name = outputs[0].name.substr(0, 200);
   SAMESEED_RETURN_IF_ERROR(CheckWork(outcome_.work, context_.max_work));
   for (const Task& task : outputs) {
-    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(kBytesForEachOutput + task.plan->size_bound()));
+    const bool is_written = request_.method == Method::kLock;
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge(
+        kBytesForEachOutput + (is_written ? task.plan->size_bound() : task.name.size())));
   }
   SAMESEED_RETURN_IF_ERROR(ConsultCache());
-  outcome_.work = WorkOf(planned_.missing) + work_to_make;
+  // A check adds the work of its later rounds as they come.
+  outcome_.work = WorkOf(planned_.missing) + (reported != nullptr ? 0 : other_work);
   meter_->total = SaturatingAdd(BytesOf(planned_.missing),
                                 SaturatingMultiply(BytesOf(question.made()), passes));
-  if (!planned_.missing.empty()) planned_.passes.push_back(Pass::kHash);
   if (request_.method == Method::kGenerate) planned_.passes.push_back(Pass::kSend);
   if (request_.method == Method::kStats)
     planned_.passes.insert(planned_.passes.end(), {Pass::kMoments, Pass::kHistograms});
@@ -96,15 +103,19 @@ absl::Status Job::Parse() try {
   return OutOfMemory();
 }
 
-absl::Status Job::ConsultCache() {
+absl::Status Job::ConsultCache(bool skip) {
   const absl::Span<const Task> tasks = planned_.question->hashed();
   SAMESEED_RETURN_IF_ERROR(Allowance::Charge(tasks.size() * (sizeof(Task) + 128)));
-  planned_.hashed.resize(tasks.size());
+  planned_.hashed.assign(tasks.size(), {});
+  planned_.missing.clear();
+  planned_.places.clear();
   planned_.missing.reserve(tasks.size());
   for (size_t i = 0; i < tasks.size(); ++i) {
-    SAMESEED_RETURN_IF_ERROR(
-        Allowance::Charge(tasks[i].plan->size_bound() + 4 * sizeof(Range) * tasks[i].slice.size()));
-    const std::optional<ChecksumCache::Key> key = context_.cache.KeyOf(tasks[i]);
+    const std::optional<ChecksumCache::Key> key =
+        skip ? std::nullopt : context_.cache.KeyOf(tasks[i]);
+    // A key takes little memory, but a spec that is long takes time to write.
+    SAMESEED_RETURN_IF_ERROR(Allowance::Charge((key ? tasks[i].plan->size_bound() / 16 : 0) +
+                                               4 * sizeof(Range) * tasks[i].slice.size()));
     if (const auto known = key && request_.use_cache ? context_.cache.Find(*key) : std::nullopt) {
       planned_.hashed[i] = *known;
       ++planned_.hits;
@@ -113,13 +124,17 @@ absl::Status Job::ConsultCache() {
       planned_.places.emplace_back(i, key);
     }
   }
-  planned_.found.resize(planned_.missing.size());
+  planned_.found.assign(planned_.missing.size(), {});
+  if (!planned_.missing.empty()) planned_.passes.push_back(Pass::kHash);
   return absl::OkStatus();
 }
 
 uint64_t Job::MemoryToRun() const {
   const absl::Span<const Task> made = planned_.question->made();
-  return std::max(Cursor::MemoryNeeded(planned_.missing), Cursor::MemoryNeeded(made)) +
+  const ReportedModel* reported = planned_.question->reported();
+  const uint64_t later =
+      reported != nullptr ? reported->MemoryOfARound() : Cursor::MemoryNeeded(made);
+  return std::max(Cursor::MemoryNeeded(planned_.missing), later) +
          std::min(BytesOf(made), BufferPool::kBufferBytes) +
          made.size() * 24 * planned_.question->request().bins;
 }
@@ -148,16 +163,17 @@ bool Job::Ask(uint64_t memory, bool small) {
     return false;
   }
   lock.Unlock();
-  if (decision == Decision::kFull) {
-    End(Full(), true);
-  } else {
-    End(absl::ResourceExhaustedError(
-        absl::StrCat("the request needs ", FormatBytes(static_cast<double>(memory)),
-                     " of memory or more, over this ", "server's limit of ",
-                     FormatBytes(static_cast<double>(context_.admission.most_memory())),
-                     " for one request; ask for less at once, or raise its --memory-budget")));
-  }
+  Refuse(decision, memory);
   return false;
+}
+
+void Job::Refuse(Admission::Decision decision, uint64_t memory) {
+  if (decision == Admission::Decision::kFull) return End(Full(), true);
+  End(absl::ResourceExhaustedError(
+      absl::StrCat("the request needs ", FormatBytes(static_cast<double>(memory)),
+                   " of memory or more, over this server's limit of ",
+                   FormatBytes(static_cast<double>(context_.admission.most_memory())),
+                   " for one request; ask for less at once, or raise its --memory-budget")));
 }
 
 void Job::Resume() {
@@ -226,7 +242,7 @@ void Job::OnPassEnd(const absl::Status& status) {
   if (!status.ok()) return End(status);
   planned_.passes.pop_front();
   if (planned_.passes.empty()) return large_ ? Schedule(&Job::Conclude) : Conclude();
-  context_.resources.turns.PushNext([self = shared_from_this()] { self->RunPass(); });
+  Schedule(&Job::RunPass);
 }
 
 void Job::Conclude() try {
@@ -235,16 +251,24 @@ void Job::Conclude() try {
     planned_.hashed[index] = planned_.found[i];
     if (key) context_.cache.Put(*key, planned_.found[i]);
   }
-  absl::StatusOr<std::string> answer =
-      planned_.question->Answer(planned_.hashed, planned_.made,
-                                statistics_ ? statistics_->Take() : std::vector<Statistics>());
+  const absl::Status status = planned_.question->CompareWithLock(planned_.hashed, planned_.made);
+  if (!status.ok()) return End(status);
+  ReportedModel* reported = planned_.question->reported();
+  if (reported == nullptr) return Answer();
+  reported->EndRound(planned_.hashed);
+  GoOnChecking();
+} catch (const std::bad_alloc&) {
+  if (callbacks_.on_end) End(OutOfMemory());
+}
+
+void Job::Answer() {
+  absl::StatusOr<std::string> answer = planned_.question->Answer(
+      planned_.hashed, statistics_ ? statistics_->Take() : std::vector<Statistics>());
   if (answer.ok() && request_.method != Method::kGenerate) {
     outcome_.response = std::make_shared<std::string>(std::move(*answer));
     outcome_.ticket = ticket_;
   }
   End(answer.status());
-} catch (const std::bad_alloc&) {
-  if (callbacks_.on_end) End(OutOfMemory());
 }
 
 void Job::End(const absl::Status& status, bool retry_later) {

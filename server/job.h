@@ -30,12 +30,14 @@ struct Message {
 struct Outcome {
   absl::Status status;
   bool retry_later = false;
-  std::shared_ptr<std::string> response;  // The last message, except of Generate.
+  std::shared_ptr<std::string> response;  // The answer, except of Generate.
 
   // For the log and the metrics.
   uint64_t outputs = 0;
   uint64_t work = 0;
   std::string first_name;
+
+  bool paged = false;  // Whether the response is to be sent in several messages.
 
   // Whoever holds the response until it is read holds this too, so that its memory still counts.
   std::shared_ptr<Admission::Ticket> ticket;
@@ -68,6 +70,7 @@ class Job : public std::enable_shared_from_this<Job> {
     wire::Method method;
     std::string bytes;
     bool use_cache = true;
+    bool is_unary = false;
   };
 
   // None may call back into the job.
@@ -78,12 +81,16 @@ class Job : public std::enable_shared_from_this<Job> {
     // Called in order. Each must be answered by MessageSent, unless the job is cancelled.
     std::function<void(Message)> on_message;
     std::function<void(const Outcome&)> on_end;  // Called once, last.
+    // For StreamCheck. Each call must be answered by Feed.
+    std::function<void()> on_hungry = nullptr;
   };
 
   Job(const Context& context, Request request, Callbacks callbacks);
 
   void Start();
   void MessageSent();
+  // The next message of the request, or nothing if there are no more.
+  void Feed(std::optional<std::string> message);
   void Cancel();
 
   std::shared_ptr<const Meter> meter() const { return meter_; }
@@ -107,7 +114,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   void Plan();
   absl::Status Parse();
-  absl::Status ConsultCache();
+  absl::Status ConsultCache(bool skip = false);
   uint64_t MemoryToRun() const;
   // Whether the job may go on now. If not, it has ended or is waiting to plan again.
   bool Ask(uint64_t memory, bool small);
@@ -118,6 +125,14 @@ class Job : public std::enable_shared_from_this<Job> {
   bool Send(const Batch& batch, const std::shared_ptr<uint8_t>& bytes);
   void OnPassEnd(const absl::Status& status);
   void Conclude();
+  void Answer();
+  void Refuse(Admission::Decision decision, uint64_t memory);
+
+  // In job_reports.cc: the steps of a check after its first round. Resize ends the job if it fails.
+  void GoOnChecking();
+  void TakeReports();
+  void EndReports();
+  bool Resize(uint64_t memory);
   void End(const absl::Status& status, bool retry_later = false);
 
   const Context context_;
@@ -132,6 +147,8 @@ class Job : public std::enable_shared_from_this<Job> {
   Planned planned_;
   std::optional<StatisticsSink> statistics_;
   Outcome outcome_;
+  uint64_t work_counted_ = 0;  // Against the limit, which makes no allowance for the cache.
+  std::optional<std::string> fed_;
 
   absl::Mutex mutex_;
   std::atomic<bool> cancelled_ = false;                   // Set under the lock.

@@ -43,13 +43,13 @@ class Metrics::State final : public prometheus::Collectable {
     set("sameseed_reserved_memory_bytes", "The part of the memory budget in use.", load.memory);
     set("process_resident_memory_bytes", "Resident memory.", ResidentBytes());
     set("sameseed_threads", "Threads that generate.", engine_.team().size());
-    set("sameseed_dropped_log_lines", "Lines lost because the log was not read.",
-        LogLine::dropped());
     const ChecksumCache::Counts cached = cache_.counts();
     const auto count = [&](const char* name, const char* help, uint64_t value) {
       prometheus::BuildCounter().Name(name).Help(help).Register(now).Add({}).Increment(
           static_cast<double>(value));
     };
+    count("sameseed_dropped_log_lines", "Lines lost because the log was not read.",
+          LogLine::dropped());
     set("sameseed_cached_checksums", "Checksums in the cache.", cached.size);
     count("sameseed_cache_hits_total", "Checksums that came from the cache.", cached.hits);
     count("sameseed_cache_misses_total", "Checksums that were computed for the cache.",

@@ -23,11 +23,11 @@ absl::StatusOr<std::unique_ptr<const Question>> Question::Parse(Method method,
 
 absl::Status Question::OpenModel() {
   const wire::ModelRequest model = *std::exchange(request_.model, std::nullopt);
-  if (method_ == Method::kCheck && model.shard) {
+  if (is_check() && model.shard) {
     return BadInput("model: shard: each holding says its own slice; leave the shard out");
   }
   OpenOptions options = {model.overrides, model.only, std::nullopt, model.shard};
-  options.write_ties = model.write_ties && method_ != Method::kLock && method_ != Method::kCheck;
+  options.write_ties = model.write_ties && method_ != Method::kLock && !is_check();
   SAMESEED_RETURN_IF_ERROR(Allowance::Charge(2 * (model.manifest.size() + model.layout.size())));
   if (!model.layout.empty()) {
     SAMESEED_ASSIGN_OR_RETURN(Layout layout, Layout::Parse(model.layout, "layout"));
@@ -51,6 +51,11 @@ absl::Status Question::CheckResumption() const {
                   " bytes");
 }
 
+absl::Span<const Task> Question::hashed() const {
+  if (reported_ != nullptr) return reported_->round();
+  return hashed_is_outputs_ ? outputs() : hashed_;
+}
+
 absl::Span<const Task> Question::made() const {
   if (method_ != Method::kGenerate && method_ != Method::kStats) return {};
   return outputs().subspan(request_.resume_output);
@@ -63,18 +68,11 @@ absl::Status Question::ChooseHashed() {
     return absl::OkStatus();
   };
   if (method_ == Method::kListTensors) return absl::OkStatus();
-  if (method_ == Method::kCheck) {
-    SAMESEED_ASSIGN_OR_RETURN(const NameFilter only, NameFilter::Parse(weights_->options().only));
-    // Globs say nothing of a layout's own names.
-    check_ = std::make_unique<ReportCheck>(
-        weights_->selection(),
-        weights_->arranged() && !only.empty() ? std::nullopt : std::optional(only));
-    for (Report& report : std::exchange(request_.reports, {}))
-      SAMESEED_RETURN_IF_ERROR(check_->Add(std::move(report)));
-    SAMESEED_RETURN_IF_ERROR(check_->Close(std::nullopt));
-    SAMESEED_ASSIGN_OR_RETURN(unarranged_, weights_->arranged() ? weights_->In(nullptr) : weights_);
-    SAMESEED_RETURN_IF_ERROR(add(unarranged_->tasks()));
-    return add(check_->NextInDoubt(SIZE_MAX));
+  if (is_check()) {
+    const bool streams = method_ == Method::kStreamCheck;
+    SAMESEED_ASSIGN_OR_RETURN(reported_, ReportedModel::Open(weights_, /*adds_up=*/streams));
+    SAMESEED_RETURN_IF_ERROR(reported_->Add(std::exchange(request_.reports, {})));
+    return streams ? absl::OkStatus() : reported_->EndReports();
   }
   const bool wants_checksums = method_ == Method::kChecksum || method_ == Method::kLock;
   std::vector<Task> proofs;
@@ -87,15 +85,18 @@ absl::Status Question::ChooseHashed() {
   return add(proofs);
 }
 
+absl::Status Question::CompareWithLock(absl::Span<const Checksum> hashed,
+                                       absl::Span<const Checksum> made) const {
+  if (weights_ == nullptr) return absl::OkStatus();
+  LockComparison lock(*weights_);
+  for (size_t i = 0; i < hashed.size(); ++i) lock.Add(this->hashed()[i], hashed[i].crc64);
+  for (size_t i = 0; i < made.size(); ++i) lock.Add(this->made()[i], made[i].crc64);
+  return lock.Result();
+}
+
 absl::StatusOr<std::string> Question::Answer(absl::Span<const Checksum> hashed,
-                                             absl::Span<const Checksum> made,
                                              absl::Span<const Statistics> measured) const {
-  if (weights_ != nullptr) {
-    LockComparison lock(*weights_);
-    for (size_t i = 0; i < hashed.size(); ++i) lock.Add(this->hashed()[i], hashed[i].crc64);
-    for (size_t i = 0; i < made.size(); ++i) lock.Add(this->made()[i], made[i].crc64);
-    SAMESEED_RETURN_IF_ERROR(lock.Result());
-  }
+  if (reported_ != nullptr) return reported_->Answer();
   const auto crc64 = [&](size_t i) { return hashed[i].crc64; };
   switch (method_) {
     case Method::kChecksum:
@@ -104,15 +105,10 @@ absl::StatusOr<std::string> Question::Answer(absl::Span<const Checksum> hashed,
     case Method::kStats:
       return wire::SerializeStatistics(outputs(), measured);
     case Method::kListTensors:
-      return wire::SerializeListing(weights_->selection());
+      return wire::SerializeListing(weights_->selection(), request_.page);
     case Method::kLock:
       return wire::SerializeLock(FormatLock(weights_->model(), weights_->selection(), crc64),
-                                 Digest(weights_->selection(), crc64).value_or(""));
-    case Method::kCheck: {
-      check_->Resolve(hashed.subspan(unarranged_->tasks().size()));
-      return wire::SerializeCheck(weights_->selection(), *check_,
-                                  Digest(unarranged_->selection(), crc64).value_or(""));
-    }
+                                 Digest(weights_->selection(), crc64).value_or(""), request_.paged);
     default:
       return "";
   }

@@ -8,14 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "core/check/reports.h"
 #include "core/engine/generator.h"
 #include "core/library/weights.h"
 #include "proto/request.h"
+#include "server/reported_model.h"
 
 namespace sameseed::server {
 
-// Immutable, and so thread-safe.
+// Only its ReportedModel ever changes.
 class Question {
  public:
   // Opens no file, and charges any Allowance.
@@ -28,20 +28,30 @@ class Question {
   }
 
   // The tasks whose checksums the answer needs, and those whose bytes are to be sent or measured.
-  absl::Span<const Task> hashed() const { return hashed_is_outputs_ ? outputs() : hashed_; }
+  absl::Span<const Task> hashed() const;
   absl::Span<const Task> made() const;
 
   const wire::Request& request() const { return request_; }
 
-  // The last message, which for Generate is empty. Each span is of the tasks of its name.
+  // Null unless the request is a check, whose `hashed` tasks are those of its current round.
+  ReportedModel* reported() const { return reported_.get(); }
+
+  // A Mismatch if the model is a lock that has other checksums. Each span is of the tasks of its
+  // name.
+  absl::Status CompareWithLock(absl::Span<const Checksum> hashed,
+                               absl::Span<const Checksum> made) const;
+
+  // The serialized answer, which for Generate is empty.
   absl::StatusOr<std::string> Answer(absl::Span<const Checksum> hashed,
-                                     absl::Span<const Checksum> made,
                                      absl::Span<const Statistics> measured) const;
 
  private:
   Question(wire::Method method, wire::Request request)
       : method_(method), request_(std::move(request)) {}
 
+  bool is_check() const {
+    return method_ == wire::Method::kCheck || method_ == wire::Method::kStreamCheck;
+  }
   absl::Status OpenModel();
   absl::Status CheckResumption() const;
   absl::Status ChooseHashed();
@@ -49,8 +59,7 @@ class Question {
   const wire::Method method_;
   wire::Request request_;
   std::shared_ptr<const Weights> weights_;
-  std::shared_ptr<const Weights> unarranged_;  // For Check, whose digest ignores the layout.
-  std::unique_ptr<ReportCheck> check_;
+  std::unique_ptr<ReportedModel> reported_;
   std::vector<Task> hashed_;
   bool hashed_is_outputs_ = false;
 };

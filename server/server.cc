@@ -45,6 +45,7 @@ class Port {
     if (server_ == nullptr)
       return absl::UnavailableError("cannot serve on " + address().ToString());
     SetHealth(true);
+    SetLiveness(true);
     return absl::OkStatus();
   }
 
@@ -64,8 +65,9 @@ class Port {
     server_->GetHealthCheckService()->SetServingStatus(v1::Sameseed::service_full_name(), serving);
   }
 
-  void EndHealth() {
-    if (server_ != nullptr) server_->GetHealthCheckService()->Shutdown();
+  // Whether a restart would do no good. It stays true while the server is starved or draining.
+  void SetLiveness(bool alive) {
+    if (server_ != nullptr) server_->GetHealthCheckService()->SetServingStatus("liveness", alive);
   }
 
   void Close() {
@@ -101,8 +103,12 @@ class GrpcServer final : public Server {
         service_(jobs_, shared_, *secrets_, metrics_) {}
 
   ~GrpcServer() override {
-    main_.EndHealth();
-    health_.EndHealth();
+    {
+      const MutexLock lock(health_mutex_);
+      draining_ = true;
+      main_.SetHealth(false);
+      health_.SetHealth(false);
+    }
     service_.Drain(options_.drain_timeout);
     stop_.set_value();
     if (watchdog_.joinable()) watchdog_.join();
@@ -142,22 +148,25 @@ class GrpcServer final : public Server {
     return std::min(affordable, kMostSpareBuffers);
   }
 
-  // Why the server should get no requests. Empty if it should.
-  std::string Ailment() const {
-    if (main_.starved()) return "it has no file descriptors left; raise its limit (ulimit -n)";
-    if (options_.engine.device != DeviceChoice::kCuda) return "";
+  bool HasLostItsGpus() const {
+    if (options_.engine.device != DeviceChoice::kCuda) return false;
     const std::vector<BackendReport> backends =
         engine_->dispatcher().Reports();  // The CPU is first.
-    return std::any_of(backends.begin() + 1, backends.end(), std::mem_fn(&BackendReport::in_use))
-               ? ""
-               : "--device asks for a GPU, and every one has been set aside";
+    return std::none_of(backends.begin() + 1, backends.end(), std::mem_fn(&BackendReport::in_use));
   }
 
   void UpdateHealth() {
-    const std::string ailment = Ailment();
-    if (std::exchange(ailment_, ailment) == ailment) return;
-    main_.SetHealth(ailment.empty());
-    health_.SetHealth(ailment.empty());
+    const bool alive = !HasLostItsGpus();
+    const std::string ailment = !alive ? "--device asks for a GPU, and every one has been set aside"
+                                : main_.starved()
+                                    ? "it has no file descriptors left; raise its limit (ulimit -n)"
+                                    : "";
+    const MutexLock lock(health_mutex_);
+    if (draining_ || std::exchange(ailment_, ailment) == ailment) return;
+    for (Port* port : {&main_, &health_}) {
+      port->SetHealth(ailment.empty());
+      port->SetLiveness(alive);
+    }
     if (ailment.empty()) return LogLine("info", "serving").Write();
     LogLine("error", "not_serving").Text("message", ailment).Write();
   }
@@ -221,7 +230,9 @@ class GrpcServer final : public Server {
   ReflectionV1 reflection_;
   Port main_;
   Port health_;
-  std::string ailment_;  // The watchdog's.
+  absl::Mutex health_mutex_;
+  bool draining_ ABSL_GUARDED_BY(health_mutex_) = false;
+  std::string ailment_ ABSL_GUARDED_BY(health_mutex_);  // Why it should get no requests.
   std::promise<void> stop_;
   std::thread watchdog_;
 };

@@ -34,7 +34,7 @@ using RawService =
         v1::Sameseed::WithRawCallbackMethod_StreamChecksum,
         v1::Sameseed::WithRawCallbackMethod_StreamStats,
         v1::Sameseed::WithRawCallbackMethod_ListTensors, v1::Sameseed::WithRawCallbackMethod_Lock,
-        v1::Sameseed::WithRawCallbackMethod_Check,
+        v1::Sameseed::WithRawCallbackMethod_Check, v1::Sameseed::WithRawCallbackMethod_StreamCheck,
         v1::Sameseed::WithRawCallbackMethod_GetCapabilities>::Service;
 
 class Service final : public RawService {
@@ -78,14 +78,23 @@ class Service final : public RawService {
     return absl::string_view(found->second.data(), found->second.size());
   }
 
+  static Job::Request RequestOf(Method method, const Context& context) {
+    const absl::string_view cache_control = Header(context, wire::kCacheKey).value_or("");
+    return {.method = method, .use_cache = !absl::StrContains(cache_control, wire::kNoCache)};
+  }
+
   static Job::Request Take(Method method, const Context& context, const Bytes& buffer) {
-    Job::Request request = {method};
+    Job::Request request = RequestOf(method, context);
     wire::Flatten(buffer, request.bytes);
     // gRPC would otherwise keep its copy, outside the memory budget, until the call ends.
     const_cast<Bytes&>(buffer).Clear();
-    request.use_cache =
-        !absl::StrContains(Header(context, wire::kCacheKey).value_or(""), wire::kNoCache);
     return request;
+  }
+
+  CallRecord RecordOf(const char* rpc, Context& context, const Job::Request& request) {
+    CallRecord record(context, rpc, metrics_);
+    record.SetRequest(request.bytes);
+    return record;
   }
 
   Writer* Generate(Context* context, const Bytes* request) override {
@@ -106,6 +115,17 @@ class Service final : public RawService {
 
   Writer* Check(Context* context, const Bytes* request) override {
     return Stream("Check", Method::kCheck, *context, *request);
+  }
+
+  grpc::ServerBidiReactor<Bytes, Bytes>* StreamCheck(Context* context) override {
+    const auto call = std::make_shared<CheckCall>(
+        *context, CallRecord(*context, "StreamCheck", metrics_), true, Forgetter());
+    if (const absl::Status status = Enter(*context, call); !status.ok()) {
+      call->End({.status = status});
+    } else {
+      call->Start(jobs_, RequestOf(Method::kStreamCheck, *context));
+    }
+    return call.get();
   }
 
   grpc::ServerUnaryReactor* Checksum(Context* context, const Bytes* request, Bytes* out) override {
@@ -130,8 +150,8 @@ class Service final : public RawService {
     Job::Request request = Take(method, context, buffer);
     // A client of release 1.0 does not expect a message of Generate's without segments.
     const bool with_progress = method != Method::kGenerate || Header(context, wire::kProgressKey);
-    const auto call = std::make_shared<StreamCall>(
-        context, CallRecord(context, rpc, request.bytes, metrics_), with_progress, Forgetter());
+    const auto call = std::make_shared<StreamCall<Writer>>(context, RecordOf(rpc, context, request),
+                                                           with_progress, Forgetter());
     if (const absl::Status status = Enter(context, call); !status.ok()) {
       call->End({.status = status});
     } else if (method == Method::kGenerate) {
@@ -145,8 +165,8 @@ class Service final : public RawService {
   grpc::ServerUnaryReactor* Unary(const char* rpc, Method method, Context& context,
                                   const Bytes& buffer, Bytes& response) {
     Job::Request request = Take(method, context, buffer);
-    const auto call = std::make_shared<UnaryCall>(
-        context, CallRecord(context, rpc, request.bytes, metrics_), response, Forgetter());
+    const auto call = std::make_shared<UnaryCall>(context, RecordOf(rpc, context, request),
+                                                  response, Forgetter());
     if (const absl::Status status = Enter(context, call); !status.ok()) {
       call->End({.status = status});
     } else if (method == Method::kGetCapabilities) {

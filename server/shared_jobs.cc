@@ -5,7 +5,8 @@
 namespace sameseed::server {
 
 SharedJobs::Membership SharedJobs::Join(Job::Request request, Callbacks callbacks) {
-  const Key key = {request.method, Sha256(request.bytes), request.use_cache ? 0 : ++loners_};
+  const Key key = {request.method, Sha256(request.bytes), request.use_cache ? 0 : ++loners_,
+                   request.is_unary};
   MutexLock lock(mutex_);
   std::shared_ptr<Group>& slot = groups_[key];
   std::shared_ptr<Job> fresh;

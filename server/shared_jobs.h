@@ -40,7 +40,7 @@ class SharedJobs {
     uint64_t joined = 0;
     bool accepted = false;
   };
-  using Key = std::tuple<wire::Method, std::array<uint8_t, 32>, uint64_t>;
+  using Key = std::tuple<wire::Method, std::array<uint8_t, 32>, uint64_t, bool>;
 
   void Accept(Group& group);
   void Leave(const Key& key, const std::shared_ptr<Group>& group, uint64_t member);

@@ -39,10 +39,10 @@ sameseed_test(core_tests
   LIBRARIES sameseed_library PkgConfig::MPFR)
 sameseed_test(client_tests
   SOURCES client/c/sameseed_test.cc client/cpp/failover_test.cc
-  LIBRARIES sameseed_c sameseed_failover)
+  LIBRARIES sameseed_c sameseed_policy)
 sameseed_test(server_tests
   SOURCES server/admission_test.cc server/buffer_pool_test.cc server/job_test.cc
-          server/secrets_test.cc server/turn_queue_test.cc
+          proto/request_writer_test.cc server/secrets_test.cc server/turn_queue_test.cc
   LIBRARIES sameseed_jobs)
 sameseed_test(conformance_tests SOURCES conformance_test.cc LIBRARIES sameseed_server sameseed_client)
 
@@ -54,6 +54,9 @@ foreach(tool sweep write_known_answers)
   add_executable(${tool} tools/${tool}.cc)
   target_link_libraries(${tool} PRIVATE test_support)
 endforeach()
+
+add_executable(cost_probe tools/cost_probe.cc)
+target_link_libraries(cost_probe PRIVATE test_support sameseed_library)
 
 if(SAMESEED_CUDA)
   add_executable(gpu_check gpu/gpu_check.cc gpu/peers.cu)

@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/engine/statistics.h"
 #include "core/plan/work.h"
+#include "proto/request_writer.h"
 
 namespace sameseed {
 namespace client {
@@ -19,7 +20,6 @@ using wire::Method;
 // Two calls for each replica, so that one's set-up overlaps the other's data.
 constexpr size_t kCallsForEachReplica = 2;
 constexpr size_t kMostCalls = 32;
-constexpr size_t kMostTasksInCall = 1024;
 
 absl::StatusOr<Security> SecurityOf(const ClientOptions& options) {
   if (options.tls_cert.empty() != options.tls_key.empty()) {
@@ -120,8 +120,8 @@ class ReplicatedClient final : public Client {
       return absl::OkStatus();
     };
     const size_t calls = sink != nullptr && sink->ordered() ? 1 : Calls();
-    SAMESEED_RETURN_IF_ERROR(operation.ForEach(
-        Apportion(tasks, PortionWork(work, calls), kMostTasksInCall, true), calls, handle));
+    SAMESEED_RETURN_IF_ERROR(
+        operation.ForEach(Apportion(tasks, PortionWork(work, calls)), calls, handle));
     const MutexLock lock(totals.mutex);
     return std::move(totals.checksums);
   }
@@ -148,9 +148,8 @@ class ReplicatedClient final : public Client {
                 .bytes = BytesOf(portion.tasks)})
           .status();
     };
-    const size_t most_tasks = std::min<size_t>(kMostTasksInCall, (1 << 18) / bins);
-    SAMESEED_RETURN_IF_ERROR(operation.ForEach(
-        Apportion(tasks, PortionWork(work, 8 * Calls()), most_tasks, false), Calls(), handle));
+    SAMESEED_RETURN_IF_ERROR(
+        operation.ForEach(Apportion(tasks, PortionWork(work, 8 * Calls()), bins), Calls(), handle));
     return all;
   }
 

@@ -18,10 +18,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A server of release 1.0 is silent while a request is queued or hashed. This only catches a
-// connection that has lost a message altogether.
-constexpr auto kLongestSilenceWithoutProgress = 1h;
-
 std::optional<std::string> Find(const std::multimap<grpc::string_ref, grpc::string_ref>& metadata,
                                 const char* key) {
   const auto found = metadata.find(key);
@@ -100,11 +96,10 @@ class Exchange {
   }
 
   void Receive() {
-    const bool promised = Find(context_.GetServerInitialMetadata(), wire::kProgressKey).has_value();
     while (!complete_ && !have_response_ && result_.status.ok()) {
       grpc::ByteBuffer buffer;
       stream_->Read(&buffer, this);
-      if (!Await(promised ? call_.longest_silence : kLongestSilenceWithoutProgress)) return;
+      if (!Await(call_.longest_silence)) return;
       wire::Flatten(buffer, message_);
       if (const std::optional<wire::Headway> headway = wire::ParseProgress(message_)) {
         if (call_.on_progress) call_.on_progress(*headway);
@@ -157,14 +152,7 @@ class GrpcConnection final : public Connection {
       : channel_(channel), stub_(channel), token_(std::move(token)) {}
 
   CallResult Run(const Call& call) override {
-    const absl::string_view unary = Name(call.method);
-    const bool has_stream =
-        call.method == wire::Method::kChecksum || call.method == wire::Method::kStats;
-    CallResult result =
-        Exchange(stub_, token_, absl::StrCat(has_stream ? "Stream" : "", unary), call).Run();
-    // Release 1.0 has no streaming forms. Behind a proxy, the next call may meet a newer server.
-    if (has_stream && absl::IsUnimplemented(result.status))
-      result = Exchange(stub_, token_, unary, call).Run();
+    CallResult result = Exchange(stub_, token_, RpcOf(call.method), call).Run();
     result.link_is_up = channel_->GetState(false) == GRPC_CHANNEL_READY;
     return result;
   }

@@ -11,7 +11,6 @@
 
 #include "absl/status/status.h"
 #include "client/cpp/diagnosis.h"
-#include "proto/request.h"
 #include "proto/response.h"
 
 namespace sameseed::client {

@@ -2,7 +2,7 @@
 
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "proto/request.h"
+#include "proto/request_writer.h"
 
 namespace sameseed::client {
 namespace {

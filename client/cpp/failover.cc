@@ -27,6 +27,10 @@ constexpr auto kExtraPatienceBehindProxy = 65s;
 // Servers show life twice a second.
 constexpr auto kLongestSilence = 4s;
 
+// Such a server is silent while it works, so nothing could tell it from a frozen one.
+constexpr absl::string_view kTooOld =
+    "it is a server of release 1.0, which sends no progress; upgrade it to 1.1 or later";
+
 bool TimedOut(const absl::Status& status) { return status.message() == kNoAnswer; }
 
 // What something other than a gRPC server answered. 0 if nothing did.
@@ -111,11 +115,6 @@ absl::Span<const std::pair<const char*, int>> ChannelSettings() {
       // Retrying and backing off are done here, with knowledge of the other replicas.
       {"grpc.enable_retries", 0},
       {"grpc.use_local_subchannel_pool", 1},
-      // Stock servers and gateways punish pings more often than every five minutes. These only end
-      // a call to a frozen server that is too old to send progress.
-      {"grpc.keepalive_time_ms", 310000},
-      {"grpc.keepalive_timeout_ms", 20000},
-      {"grpc.http2.max_pings_without_data", 0},
       // A fixed window bounds what each stream buffers; gRPC's own would grow past 100 MiB.
       {"grpc.http2.bdp_probe", 0},
       {"grpc.http2.lookahead_bytes", 4 << 20},
@@ -222,8 +221,10 @@ void Failover::LookedUp(Lookup lookup, Clock::time_point now) {
 }
 
 void Failover::Probed(Attempts& attempts, const Step& step, const CallResult& result,
-                      absl::Span<const uint32_t> formats, bool abandoned, Clock::time_point now) {
+                      absl::string_view version, absl::Span<const uint32_t> formats, bool abandoned,
+                      Clock::time_point now) {
   absl::Status status = result.status;
+  if (status.ok() && absl::StartsWith(version, "1.0.")) status = absl::UnimplementedError(kTooOld);
   if (status.ok() && std::count(formats.begin(), formats.end(), format::kVersion) == 0) {
     status = absl::UnimplementedError(absl::StrCat("it does not serve format ", format::kVersion));
   }

@@ -80,8 +80,7 @@ class Failover {
 
     Kind kind = kWait;
     size_t replica = 0;  // To probe over a new connection, or to call over the one that was probed.
-    // To wait, or to allow for a probe, or for a call's headers and each of its messages. Only a
-    // server that has promised progress is held to the last.
+    // To wait, or to allow for a probe, or for a call's headers and each of its messages.
     std::chrono::milliseconds time{0};
     Clock::time_point started;
     uint64_t connection = 0;  // How many the replica has had.
@@ -94,10 +93,11 @@ class Failover {
 
   void LookedUp(Lookup lookup, Clock::time_point now);
 
-  // `formats` are those that the replica serves. A probe that was `abandoned` is not held against
-  // it.
+  // `version` and `formats` are from the replica's answer. A probe that was `abandoned` is not held
+  // against the replica.
   void Probed(Attempts& attempts, const Step& step, const CallResult& result,
-              absl::Span<const uint32_t> formats, bool abandoned, Clock::time_point now);
+              absl::string_view version, absl::Span<const uint32_t> formats, bool abandoned,
+              Clock::time_point now);
 
   // Returns whether to try again, or else the error to report. `gained` says whether anything
   // arrived that a further call need not ask for.

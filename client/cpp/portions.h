@@ -16,10 +16,11 @@ struct Portion {
   std::vector<size_t> origins;  // For each task, the index of the caller's.
 };
 
-// Portions are in the tasks' order, and hold about `work` each. A tensor that needs preparing is
-// never divided, since each part would pay for the preparation again; nor is any without `divide`.
-std::vector<Portion> Apportion(absl::Span<const Task> tasks, uint64_t work, size_t most_tasks,
-                               bool divide);
+// Portions are in the tasks' order, and hold about `work` each, or less if a server, a proxy or the
+// answer has no room for more. `bins` is 0 unless the calls are for statistics, for which no tensor
+// is divided. Nor is one that needs preparing, since each part would pay for the preparation again.
+std::vector<Portion> Apportion(absl::Span<const Task> tasks, uint64_t work = kMaxElements,
+                               uint32_t bins = 0);
 
 }  // namespace sameseed::client
 

@@ -46,7 +46,8 @@ void Replicas::Probe(Failover::Attempts& attempts, const Failover::Step& step,
       link.connection->Run({wire::Method::kGetCapabilities, "", receive, cancelled, step.time});
   if (!result.link_is_up) result.status = Diagnose(result.status, endpoint, security_);
   lock.Relock();
-  failover_.Probed(attempts, step, result, link.capabilities.formats, cancelled, Clock::now());
+  failover_.Probed(attempts, step, result, link.capabilities.version, link.capabilities.formats,
+                   cancelled, Clock::now());
   if (!failover_.connected(step.replica)) link.connection = nullptr;
   links_[step.replica] = std::move(link);
   changed_.SignalAll();

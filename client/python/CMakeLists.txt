@@ -6,7 +6,7 @@ find_program(PROTOC protoc REQUIRED)
 
 nanobind_add_module(_core NB_STATIC STABLE_ABI NB_DOMAIN sameseed
   audit.cc calls.cc engine.cc index_maps.cc library.cc module.cc plans.cc remote.cc table.cc)
-target_link_libraries(_core PRIVATE sameseed_library sameseed_failover)
+target_link_libraries(_core PRIVATE sameseed_library sameseed_policy sameseed_request_writer)
 # Nothing but the entry point is exported, so no framework's copy of a library can be confused
 # with ours, whichever is imported first.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)

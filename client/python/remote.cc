@@ -3,9 +3,11 @@
 #include "absl/strings/str_replace.h"
 #include "client/cpp/diagnosis.h"
 #include "client/cpp/failover.h"
+#include "client/cpp/portions.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/net/credentials.h"
+#include "proto/request_writer.h"
 
 namespace sameseed::python {
 namespace {
@@ -76,7 +78,7 @@ class Policy {
     return {endpoint.target, endpoint.authority};
   }
 
-  void Probed(int code, const std::string& message, bool link_is_up,
+  void Probed(int code, const std::string& message, bool link_is_up, const std::string& version,
               const std::vector<uint32_t>& formats) {
     client::CallResult result = {.status = StatusOf(code, message), .link_is_up = link_is_up};
     if (!result.status.ok() && !link_is_up) {
@@ -88,7 +90,7 @@ class Policy {
       };
       result = Run(Work::kLong, diagnose);
     }
-    failover_.Probed(attempts_, step_, result, formats, false, Clock::now());
+    failover_.Probed(attempts_, step_, result, version, formats, false, Clock::now());
   }
 
   bool Called(int code, const std::string& message, const std::string& retry_after,
@@ -175,6 +177,19 @@ void BindClient(nb::module_& m) {
       .def(nb::init<Task>())
       .def("update", &TaskHasher::Update)
       .def("finish", &TaskHasher::Finish);
+  m.def("portions", [](const std::vector<Task>& tasks, uint32_t bins) {
+    std::vector<Pair> ranges;
+    for (const client::Portion& portion : client::Apportion(tasks, kMaxElements, bins))
+      ranges.emplace_back(portion.origins.front(), portion.origins.back() + 1);
+    return ranges;
+  });
+  m.def("request", [](const std::string& rpc, const std::vector<Task>& tasks,
+                      uint64_t resume_offset, uint32_t bins) {
+    wire::Method method = wire::Method::kGenerate;
+    while (rpc != RpcOf(method)) method = static_cast<wire::Method>(static_cast<int>(method) + 1);
+    const std::string bytes = wire::SerializeRequest(method, tasks, resume_offset, bins);
+    return nb::bytes(bytes.data(), bytes.size());
+  });
   m.attr("no_answer") = std::string(client::kNoAnswer);
   m.def("channel_settings", [] {
     return std::vector<std::pair<std::string, int>>(client::ChannelSettings().begin(),

@@ -74,7 +74,8 @@ absl::Status ReportCheck::Add(Report report) {
                          row->second,
                          report.crc64.has_value(),
                          report.share.has_value()});
-  return Allowance::Charge(2 * sizeof(Kept) + on_heap);
+  // The list has room to spare, and Close copies some of it.
+  return Allowance::Charge(3 * sizeof(Kept) + on_heap);
 }
 
 absl::Status ReportCheck::Close(std::optional<CrcOfTask> crc64) {
@@ -176,30 +177,29 @@ absl::Span<const ReportCheck::Kept> ReportCheck::NextReplicas(Position& position
   return absl::MakeSpan(reports).subspan(first, position.report - first);
 }
 
-Task ReportCheck::TaskFor(const Kept& kept) const {
-  const Task& whole = selection_.tasks[rows_[kept.row].task];
-  return TaskOf(whole.plan,
-                whole.encoding().ValuesBehind(whole.part, whole.plan->shape(), kept.holding.slice),
-                whole.part);
+std::vector<Task> ReportCheck::NextTasks(Position& position, size_t most) const {
+  std::vector<Task> tasks;
+  while (tasks.size() < most) {
+    const absl::Span<const Kept> replicas = NextReplicas(position);
+    if (replicas.empty()) break;
+    const Task& whole = selection_.tasks[rows_[replicas[0].row].task];
+    const Slice values =
+        whole.encoding().ValuesBehind(whole.part, whole.plan->shape(), replicas[0].holding.slice);
+    tasks.push_back(TaskOf(whole.plan, values, whole.part));
+  }
+  return tasks;
 }
 
-uint64_t ReportCheck::WorkInDoubt() const {
+uint64_t ReportCheck::WorkInDoubt(size_t at_once) const {
   uint64_t work = 0;
-  Position position = resolved_;
-  for (auto replicas = NextReplicas(position); !replicas.empty(); replicas = NextReplicas(position))
-    work = SaturatingAdd(work, WorkOf({TaskFor(replicas[0])}));
+  for (Position position = resolved_; position.task < kept_.size() && Allowance::Charge(0).ok();)
+    work = SaturatingAdd(work, WorkOf(NextTasks(position, at_once)));
   return work;
 }
 
 std::vector<Task> ReportCheck::NextInDoubt(size_t most) const {
-  std::vector<Task> tasks;
   Position position = resolved_;
-  while (tasks.size() < most) {
-    const absl::Span<const Kept> replicas = NextReplicas(position);
-    if (replicas.empty()) break;
-    tasks.push_back(TaskFor(replicas[0]));
-  }
-  return tasks;
+  return NextTasks(position, most);
 }
 
 void ReportCheck::Resolve(absl::Span<const Checksum> expected) {

@@ -50,8 +50,8 @@ class ReportCheck {
   // add up to them. Without those, it doubts every tensor.
   absl::Status Close(std::optional<CrcOfTask> crc64);
 
-  // The work of hashing all the slices that are in doubt.
-  uint64_t WorkInDoubt() const;
+  // The work of hashing all the slices that are in doubt, this many at a time.
+  uint64_t WorkInDoubt(size_t at_once) const;
 
   // Up to `most` slices whose checksums Resolve needs next. Empty once there are no more.
   std::vector<Task> NextInDoubt(size_t most) const;
@@ -84,7 +84,7 @@ class ReportCheck {
 
   // Moves past the replicas of the next slice, and returns them. Empty at the end.
   absl::Span<const Kept> NextReplicas(Position& position) const;
-  Task TaskFor(const Kept& kept) const;
+  std::vector<Task> NextTasks(Position& position, size_t most) const;
 
   const Selection& selection_;
   const std::optional<NameFilter> chosen_;

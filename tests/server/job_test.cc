@@ -6,6 +6,7 @@
 #include <mutex>
 #include <random>
 
+#include "proto/request_writer.h"
 #include "proto/response.h"
 #include "server/shared_jobs.h"
 #include "tests/support/requests.h"

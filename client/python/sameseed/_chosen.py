@@ -72,7 +72,7 @@ class Chosen:
             return {}
         seed = self.choice["seed"]
         if seed is None and self._trace is not self.manifest:  # It is a lock's, or a file's.
-            seed = next((plan.message()["seed"] for plan in self.plans.values()), None)
+            seed = next((plan.seed for plan in self.plans.values()), None)
         rows = open_weights(source, {"seed": seed}).rows()
         return {name: rows[name].plan for name in self.unsaved.drawn}
 
@@ -88,7 +88,7 @@ class Chosen:
 
     def fingerprint(self) -> int:
         """Equal on ranks that were asked the same thing."""
-        plans = {name: plan.message() | {"dtype": 0} for name, plan in self.plans.items()}
+        plans = {name: plan.fingerprint() for name, plan in self.plans.items()}
         everything = sorted(plans.items()), sorted(self.stored), sorted(self.computed.items())
         return _core.crc64(repr(everything).encode())
 

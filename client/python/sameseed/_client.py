@@ -11,32 +11,12 @@ from google.protobuf.message import DecodeError
 from sameseed import _core
 from sameseed._engine import engine
 from sameseed._exchange import CallFailed, Exchange
-from sameseed._messages import message, serialize, tensor_request
+from sameseed._messages import message
 from sameseed._replicas import Replicas
 from sameseed._server import Server
 from sameseed.errors import DataLossError
 
-_MOST_REQUEST_BYTES = 512 << 10  # Well under the 1 MB that nginx allows by default.
-_MOST_TASKS = 20_000
-
 Write: TypeAlias = Callable[[int, int, bytes], object]  # A task's index, an offset in it, bytes.
-
-
-def _portions(
-    tasks: Sequence[_core.Task], most: int = _MOST_TASKS
-) -> Iterator[tuple[int, list[Any]]]:
-    """Few calls for many tensors: each call's first task, and its requests."""
-    first, size = 0, 0
-    requests: list[Any] = []
-    for index, task in enumerate(tasks):
-        request = tensor_request(task)
-        if requests and (len(requests) == most or size + request.ByteSize() > _MOST_REQUEST_BYTES):
-            yield first, requests
-            first, size, requests = index, 0, []
-        size += request.ByteSize()
-        requests.append(request)
-    if requests:
-        yield first, requests
 
 
 def _parse(name: str, data: bytes) -> Any:
@@ -57,9 +37,8 @@ def _compare(task: _core.Task, ours: tuple[int, int], theirs: tuple[int, int], h
 class _Download:
     """One portion's stream, resumed from its byte offset as often as it breaks."""
 
-    def __init__(self, tasks: Sequence[_core.Task], requests: list[Any], write: Write) -> None:
+    def __init__(self, tasks: Sequence[_core.Task], write: Write) -> None:
         self._tasks = tasks
-        self._requests = requests
         self._write = write
         self._offset = 0
         self._hasher = _core.Hasher(tasks[0])
@@ -70,7 +49,7 @@ class _Download:
 
     def attempt(self, exchange: Exchange) -> list[tuple[int, int]]:
         first = len(self._checksums)
-        request = serialize("GenerateRequest", self._requests[first:], resume_offset=self._offset)
+        request = _core.request("Generate", self._tasks[first:], self._offset, 0)
         with contextlib.closing(exchange.messages("Generate", request)) as messages:
             for data in messages:
                 response = _parse("GenerateResponse", data)
@@ -108,20 +87,21 @@ class _Download:
 
 
 class _Outputs:
-    """A call of Checksum or Stats, which answers with one output for each tensor."""
+    """A call of StreamChecksum or StreamStats, which answers with one output for each task."""
 
-    def __init__(self, method: str, requests: list[Any], afresh: bool, **fields: int) -> None:
+    def __init__(self, method: str, tasks: Sequence[_core.Task], afresh: bool, bins: int) -> None:
         self._method = method
-        self._count = len(requests)
+        self._count = len(tasks)
         self._afresh = afresh
-        self._request = serialize(f"{method}Request", requests, **fields)
+        self._request = _core.request(f"Stream{method}", tasks, 0, bins)
 
     def headway(self) -> object:
         return None
 
     def attempt(self, exchange: Exchange) -> Sequence[Any]:
-        response = exchange.answer(self._method, self._request, afresh=self._afresh)
-        outputs = _parse(f"{self._method}Response", response).outputs
+        messages = exchange.messages(f"Stream{self._method}", self._request, afresh=self._afresh)
+        *_, last = b"", *messages
+        outputs = _parse(f"{self._method}Response", last).outputs
         if len(outputs) != self._count:
             raise DataLossError("the response was damaged on its way")
         return outputs
@@ -142,28 +122,25 @@ class Client:
 
     def generate(self, tasks: Sequence[_core.Task], write: Write) -> list[tuple[int, int]]:
         checksums = []
-        for first, requests in _portions(tasks):
+        for first, end in _core.portions(tasks, 0):
 
             def write_portion(index: int, offset: int, data: bytes, first: int = first) -> None:
                 write(first + index, offset, data)
 
-            portion = tasks[first : first + len(requests)]
-            checksums += self._replicas.ask(_Download(portion, requests, write_portion))
+            checksums += self._replicas.ask(_Download(tasks[first:end], write_portion))
         return self._confirmed(tasks, checksums)
 
     def checksums(self, tasks: Sequence[_core.Task], /) -> list[tuple[int, int]]:
-        outputs = self._outputs("Checksum", tasks, _MOST_TASKS)
+        outputs = self._outputs("Checksum", tasks)
         return self._confirmed(tasks, [(output.crc64, output.share) for output in outputs])
 
     def measure(self, tasks: Sequence[_core.Task], bins: int) -> list[tuple[Any, ...]]:
-        outputs = self._outputs("Stats", tasks, min(_MOST_TASKS, (1 << 18) // bins), bins=bins)
+        outputs = self._outputs("Stats", tasks, bins)
         return [(s.count, s.min, s.max, s.amax, s.mean, s.std, [*s.histogram]) for s in outputs]
 
-    def _outputs(
-        self, method: str, tasks: Sequence[_core.Task], most: int, **fields: int
-    ) -> Iterator[Any]:
-        for _, requests in _portions(tasks, most):
-            yield from self._replicas.ask(_Outputs(method, requests, self._confirms, **fields))
+    def _outputs(self, method: str, tasks: Sequence[_core.Task], bins: int = 0) -> Iterator[Any]:
+        for first, end in _core.portions(tasks, bins):
+            yield from self._replicas.ask(_Outputs(method, tasks[first:end], self._confirms, bins))
 
     def _confirmed(
         self, tasks: Sequence[_core.Task], checksums: list[tuple[int, int]]

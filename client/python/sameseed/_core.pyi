@@ -27,14 +27,15 @@ class Plan:
     name: str
     shape: list[int]
     dtype: str
+    seed: int
     scaled: bool
     operands: list[Plan]  # What a layout makes it from.
     operand_maps: list[list[IndexMap]]  # For each of those, from its indices to this one's.
     @staticmethod
     def create(name: str, fields: Sequence[tuple[str, Sequence[str]]], /) -> Plan:
         """The fields are named as in a manifest, each with its text or texts."""
-    def message(self) -> dict[str, Any]:
-        """The fields of its sameseed.v1.TensorSpec."""
+    def fingerprint(self) -> int:
+        """A hash of all of its spec but the dtype."""
     def renamed(self, name: str, /) -> Plan: ...
     def with_dtype(self, dtype: str, /) -> Plan: ...
     def box(self, slice: str, /) -> list[tuple[int, int]]: ...
@@ -45,8 +46,6 @@ class Plan:
 
 class Task:
     plan: Plan
-    plan_box: list[tuple[int, int]]  # Of the values, even for scales.
-    carries_share: bool
     part: int  # 0 for values, 1 for scales, and 2 for a global scale.
     name: str
     dtype: str
@@ -185,7 +184,7 @@ class Failover:
     def endpoint(self) -> tuple[str, str]:
         """That replica's target and authority."""
     def probed(
-        self, code: int, message: str, link_is_up: bool, formats: Sequence[int], /
+        self, code: int, message: str, link_is_up: bool, version: str, formats: Sequence[int], /
     ) -> None: ...
     def called(
         self, code: int, message: str, retry_after: str, acknowledged: bool, gained: bool, /
@@ -210,6 +209,10 @@ def crc64(data: bytes, /) -> int: ...
 def check_may_replace(path: bytes, kind: str, inputs: Sequence[tuple[str, bytes]], /) -> None: ...
 def write_file(path: bytes, text: str, /) -> None: ...
 def read_token(path: bytes, /) -> str: ...
+def portions(tasks: Sequence[Task], bins: int, /) -> list[tuple[int, int]]:
+    """The range of the tasks that each call asks for. `bins` is 0 except for statistics."""
+
+def request(rpc: str, tasks: Sequence[Task], resume_offset: int, bins: int, /) -> bytes: ...
 def channel_settings() -> list[tuple[str, int]]: ...
 def digest(tensors: Sequence[tuple[str, str, Sequence[int], int]], /) -> str: ...
 def assemble(shape: Sequence[int], held: Sequence[tuple[int, _Box, int]], /) -> tuple[int, str]: ...

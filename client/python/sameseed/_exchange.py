@@ -9,7 +9,6 @@ import grpc
 from sameseed import _core
 
 _PROGRESS_HEADER = "sameseed-progress"
-_LONGEST_SILENCE_WITHOUT_PROGRESS = 3600.0  # As in the C++ client.
 _TICK = 0.1
 
 
@@ -81,15 +80,12 @@ class Exchange:
             watchdog.allow(self._silence + len(request) / 128_000)
             headers = call.initial_metadata()
             self.acknowledged = _check_seal(headers, "request", request)
-            # A server of release 1.0 promises no progress, and is silent while it works.
-            timed = _PROGRESS_HEADER in dict(headers or ()) or rpc == "GetCapabilities"
-            silence = self._silence if timed else _LONGEST_SILENCE_WITHOUT_PROGRESS
-            watchdog.allow(silence)
+            watchdog.allow(self._silence)
             data = b""
             for data in call:
                 watchdog.allow(None)
                 yield data
-                watchdog.allow(silence)
+                watchdog.allow(self._silence)
             _check_seal(call.trailing_metadata(), "response", data)
         except grpc.RpcError:
             if watchdog.barked:
@@ -98,13 +94,3 @@ class Exchange:
         finally:
             watchdog.stop()
             call.cancel()
-
-    def answer(self, rpc: str, request: bytes, *, afresh: bool = False) -> bytes:
-        """The last message of a method's streaming form, or the only one of its unary form."""
-        try:
-            *_, last = b"", *self.messages(f"Stream{rpc}", request, afresh=afresh)
-        except grpc.RpcError as error:
-            if error.code() != grpc.StatusCode.UNIMPLEMENTED:
-                raise
-            *_, last = b"", *self.messages(rpc, request, afresh=afresh)
-        return last

@@ -1,13 +1,10 @@
-"""The messages of sameseed.v1, from a descriptor pool of their own."""
+"""The responses of sameseed.v1, from a descriptor pool of their own."""
 
 import functools
-from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-from sameseed import _core
 
 
 @functools.cache
@@ -25,17 +22,3 @@ def _classes() -> dict[str, Any]:
 
 def message(name: str) -> Any:
     return _classes()[f"sameseed.v1.{name}"]
-
-
-def tensor_request(task: _core.Task) -> Any:
-    """A request that has this one output."""
-    return message("TensorRequest")(
-        spec=task.plan.message(),
-        omit_share=not task.carries_share,
-        slice={"axes": [{"begin": begin, "end": end} for begin, end in task.plan_box]},
-        part=task.part + 1,
-    )
-
-
-def serialize(name: str, tensors: Sequence[Any], **fields: int) -> bytes:
-    return message(name)(format=_core.format, tensors=tensors, **fields).SerializeToString()

@@ -87,9 +87,9 @@ class Replicas:
             if action == "wait":
                 time.sleep(seconds)
             elif action == "probe":
-                formats, code, details, _ = _try(partial(self._probe, replica, seconds))
+                found, code, details, _ = _try(partial(self._probe, replica, seconds))
                 link_is_up = code == 0 or _is_up(self._channels[replica], details)
-                self._policy.probed(code, details, link_is_up, formats or ())
+                self._policy.probed(code, details, link_is_up, *(found or ("", ())))
             else:
                 before = fetch.headway()
                 exchange = Exchange(self._channels[replica], self._metadata, seconds)
@@ -100,8 +100,8 @@ class Replicas:
                 ):
                     return answer
 
-    def _probe(self, replica: int, seconds: float) -> list[int]:
-        """Connects anew, so that gRPC's own backoff never delays a replica's return."""
+    def _probe(self, replica: int, seconds: float) -> tuple[str, list[int]]:
+        """Its version and formats. It connects anew, so that gRPC's backoff delays nothing."""
         if replica in self._channels:
             self._channels.pop(replica).close()
         target, authority = self._policy.endpoint()
@@ -119,6 +119,7 @@ class Replicas:
             Exchange(channel, self._metadata, seconds).messages("GetCapabilities", b"")
         )
         try:
-            return list(message("Capabilities").FromString(answer).formats)
+            found = message("Capabilities").FromString(answer)
         except DecodeError:
             raise CallFailed(grpc.StatusCode.DATA_LOSS, "its answer was damaged") from None
+        return found.version, list(found.formats)

@@ -29,7 +29,7 @@ class Policy : public testing::Test {
         failover_.LookedUp(lookup, now_);
       }
       if (step->kind == Step::kProbe)
-        failover_.Probed(attempts, *step, {probe(step->replica)}, {1}, false, now_);
+        failover_.Probed(attempts, *step, {probe(step->replica)}, "1.2.0", {1}, false, now_);
       if (step->kind != Step::kCall) continue;
       ++calls_;
       const CallResult result = call(step->replica);

@@ -65,7 +65,7 @@ spec:
           # Kubernetes' gRPC probes speak only plaintext, so health has a port of its own.
           startupProbe: {grpc: {port: 50052}, periodSeconds: 2, failureThreshold: 30}
           readinessProbe: {grpc: {port: 50052}, periodSeconds: 2, timeoutSeconds: 3}
-          livenessProbe: {grpc: {port: 50052}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 4}
+          livenessProbe: {grpc: {port: 50052, service: liveness}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 4}
           resources: {{ toJson $resources }}
           securityContext:
             allowPrivilegeEscalation: false
