@@ -53,7 +53,10 @@ class Message {
 // Whether a number comes back the same from a double, or from an sint64. A double loses the last
 // digits of a long integer, and an sint64 loses fractions and the sign of a zero.
 bool IsExactAsReal(const Number& number) {
-  return Number::Real(number.real).Whole() == number.Whole();
+  const __int128 whole = number.Whole().value_or(0);
+  const bool fits_no_dtype =
+      whole < INT64_MIN || whole > INT64_MAX;  // Then only the double counts.
+  return fits_no_dtype || Number::Real(number.real).Whole() == number.Whole();
 }
 
 int64_t IntegerOf(const Number& number) { return static_cast<int64_t>(number.Whole().value_or(0)); }

@@ -86,7 +86,7 @@ uint64_t ElementCost(const Task& task) {
   if (task.part != Part::kValues) return 1;
   const uint64_t cost =
       task.values().greatest_cost() + 2 * CostOfSlice(task.plan->shape(), task.slice);
-  return std::bit_floor(CeilDivide(cost, 16) * task.packing());
+  return std::bit_floor(CeilDivide(std::max<uint64_t>(cost, 1), 16) * task.packing());
 }
 
 std::vector<uint64_t> WorkOfEach(absl::Span<const Task> tasks) {

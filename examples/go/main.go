@@ -1,7 +1,7 @@
-// Streams one rank's shard of a model from a server, checks each tensor's bytes, and then has the
-// server judge all the ranks. It uses only code that protoc generates; see docs/service.md.
+// Streams each rank's shard of a model from a server, has the server check what arrived, and saves
+// the model's lock. It uses only code that protoc generates; see docs/service.md.
 //
-//	go run . localhost:50051 model.yaml
+//	go run . localhost:50051 model.yaml model.lock
 package main
 
 import (
@@ -60,24 +60,57 @@ func download(client pb.SameseedClient, manifest string, rank uint64) *pb.CheckR
 	return held
 }
 
+// count lists a model a page at a time, since one message may not hold it.
+func count(client pb.SameseedClient, model *pb.Model) (tensors int) {
+	request := &pb.ListTensorsRequest{Model: model, PageSize: 10000}
+	for {
+		page := must(client.ListTensors(context.Background(), request))
+		tensors += len(page.Tensors)
+		if request.PageToken = page.NextPageToken; request.PageToken == "" {
+			return tensors
+		}
+	}
+}
+
+// lock joins the pages of a model's lock. Messages of progress have no text.
+func lock(client pb.SameseedClient, model *pb.Model) (text []byte) {
+	stream := must(client.Lock(context.Background(), &pb.LockRequest{Model: model, Paged: true}))
+	each(stream.Recv, func(page *pb.LockResponse) { text = append(text, page.Lock...) })
+	return text
+}
+
+// check sends each rank's report in a message of its own, so there may be any number of ranks.
+func check(client pb.SameseedClient, model *pb.Model, ranks []*pb.CheckRequest_Rank) *pb.CheckResponse {
+	stream := must(client.StreamCheck(context.Background()))
+	err := stream.Send(&pb.CheckRequest{Model: model})
+	for i := 0; i < len(ranks) && err == nil; i++ { // If a send fails, Recv says why.
+		err = stream.Send(&pb.CheckRequest{Ranks: ranks[i : i+1]})
+	}
+	stream.CloseSend()
+	var verdict *pb.CheckResponse // The last message. Those before it hold only progress.
+	each(stream.Recv, func(response *pb.CheckResponse) { verdict = response })
+	return verdict
+}
+
 func main() {
-	if len(os.Args) != 3 {
-		log.Fatal("usage: go run . ADDRESS MANIFEST")
+	if len(os.Args) != 4 {
+		log.Fatal("usage: go run . ADDRESS MANIFEST LOCK")
 	}
 	connection := must(grpc.Dial(os.Args[1], grpc.WithInsecure()))
 	defer connection.Close()
 	client := pb.NewSameseedClient(connection)
-	manifest := string(must(os.ReadFile(os.Args[2])))
+	model := &pb.Model{Manifest: string(must(os.ReadFile(os.Args[2])))}
 
-	request := &pb.CheckRequest{Model: &pb.Model{Manifest: manifest}}
+	var ranks []*pb.CheckRequest_Rank
 	for rank := uint64(0); rank < world; rank++ {
-		request.Ranks = append(request.Ranks, download(client, manifest, rank))
+		ranks = append(ranks, download(client, model.Manifest, rank))
 	}
-	var verdict *pb.CheckResponse // The last message. Those before it hold only progress.
-	each(must(client.Check(context.Background(), request)).Recv,
-		func(response *pb.CheckResponse) { verdict = response })
+	verdict := check(client, model, ranks)
 	if !verdict.Ok {
 		log.Fatal(verdict.Faults)
 	}
-	fmt.Println("digest", verdict.Digest)
+	if err := os.WriteFile(os.Args[3], lock(client, model), 0o666); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(count(client, model), "tensors, digest", verdict.Digest)
 }

@@ -1,4 +1,4 @@
-# Virtual environments: for the tests, for each stack of frameworks, and for release 1.0.
+# Virtual environments: for the tests, for each stack of frameworks, and for earlier releases.
 # shellcheck shell=bash
 
 # install_requirements VENV PYTHON NAME...: installs scripts/requirements/NAME.txt for each name
@@ -45,19 +45,25 @@ need_stack() {
   "$STACK/bin/pip" install -q --force-reinstall --no-deps --no-index -f "$ROOT/dist" sameseed >&2
 }
 
-# Sets $SAMESEED_RELEASED to the bin folder of a virtual environment that has release 1.0, built from
-# this repository's history: its two programs, and a Python with its package.
-need_released() {
-  local folder=$ROOT/build/released
-  export SAMESEED_RELEASED=$folder/venv/bin
-  [[ ! -x $SAMESEED_RELEASED/sameseed ]] || return 0
+# build_release VERSION COMMIT: prints the bin folder of a virtual environment that has a release,
+# built from this repository's history: its two programs, and a Python with its package.
+build_release() {
+  local folder=$ROOT/build/released-$1
+  local bin=$folder/venv/bin
+  echo "$bin"
+  [[ ! -x $bin/sameseed ]] || return 0
   need build python wheel
   mkdir -p "$folder/source"
-  git -C "$ROOT" archive 888b9c0 | tar -x -C "$folder/source" ||
-    die "release 1.0 is built from commit 888b9c0; fetch the whole history"
+  git -C "$ROOT" archive "$2" | tar -x -C "$folder/source" ||
+    die "release $1 is built from commit $2; fetch the whole history"
   install_requirements "$folder/venv" /usr/bin/python3 test
-  say "Building release 1.0, which takes a few minutes"
-  "$SAMESEED_RELEASED/pip" install -q -r "$folder/source/scripts/requirements/wheel.txt" >&2
-  PATH=$SAMESEED_RELEASED:$PATH CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
-    pip install -q --no-build-isolation "$folder/source" >&2 || die "release 1.0 did not build"
+  say "Building release $1, which takes a few minutes"
+  "$bin/pip" install -q -r "$folder/source/scripts/requirements/wheel.txt" >&2
+  PATH=$bin:$PATH CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
+    pip install -q --no-build-isolation "$folder/source" >&2 || die "release $1 did not build"
+}
+
+need_released() {
+  SAMESEED_RELEASED=$(build_release 1.0 888b9c0)
+  export SAMESEED_RELEASED
 }

@@ -1,6 +1,8 @@
-# Old and new clients and servers together, against a build of release 1.0.
+# Old and new clients and servers together, against builds of releases 1.0 and 1.1.
 # shellcheck shell=bash
 
 need_released
+SAMESEED_RELEASED_1_1=$(build_release 1.1 51c9918)
+export SAMESEED_RELEASED_1_1
 need_stack current 3.12 test
 run_pytest_in_stack tests/released

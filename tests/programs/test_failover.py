@@ -140,3 +140,10 @@ def test_a_proxy_that_damages_bytes_never_yields_a_wrong_file(server, tmp_path):
     outcome = dict(zip(cases, statuses, strict=True))
     assert outcome["cut", 700_000, False] == 0
     assert outcome["flip", 700_000, False] == 3
+
+
+def test_a_server_of_release_1_0_is_passed_over_and_its_user_told_to_upgrade(server):
+    arguments = ["hash", *one("normal", [4]), "--server"]
+    with odd_replica(server.address, version="1.0.0") as old:
+        assert "upgrade it to 1.1 or later" in run(*arguments, old, status=3).stderr
+        run(*arguments, f"{old},{server.address}")

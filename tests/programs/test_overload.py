@@ -7,6 +7,7 @@ import subprocess
 
 import grpc
 import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import trials
 from faults import connect
@@ -30,6 +31,11 @@ def test_a_server_without_descriptors_says_so_and_recovers():
                 stack.enter_context(socket.create_connection((host, int(port))))
             wait_until(lambda: server.log("not_serving"))
             assert not is_healthy()
+            health = health_pb2_grpc.HealthStub(
+                stack.enter_context(connect(server.ready["health"]))
+            )
+            alive = health.Check(health_pb2.HealthCheckRequest(service="liveness"))
+            assert alive.status == health_pb2.HealthCheckResponse.SERVING
         wait_until(is_healthy)
         assert run(*SMALL, "--server", server.address).stdout == run(*SMALL).stdout
 

@@ -221,6 +221,8 @@ def test_sigterm_turns_health_off_drains_and_exits_0():
         server.process.send_signal(signal.SIGTERM)
         wait_until(lambda: health.Check(ask).status == health_pb2.HealthCheckResponse.NOT_SERVING)
         wait_until(lambda: server.log("draining"))
+        alive = health.Check(health_pb2.HealthCheckRequest(service="liveness"))
+        assert alive.status == health_pb2.HealthCheckResponse.SERVING
         assert first + b"".join(response.data for response in call) == raw(
             *one("normal", [5_000_000])
         )
@@ -234,4 +236,5 @@ def test_names_stay_text_in_the_log_and_out_of_the_metrics():
         wait_until(lambda: len(server.log("request")) == 2)
         assert {line["tensor"] for line in server.log("request")} == {"", name}
         assert len(server.log("ready")) == 1 and "evil" not in server.metrics_text()
+        assert "# TYPE sameseed_dropped_log_lines counter" in server.metrics_text()
         assert (server.metric("threads"), server.metric("requests_total")) == (3, 2)

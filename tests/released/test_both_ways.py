@@ -1,4 +1,4 @@
-"""Release 1.0's clients with today's server, and today's clients with its server."""
+"""The clients of each release with today's server, and today's clients with each one's server."""
 
 import os
 import subprocess
@@ -18,23 +18,25 @@ from programs import (
     one,
     output,
     run,
-    start,
     unsealed,
     wait_until,
 )
 
-RELEASED = Path(os.environ.get("SAMESEED_RELEASED", "/nowhere"))
-pytestmark = pytest.mark.skipif(not RELEASED.exists(), reason="release 1.0 has not been built")
+FIRST, SECOND = (
+    Path(os.environ.get(name, "/nowhere"))
+    for name in ("SAMESEED_RELEASED", "SAMESEED_RELEASED_1_1")
+)
+pytestmark = pytest.mark.skipif(not SECOND.exists(), reason="the releases have not been built")
 MODEL = STORED / "model.yaml"
-PAIRS = {"old client": (RELEASED, BIN), "old server": (BIN, RELEASED)}
-both_ways = pytest.mark.parametrize(("client", "served_by"), PAIRS.values(), ids=PAIRS)
+PAIRS = {"1.0 client": (FIRST, BIN), "1.1 client": (SECOND, BIN), "1.1 server": (BIN, SECOND)}
+each_pair = pytest.mark.parametrize(("client", "served_by"), PAIRS.values(), ids=PAIRS)
 
 
 def ask(client, *arguments):
     return output(client / "sameseed", *arguments, env=ENVIRONMENT)
 
 
-@both_ways
+@each_pair
 def test_every_command_gives_the_local_answer(client, served_by):
     with Server(folder=served_by) as server:
         remote = ["--server", server.address]
@@ -46,10 +48,9 @@ def test_every_command_gives_the_local_answer(client, served_by):
     assert unsealed(Path("m.lock").read_text()) == (STORED / "model.lock").read_text()
 
 
-@pytest.mark.parametrize(
-    ("python", "served_by"), [(RELEASED / "python", BIN), (sys.executable, RELEASED)], ids=PAIRS
-)
-def test_the_python_clients_work(python, served_by):
+@each_pair
+def test_the_python_clients_work(client, served_by):
+    python = sys.executable if client == BIN else client / "python"
     script = """if True:
         import sameseed, sys
         model = sameseed.Manifest.load(sys.argv[1])
@@ -60,7 +61,7 @@ def test_the_python_clients_work(python, served_by):
         subprocess.run([python, "-c", script, MODEL, server.address], check=True)
 
 
-@both_ways
+@each_pair
 def test_a_long_wait_in_the_queue_is_not_death(client, served_by):
     """Release 1.0 waits 10 s for headers, pings every 2 s, and sends nothing while it works."""
     request = ["hash", *one("normal", [10**6])]
@@ -77,7 +78,7 @@ def test_a_long_wait_in_the_queue_is_not_death(client, served_by):
 
 def test_old_and_new_replicas_share_a_request(server):
     request = ["hash", EXAMPLES / "gpt2.yaml"]
-    with Server(folder=RELEASED) as old:
+    with Server(folder=SECOND) as old:
         both = ["--server", f"{old.address},{server.address}", "--confirm", "replica"]
         assert run(*request, *both).stdout == run(*request).stdout
 
@@ -95,8 +96,12 @@ def test_release_1_refuses_what_is_new(entry):
     Path("m.yaml").write_text(f"seed: 1\ntensors:\n  w: {{shape: [4, 32], {entry}}}")
     run("lock", "m.yaml", "-o", "m.lock")
     Path("m.lock").write_text(unsealed(Path("m.lock").read_text()))
-    assert subprocess.run([RELEASED / "sameseed", "hash", "m.lock"]).returncode == 2
-    with Server(folder=RELEASED) as old:
-        client = start("hash", "m.yaml", "--server", old.address)
-        printed, _ = client.communicate(timeout=30)
-    assert client.returncode == 2 and not printed
+    assert subprocess.run([FIRST / "sameseed", "hash", "m.lock"]).returncode == 2
+
+
+def test_a_server_of_release_1_0_is_to_be_upgraded():
+    script = "import sameseed, sys; sameseed.tensor('normal', 4, seed=1, server=sys.argv[1])"
+    with Server(folder=FIRST) as old:
+        python = subprocess.run([sys.executable, "-c", script, old.address], capture_output=True)
+        cli = run("hash", MODEL, "--server", old.address, status=3)
+    assert "upgrade it" in cli.stderr and b"upgrade it" in python.stderr

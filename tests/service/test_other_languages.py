@@ -6,7 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from programs import EXAMPLES, ROOT, STORED, needs, output, report, unsealed
+from large_models import SEPARATE_EXPERTS
+from programs import EXAMPLES, ROOT, STORED, needs, output, report, run, unsealed
 
 DEBIANS_GO_LIBRARIES = "/usr/share/gocode"
 
@@ -21,9 +22,12 @@ def test_the_go_client_streams_and_checks_a_model(server, tmp_path):
     go = os.environ | {"GO111MODULE": "off", "GOPATH": f"{tmp_path}:{DEBIANS_GO_LIBRARIES}"}
     assert output("gofmt", "-l", folder / "main.go") == ""
     output("go", "build", "-o", tmp_path / "client", cwd=folder, env=go)
-    for model in (EXAMPLES / "tiny-llama.yaml", STORED / "model.lock"):
-        digest = report("hash", model)["digest"]
-        assert output("./client", server.address, model) == f"digest {digest}\n"
+    Path("experts.yaml").write_text(SEPARATE_EXPERTS.format(rows=2, columns=4))
+    for model in (EXAMPLES / "tiny-llama.yaml", STORED / "model.lock", "experts.yaml"):
+        hashed = report("hash", model)
+        expected = f"{len(hashed['tensors'])} tensors, digest {hashed['digest']}\n"
+        assert output("./client", server.address, model, "m.lock") == expected
+        assert Path("m.lock").read_text() == run("lock", model, "-o", "-").stdout
 
 
 @needs("grpcurl")

@@ -65,8 +65,8 @@ def proxy(address, fault, at, in_request=None):
 
 
 @contextlib.contextmanager
-def odd_replica(address, formats=(1,), seed_error=0, flip_data=False):
-    """A real server behind a relay that makes it a later release, or a faulty machine."""
+def odd_replica(address, formats=(1,), version=None, seed_error=0, flip_data=False):
+    """A real server behind a relay that makes it another release, or a faulty machine."""
     _, services = stubs()
 
     def skewed(request):
@@ -78,10 +78,11 @@ def odd_replica(address, formats=(1,), seed_error=0, flip_data=False):
         def GetCapabilities(self, request, context):
             capabilities = real.GetCapabilities(request)
             capabilities.formats[:] = formats
+            capabilities.version = version or capabilities.version
             return capabilities
 
-        def Checksum(self, request, context):
-            return real.Checksum(skewed(request))
+        def StreamChecksum(self, request, context):
+            yield from real.StreamChecksum(skewed(request))
 
         def Generate(self, request, context):
             for response in real.Generate(skewed(request)):

@@ -20,6 +20,7 @@ def main() -> int:
     )
     parser.add_argument("--max-file-size", default="5GB", metavar="SIZE", help="by default, 5GB")
     parser.add_argument("--force", action="store_true", help="replace even files that are not ours")
+    parser.add_argument("--server", metavar="ADDRESS", help="generate there, and not here")
     arguments = parser.parse_args()
 
     def work() -> None:
@@ -34,6 +35,7 @@ def main() -> int:
             overrides=dict(arguments.override),
             max_file_size=arguments.max_file_size,
             force=arguments.force,
+            server=arguments.server,
         )
         print(digest)
 

@@ -8,6 +8,7 @@ from typing import Any
 from sameseed._arguments import PathLike
 from sameseed._chosen import Chosen
 from sameseed._commands import lock, write
+from sameseed._server import ServerLike
 from sameseed._tracing.listing import Override
 from sameseed.transformers._config import builder, read_config
 from sameseed.transformers._folder import INDEX, LAYOUT, LOCK, staging_for
@@ -42,6 +43,7 @@ def checkpoint(
     overrides: Mapping[str, Override] | None = None,
     max_file_size: int | str = "5GB",
     force: bool = False,
+    server: ServerLike | None = None,
 ) -> str:
     """Writes a Transformers checkpoint without holding its model in memory, and returns its digest.
 
@@ -63,6 +65,7 @@ def checkpoint(
         overrides: Initializers to use instead, as in `sameseed.torch.trace`.
         max_file_size: Of each safetensors file.
         force: Replace any files, even trained weights.
+        server: Where to generate, if not in this process.
     """
     config = read_config(config, set)
     build = builder(config, class_name, dtype)
@@ -71,8 +74,10 @@ def checkpoint(
         manifest, model = traced(build, seed, overrides)
         layout = saved_layout(model, manifest)
         layout.save(staging / LAYOUT)
-        locked = lock(manifest, staging / LOCK)
-        written = write(manifest, staging, max_file_size=max_file_size, layout=layout)
+        locked = lock(manifest, staging / LOCK, server=server)
+        written = write(
+            manifest, staging, max_file_size=max_file_size, layout=layout, server=server
+        )
         if written.left_out:
             values = Chosen(manifest, None, layout, None).traced
             _add_buffers(staging, {name: values[name] for name in written.left_out})
