@@ -29,7 +29,7 @@ class CallRecord {
   // Sets the headers, and returns whether that had yet to be done.
   bool AddHeaders(bool promise_progress) {
     if (std::exchange(has_headers_, true)) return false;
-    context_.AddInitialMetadata(wire::kRequestCrcKey, FormatCrc(request_crc_));
+    if (request_crc_) context_.AddInitialMetadata(wire::kRequestCrcKey, FormatCrc(*request_crc_));
     if (promise_progress) context_.AddInitialMetadata(wire::kProgressKey, "1");
     return true;
   }
@@ -86,7 +86,7 @@ class CallRecord {
   const char* const rpc_;
   Metrics& metrics_;
   const std::string peer_;
-  uint64_t request_crc_ = 0;
+  std::optional<uint64_t> request_crc_;  // Empty if the request was not read.
   bool has_headers_ = false;
   const Clock::time_point start_ = Clock::now();
   Outcome outcome_;

@@ -21,6 +21,18 @@ inline Message MessageOf(const std::shared_ptr<std::string>& answer, absl::strin
   return {"", {answer, reinterpret_cast<uint8_t*>(const_cast<char*>(page.data()))}, page.size()};
 }
 
+// Moves a message out of gRPC's buffer, which would otherwise keep it outside the memory budget.
+inline absl::Status TakeMessage(grpc::ByteBuffer& buffer, uint64_t most, std::string& bytes) {
+  const uint64_t size = buffer.Length();
+  if (size <= most) wire::Flatten(buffer, bytes);
+  buffer.Clear();
+  if (size <= most) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the message has ", size, " bytes, over this server's limit of ", most,
+                   "; raise its --max-message-size, or send the reports of many ranks to "
+                   "StreamCheck, a few in each message"));
+}
+
 // A call in progress, as the server's watchdog and its drain see it.
 class Call {
  public:
@@ -46,6 +58,11 @@ class UnaryCall final : public grpc::ServerUnaryReactor,
         record_(std::move(record)),
         response_(response),
         on_done_(std::move(on_done)) {}
+
+  void SetRequest(absl::string_view bytes) {
+    const MutexLock lock(mutex_);
+    record_.SetRequest(bytes);
+  }
 
   void Run(SharedJobs& jobs, Job::Request request) {
     const std::shared_ptr<UnaryCall> self = shared_from_this();
@@ -120,6 +137,11 @@ class StreamCall : public Reactor,
         with_progress_(with_progress),
         on_done_(std::move(on_done)) {}
 
+  void SetRequest(absl::string_view bytes) {
+    const MutexLock lock(mutex_);
+    record_.SetRequest(bytes);
+  }
+
   // For Generate and StreamCheck, whose jobs are their own.
   void Run(const Job::Context& context, Job::Request request,
            std::function<void()> on_hungry = nullptr) {
@@ -178,11 +200,6 @@ class StreamCall : public Reactor,
   void SetReadStarted(std::optional<Clock::time_point> time) {
     const MutexLock lock(mutex_);
     read_started_ = time;
-  }
-
-  void SetRequest(absl::string_view bytes) {
-    const MutexLock lock(mutex_);
-    record_.SetRequest(bytes);
   }
 
   Job* job() const { return job_.get(); }
@@ -315,9 +332,11 @@ class CheckCall final
   void OnReadDone(bool ok) override {
     SetReadStarted(std::nullopt);
     std::string bytes;
-    if (ok) wire::Flatten(read_, bytes);
-    read_.Clear();
+    const absl::Status status =
+        ok ? TakeMessage(read_, jobs_->max_message_size, bytes) : absl::OkStatus();
+    if (job() != nullptr && !status.ok()) return job()->Feed(status);
     if (job() != nullptr) return job()->Feed(ok ? std::optional(std::move(bytes)) : std::nullopt);
+    if (!status.ok()) return End({.status = status});
     SetRequest(bytes);
     request_.bytes = std::move(bytes);
     Run(*jobs_, std::move(request_), [this] { Read(); });

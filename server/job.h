@@ -64,6 +64,7 @@ class Job : public std::enable_shared_from_this<Job> {
     Admission& admission;
     ChecksumCache& cache;
     uint64_t max_work;
+    uint64_t max_message_size = UINT64_MAX;
   };
 
   struct Request {
@@ -89,8 +90,8 @@ class Job : public std::enable_shared_from_this<Job> {
 
   void Start();
   void MessageSent();
-  // The next message of the request, or nothing if there are no more.
-  void Feed(std::optional<std::string> message);
+  // The next message of the request, or nothing if there are no more. An error ends the job.
+  void Feed(absl::StatusOr<std::optional<std::string>> message);
   void Cancel();
 
   std::shared_ptr<const Meter> meter() const { return meter_; }

@@ -29,8 +29,9 @@ void Job::GoOnChecking() {
   Schedule(planned_.passes.empty() ? &Job::Conclude : &Job::RunPass);
 }
 
-void Job::Feed(std::optional<std::string> message) {
-  fed_ = std::move(message);
+void Job::Feed(absl::StatusOr<std::optional<std::string>> message) {
+  if (!message.ok()) return End(message.status());
+  fed_ = *std::move(message);
   large_ = true;
   Schedule(fed_ ? &Job::TakeReports : &Job::EndReports);
 }

@@ -98,7 +98,11 @@ class GrpcServer final : public Server {
         cache_(options_.cached_checksums),
         metrics_(*engine_, admission_, cache_),
         turns_(std::make_unique<TurnQueue>(engine_->team().size())),
-        jobs_{{*engine_, *turns_, buffers_}, admission_, cache_, options_.max_work},
+        jobs_{{*engine_, *turns_, buffers_},
+              admission_,
+              cache_,
+              options_.max_work,
+              options_.max_message_size},
         shared_(jobs_),
         service_(jobs_, shared_, *secrets_, metrics_) {}
 
@@ -201,7 +205,10 @@ class GrpcServer final : public Server {
     grpc::ServerBuilder builder;
     builder.RegisterService(&service_);
     builder.RegisterCallbackGenericService(&reflection_);
-    builder.SetMaxReceiveMessageSize(static_cast<int>(options_.max_message_size));
+    // gRPC has taken in a whole message before it refuses it, and then gives no advice. So it lets
+    // larger ones through, for the service to refuse.
+    builder.SetMaxReceiveMessageSize(
+        static_cast<int>(std::max<uint64_t>(options_.max_message_size, 256 << 20)));
     // Clients of release 1.0 ping every 2 seconds. The server pings to notice a vanished client.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);

@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "core/base/mutex.h"
+#include "core/base/status.h"
 #include "proto/response.h"
 #include "sameseed/v1/sameseed.grpc.pb.h"
 #include "server/calls.h"
@@ -83,18 +84,15 @@ class Service final : public RawService {
     return {.method = method, .use_cache = !absl::StrContains(cache_control, wire::kNoCache)};
   }
 
-  static Job::Request Take(Method method, const Context& context, const Bytes& buffer) {
-    Job::Request request = RequestOf(method, context);
-    wire::Flatten(buffer, request.bytes);
-    // gRPC would otherwise keep its copy, outside the memory budget, until the call ends.
-    const_cast<Bytes&>(buffer).Clear();
-    return request;
-  }
-
-  CallRecord RecordOf(const char* rpc, Context& context, const Job::Request& request) {
-    CallRecord record(context, rpc, metrics_);
-    record.SetRequest(request.bytes);
-    return record;
+  // Reads the request, and then has Enter decide.
+  template <typename Kind>
+  absl::Status Take(const Context& context, const Bytes& buffer, const std::shared_ptr<Kind>& call,
+                    Job::Request& request) {
+    const absl::Status read =
+        TakeMessage(const_cast<Bytes&>(buffer), jobs_.max_message_size, request.bytes);
+    if (read.ok()) call->SetRequest(request.bytes);
+    SAMESEED_RETURN_IF_ERROR(Enter(context, call));
+    return read;
   }
 
   Writer* Generate(Context* context, const Bytes* request) override {
@@ -147,12 +145,12 @@ class Service final : public RawService {
   }
 
   Writer* Stream(const char* rpc, Method method, Context& context, const Bytes& buffer) {
-    Job::Request request = Take(method, context, buffer);
+    Job::Request request = RequestOf(method, context);
     // A client of release 1.0 does not expect a message of Generate's without segments.
     const bool with_progress = method != Method::kGenerate || Header(context, wire::kProgressKey);
-    const auto call = std::make_shared<StreamCall<Writer>>(context, RecordOf(rpc, context, request),
-                                                           with_progress, Forgetter());
-    if (const absl::Status status = Enter(context, call); !status.ok()) {
+    const auto call = std::make_shared<StreamCall<Writer>>(
+        context, CallRecord(context, rpc, metrics_), with_progress, Forgetter());
+    if (const absl::Status status = Take(context, buffer, call, request); !status.ok()) {
       call->End({.status = status});
     } else if (method == Method::kGenerate) {
       call->Run(jobs_, std::move(request));
@@ -164,10 +162,10 @@ class Service final : public RawService {
 
   grpc::ServerUnaryReactor* Unary(const char* rpc, Method method, Context& context,
                                   const Bytes& buffer, Bytes& response) {
-    Job::Request request = Take(method, context, buffer);
-    const auto call = std::make_shared<UnaryCall>(context, RecordOf(rpc, context, request),
+    Job::Request request = RequestOf(method, context);
+    const auto call = std::make_shared<UnaryCall>(context, CallRecord(context, rpc, metrics_),
                                                   response, Forgetter());
-    if (const absl::Status status = Enter(context, call); !status.ok()) {
+    if (const absl::Status status = Take(context, buffer, call, request); !status.ok()) {
       call->End({.status = status});
     } else if (method == Method::kGetCapabilities) {
       Capabilities capabilities = jobs_.resources.engine.capabilities();

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
+#include "core/plan/arrangement.h"
 #include "core/plan/work.h"
 
 namespace sameseed {
@@ -56,8 +58,12 @@ Cursor::Cursor(absl::Span<const Task> tasks, Dispatcher& dispatcher, ThreadTeam&
 
 uint64_t Cursor::MemoryNeeded(absl::Span<const Task> tasks) {
   uint64_t most = 0;
+  absl::flat_hash_set<const Arrangement*> searched = {nullptr};
   for (const Task& task : tasks) {
-    if (task.encoding().scaled()) most = std::max(most, ScaleWindow::MemoryNeeded(task));
+    if (!task.encoding().scaled()) continue;
+    const bool searches_others = searched.insert(AmaxOf(*task.plan)).second;
+    const uint64_t tables = searches_others ? Tables::MemoryNeeded({GlobalSearchOf(task)}) : 0;
+    most = std::max(most, SaturatingAdd(ScaleWindow::MemoryNeeded(task), tables));
   }
   return SaturatingAdd(most, Tables::MemoryNeeded(tasks));
 }

@@ -12,7 +12,7 @@ namespace sameseed {
 namespace {
 
 constexpr uint64_t kPieceElements = 1 << 16;
-constexpr size_t kPiecesForEachThread = 8;
+constexpr size_t kPiecesForEachThread = 4;
 
 std::optional<double> TargetOf(const Source& source) {
   const auto* rows = std::get_if<Source::NormalizedRows>(&source.rule);

@@ -91,7 +91,10 @@ absl::Status OrthogonalMatrix::Draw(CpuBackend& cpu, ThreadTeam& team) {
   const Range step = {drawn_, std::min(drawn_ + kDrawPiece * kDrawPiecesForEachThread * team.size(),
                                        height_ * columns_)};
   drawn_ = step.end;
-  if (drawn_ == height_ * columns_) stage_ = Stage::kFactor;
+  if (drawn_ == height_ * columns_) {
+    stage_ = Stage::kFactor;
+    normals_ = nullptr;
+  }
   return team.ForEach(CeilDivide(step.size(), kDrawPiece), [&](size_t index) {
     const uint64_t begin = step.begin + index * kDrawPiece;
     const Piece piece = {&task, {begin, std::min(begin + kDrawPiece, step.end)}};
@@ -253,6 +256,8 @@ void OrthogonalMatrix::QueueForm(const CpuKernels& kernels, ThreadTeam& team) {
   Queue([this] {
     if (panel_ == 0) {
       stage_ = Stage::kDone;
+      reflectors_ = std::vector<Reflector>();
+      taus_ = std::vector<float>();
     } else {
       --panel_;
     }

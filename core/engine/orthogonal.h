@@ -9,8 +9,8 @@
 #define SAMESEED_CORE_ENGINE_ORTHOGONAL_H_
 
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <list>
 #include <memory>
 #include <vector>
 
@@ -67,7 +67,7 @@ class OrthogonalMatrix final : public TableMaker {
   void Reflect(const CpuKernels& kernels, uint64_t panel, absl::Span<const Reflector> reflectors,
                Range visits, Reflection& reflection);
 
-  const std::shared_ptr<const Plan> normals_;
+  std::shared_ptr<const Plan> normals_;  // Null once they are drawn.
   const float gain_;
   const uint64_t row_size_;  // Of the tensor.
   const uint64_t height_;    // Of the tall matrix: the tensor, or else its transpose.
@@ -85,7 +85,7 @@ class OrthogonalMatrix final : public TableMaker {
   uint64_t panel_ = 0;
   std::vector<Reflector> reflectors_;  // Of that panel.
   // What is left of the work on that panel, in parts that are short however tall the matrix is.
-  std::deque<Chore> chores_;
+  std::list<Chore> chores_;
 };
 
 }  // namespace sameseed

@@ -11,7 +11,6 @@ namespace sameseed {
 namespace {
 
 constexpr uint64_t kWindowGroups = 1 << 22;
-constexpr size_t kPiecesForEachThread = 8;
 
 // The index, within a slice, of the first element of a band.
 uint64_t StartOfBand(const format::GroupGrid& grid, uint64_t band) {
@@ -35,7 +34,8 @@ Range ElementsOf(const Task& task, Range bands) {
 // Finds the amax of all the values that a global scale comes from.
 struct ScaleWindow::GlobalSearch {
   const Task task;
-  Tables tables = Tables({&task, 1});
+  // Null if the values are those of the tensor itself, whose tables then serve.
+  std::unique_ptr<Tables> tables;
   ScaleWindow window = ScaleWindow(task, 0);
 };
 
@@ -66,6 +66,8 @@ ScaleWindow::ScaleWindow(const Task& task, uint64_t position, std::optional<uint
   if (has_global && !whole_amax &&
       (AmaxOf(*task.plan) != nullptr || search_.partial() || !search_.region.whole())) {
     global_.reset(new GlobalSearch{GlobalSearchOf(task)});
+    if (AmaxOf(*task.plan) != nullptr)
+      global_->tables = std::make_unique<Tables>(absl::MakeSpan(&global_->task, 1));
   }
 }
 
@@ -75,10 +77,7 @@ uint64_t ScaleWindow::MemoryNeeded(const Task& task) {
   const Slice groups = TaskOf(task.plan, task.slice, Part::kScales).region.slice;
   const uint64_t most = std::max(kWindowGroups, groups.empty() ? 0 : groups.back().size());
   // Pieces of the window before may still be alive.
-  const uint64_t windows = std::min(Elements(groups), 2 * most) * sizeof(uint32_t);
-  return SaturatingAdd(windows, task.encoding().has_global_scale()
-                                    ? Tables::MemoryNeeded({GlobalSearchOf(task)})
-                                    : 0);
+  return std::min(Elements(groups), 2 * most) * sizeof(uint32_t);
 }
 
 Range ScaleWindow::Covers(const Task& task) const {
@@ -89,7 +88,7 @@ Range ScaleWindow::Covers(const Task& task) const {
 
 absl::Status ScaleWindow::Step(Dispatcher& dispatcher, ThreadTeam& team, Tables& tables) {
   if (global_ != nullptr && !global_->window.done())
-    return global_->window.Step(dispatcher, team, global_->tables);
+    return global_->window.Step(dispatcher, team, global_->tables ? *global_->tables : tables);
   SAMESEED_RETURN_IF_ERROR(Search(dispatcher, team, tables));
   done_ = search_.range.size() == 0;
   if (!done_ || !has_key_) return absl::OkStatus();
@@ -109,7 +108,9 @@ absl::Status ScaleWindow::Search(Dispatcher& dispatcher, ThreadTeam& team, Table
   std::vector<Piece> pieces;
   Range left = search_.range;
   const uint64_t limit = dispatcher.PieceLimit(search_, false);
-  while (left.size() > 0 && pieces.size() < kPiecesForEachThread * team.size()) {
+  // A piece that has to be gathered from patches may take several times as long.
+  const size_t for_each_thread = search_.values().plain() ? 8 : 2;
+  while (left.size() > 0 && pieces.size() < for_each_thread * team.size()) {
     Piece piece = Piece::First(search_, left, limit);
     if (!tables.Supply(piece)) {
       if (pieces.empty()) return tables.Step(dispatcher.cpu(), team);

@@ -21,7 +21,7 @@ class ScaleWindow {
   ScaleWindow& operator=(const ScaleWindow&) = delete;
   ~ScaleWindow();
 
-  // The most memory that a window of this task takes.
+  // The most memory that a window of this task takes, without any tables.
   static uint64_t MemoryNeeded(const Task& task);
 
   // Which elements of a task it serves: the task that made it, or another part of that task's

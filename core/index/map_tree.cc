@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <map>
 #include <numeric>
 
@@ -11,6 +12,25 @@ namespace {
 constexpr size_t kMostModuli = 3;
 
 }  // namespace
+
+struct MapTree::Wanted {
+  // Whether any of the sources lies in a range that overlaps their hull. This tells a column from
+  // the short rows that lie between its elements.
+  bool Meets(Range range) const {
+    if (range.begin <= bounds[0].begin) return true;
+    uint64_t offset = range.begin - bounds[0].begin;
+    uint64_t extent = bounds[0].size();
+    for (const IndexMap::Axis& axis : axes) {
+      extent -= (axis.size - 1) * axis.source_stride;
+      offset -= std::min(offset / axis.source_stride, axis.size - 1) * axis.source_stride;
+      if (offset >= extent) return axis.source_stride - offset < range.size();
+    }
+    return true;
+  }
+
+  Bounds bounds;
+  absl::InlinedVector<IndexMap::Axis, 4> axes;  // Outermost in the source first.
+};
 
 MapTree::MapTree(size_t count, absl::FunctionRef<const IndexMap&(size_t)> map_at) : order_(count) {
   if (count == 0) return;
@@ -83,16 +103,24 @@ void MapTree::Build(size_t node, Range under, absl::Span<const Range> of_maps) {
 
 void MapTree::ForEachNear(const IndexMap& second, absl::FunctionRef<bool(uint32_t)> visit) const {
   if (order_.empty()) return;
-  Search(1, {0, order_.size()}, BoundsOf(second.source, second, &IndexMap::Axis::source_stride),
-         visit);
+  Wanted wanted = {BoundsOf(second.source, second, &IndexMap::Axis::source_stride), {}};
+  for (const IndexMap::Axis& axis : second.axes) {
+    if (axis.size > 1 && axis.source_stride != 0) wanted.axes.push_back(axis);
+  }
+  std::ranges::sort(wanted.axes, std::greater(), &IndexMap::Axis::source_stride);
+  if (second.size() == wanted.bounds[0].size() && wanted.axes.size() == second.axes.size())
+    wanted.axes.clear();  // The sources are consecutive.
+  Search(1, {0, order_.size()}, wanted, visit);
 }
 
-bool MapTree::Search(size_t node, Range under, const Bounds& wanted,
+bool MapTree::Search(size_t node, Range under, const Wanted& wanted,
                      absl::FunctionRef<bool(uint32_t)> visit) const {
-  for (size_t which = 0; which < wanted.size(); ++which) {
-    const Range own = bounds_[node * wanted.size() + which];
-    if (own.end <= wanted[which].begin || wanted[which].end <= own.begin) return true;
+  const Range* const own = &bounds_[node * width()];
+  for (size_t which = 0; which < width(); ++which) {
+    const Range other = wanted.bounds[which];
+    if (own[which].end <= other.begin || other.end <= own[which].begin) return true;
   }
+  if (!wanted.Meets(own[0])) return true;
   if (under.size() == 1) return visit(order_[under.begin]);
   const uint64_t middle = under.begin + under.size() / 2;
   return Search(2 * node, {under.begin, middle}, wanted, visit) &&

@@ -21,16 +21,18 @@ class MapTree {
   MapTree(size_t count, absl::FunctionRef<const IndexMap&(size_t)> map_at);
 
   // Visits the position of each map whose targets may be among the sources of `second`, neighbours
-  // together, until a visit returns false.
+  // together, until a visit returns false. `second` is as Compose takes it.
   void ForEachNear(const IndexMap& second, absl::FunctionRef<bool(uint32_t)> visit) const;
 
  private:
   // The range of some indices, and then that of their remainders for each modulus.
   using Bounds = absl::InlinedVector<Range, 4>;
 
+  struct Wanted;
+
   Bounds BoundsOf(uint64_t first, const IndexMap& map, uint64_t IndexMap::Axis::*stride) const;
   void Build(size_t node, Range under, absl::Span<const Range> of_maps);
-  bool Search(size_t node, Range under, const Bounds& wanted,
+  bool Search(size_t node, Range under, const Wanted& wanted,
               absl::FunctionRef<bool(uint32_t)> visit) const;
   size_t width() const { return 1 + moduli_.size(); }
 

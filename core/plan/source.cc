@@ -95,9 +95,9 @@ uint64_t Source::Cost() const {
   const Overloaded of_rule = {
       [](const format::Distribution&) -> uint64_t { return 16; },
       [](const init::Literal&) -> uint64_t { return 48; },
-      [](const init::Orthogonal&) -> uint64_t { return 80; },
-      [&](const NormalizedRows&) -> uint64_t { return 80 + input->greatest_cost(); },
-      [](const auto& /*copied*/) -> uint64_t { return 8; },
+      [](const init::Orthogonal&) -> uint64_t { return 48; },
+      [&](const NormalizedRows&) -> uint64_t { return 48 + input->greatest_cost(); },
+      [](const auto& /*copied*/) -> uint64_t { return 6; },
   };
   uint64_t cost = std::visit(of_rule, rule);
   for (const format::Program& step : steps) {

@@ -33,7 +33,8 @@ Range WantedBy(const IndexMap& map, const Source& source) {
 // One entry for each table that the task reads, as if there were no other tasks.
 std::vector<TableSchedule::Entry> EntriesOf(const Task& task, size_t index) {
   if (task.range.size() == 0) return {};
-  const Slice reach = task.reach();
+  const bool reads_all = task.encoding().has_global_scale() && AmaxOf(*task.plan) == nullptr;
+  const Slice reach = reads_all ? Whole(task.plan->shape()) : task.reach();
   const Range range = task.encoding().scaled() ? Range{0, Elements(reach)} : task.range;
   const Runs runs(task.plan->shape(), reach);
   std::vector<TableSchedule::Entry> entries;
@@ -68,11 +69,12 @@ Task TableSchedule::Entry::InputTask() const {
 }
 
 uint64_t TableSchedule::Entry::Bytes() const {
-  if (!source->Is<init::Orthogonal>()) return wanted.size() * sizeof(double);
+  constexpr uint64_t kOverhead = 2048;
+  if (!source->Is<init::Orthogonal>()) return kOverhead + wanted.size() * sizeof(double);
   constexpr uint64_t kPanel = 32;  // The columns are padded to whole panels, and one more.
   const Shape& shape = source->input->shape();
-  return std::max(shape[0], shape[1]) * (wanted.end + 2 * std::min(wanted.end, kPanel)) *
-         sizeof(float);
+  return kOverhead + std::max(shape[0], shape[1]) *
+                         (wanted.end + 2 * std::min(wanted.end, kPanel)) * sizeof(float);
 }
 
 TableSchedule TableSchedule::Of(absl::Span<const Task> tasks) {

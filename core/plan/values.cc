@@ -1,5 +1,6 @@
 #include "core/plan/values.h"
 
+#include "absl/container/flat_hash_map.h"
 #include "core/index/map_tree.h"
 
 namespace sameseed {
@@ -119,10 +120,14 @@ std::vector<Patch> Values::PatchesIn(const Slice& slice, Range range) const {
 
 Values Values::WithStream(uint64_t stream) const {
   Values values = *this;
+  // Sources that share an input go on sharing it, and so its table.
+  absl::flat_hash_map<const Values*, std::shared_ptr<const Values>> inputs;
   for (Source& source : values.sources_) {
     source.sequence.stream = stream;
-    if (source.input != nullptr)
-      source.input = std::make_shared<Values>(source.input->WithStream(stream));
+    if (source.input == nullptr) continue;
+    std::shared_ptr<const Values>& input = inputs[source.input.get()];
+    if (input == nullptr) input = std::make_shared<Values>(source.input->WithStream(stream));
+    source.input = input;
   }
   return values;
 }

@@ -12,8 +12,8 @@
 namespace sameseed {
 namespace {
 
-constexpr uint64_t kWorkOfATask = 1024;
-constexpr uint64_t kWorkOfATable = 2048;
+constexpr uint64_t kWorkOfATask = 640;
+constexpr uint64_t kWorkOfATable = 1024;
 
 // The costs of single elements are in sixteenths, as Source::Cost is.
 uint64_t Times(uint64_t elements, uint64_t sixteenths) {
@@ -37,7 +37,7 @@ uint64_t CostOfSlice(const Shape& shape, const Slice& slice) {
 
 // A patch is read along the axis that is closest in its source, a chunk of the target at a time.
 uint64_t WorkOfPatch(const IndexMap& map, const Source& source) {
-  constexpr uint64_t kCostOfGathering = 24;
+  constexpr uint64_t kCostOfGathering = 16;
   uint64_t cost = source.Cost();
   const auto* along = std::ranges::min_element(
       map.axes, {}, [](const IndexMap::Axis& axis) { return axis.source_stride - 1; });
@@ -73,10 +73,10 @@ uint64_t WorkOfTable(const TableSchedule::Entry& entry) {
   const uint64_t count = entry.wanted.size();
   if (entry.source->Is<init::Orthogonal>()) {
     // QR takes about 2mn^2 multiply-adds, and 48 of those take as long as one element.
-    const uint64_t column = std::max(matrix[0], matrix[1]) * (32 + count / 24);
-    return kWorkOfATable + count * (column + kWorkOfATable / 4);
+    const uint64_t column = std::max(matrix[0], matrix[1]) * (20 + count / 24);
+    return kWorkOfATable + count * (column + kWorkOfATable / 2);
   }
-  const uint64_t sums = SaturatingMultiply(count, kWorkOfANorm + 3 * matrix[1]);
+  const uint64_t sums = SaturatingMultiply(count, kWorkOfANorm + 2 * matrix[1]);
   return SaturatingAdd(SaturatingAdd(kWorkOfATable, sums), WorkOf({entry.InputTask()}));
 }
 
@@ -114,10 +114,12 @@ std::vector<uint64_t> WorkOfEach(absl::Span<const Task> tasks) {
     const bool is_known = key != nullptr && !searched.insert(key).second;
     const bool has_global = task.encoding().has_global_scale();
     if (has_global || !is_known) add(WorkOfPass(values, reach, {0, Elements(reach)}));
-    if (has_global && !is_known &&
-        (key != task.plan.get() || task.slice != Whole(values.shape()))) {
+    if (!has_global || is_known) continue;
+    if (key != task.plan.get()) {
       const Task search = GlobalSearchOf(task);
       add(WorkOf({TaskOf(search.plan, search.slice, Part::kScales)}));
+    } else if (task.slice != Whole(values.shape())) {
+      add(WorkOfPass(values, Whole(values.shape()), {0, Elements(values.shape())}));
     }
   }
   if (!has_tables) return works;

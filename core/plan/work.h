@@ -13,7 +13,7 @@
 namespace sameseed {
 
 // Starting on one patch, and finishing one group's norm.
-inline constexpr uint64_t kWorkOfAPatch = 384;
+inline constexpr uint64_t kWorkOfAPatch = 256;
 inline constexpr uint64_t kWorkOfANorm = 128;
 
 // Roughly the most that one of a task's elements takes, for cutting the task into even turns. It is

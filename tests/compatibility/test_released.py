@@ -1,5 +1,8 @@
 """What has been released keeps working. Nothing in the folders here is ever regenerated."""
 
+import functools
+import json
+import operator
 import os
 from pathlib import Path
 
@@ -7,7 +10,8 @@ import pytest
 import yaml
 from google.protobuf import descriptor_pb2
 
-from programs import BIN, EXAMPLES, ROOT, STORED, command, output, run, stubs
+from cost_cases import KNOWN, random_case
+from programs import BIN, EXAMPLES, ROOT, STORED, command, output, report, run, stubs
 
 RELEASES = {"1.0": STORED, "1.1": STORED.with_name("1.1")}
 each_release = pytest.mark.parametrize("stored", RELEASES.values(), ids=RELEASES)
@@ -100,3 +104,13 @@ def test_every_released_flag_is_still_there(stored):
     for name, flags in yaml.safe_load((stored / "flags.yaml").read_text()).items():
         words = [BIN / name] if name == "sameseed-server" else command(name)
         assert set(flags.split()) <= set(output(*words, "--help").replace(",", " ").split()), name
+
+
+def test_combinations_of_many_parts_norms_and_layouts_have_the_bits_of_release_1_1():
+    """Each value is the XOR of the checksums that 1.1 gave."""
+    for which, expected in json.loads((RELEASES["1.1"] / "costly.json").read_text()).items():
+        case = KNOWN[which](640) if which in KNOWN else random_case(int(which), 640)
+        manifest, layout, sliced = case.write(Path("case"))
+        flags = ["--layout", layout] * bool(layout) + ["--slice", sliced] * bool(sliced)
+        crcs = (int(each["crc64"], 16) for each in report("hash", manifest, *flags)["tensors"])
+        assert f"{functools.reduce(operator.xor, crcs):016x}" == expected, which

@@ -176,4 +176,4 @@ def test_a_request_that_is_too_large_hears_the_limit(server):
     ):
         code, details = refusal(call)
         assert code == "RESOURCE_EXHAUSTED"
-        assert all(each in details for each in ("4.0 MiB", "--max-message-size", "StreamCheck"))
+        assert all(each in details for each in ("4194304", "--max-message-size", "StreamCheck"))

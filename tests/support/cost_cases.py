@@ -1,4 +1,7 @@
-"""Models whose job grows in step with a number n, made from every costly feature in turn."""
+"""Models whose job grows in step with a number n, made from every costly feature in turn.
+
+tests/compatibility pins their bits, so add to these, and change none.
+"""
 
 import json
 import random
