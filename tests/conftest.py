@@ -5,7 +5,18 @@ import pytest
 from programs import Server
 
 # A test that imports one of these is skipped without it, except in the tiers that install them all.
-OPTIONAL = {"equinox", "flax", "grpc", "jax", "safetensors", "torch", "transformers", "yaml"}
+OPTIONAL = {
+    "einops",
+    "equinox",
+    "flax",
+    "grpc",
+    "jax",
+    "safetensors",
+    "timm",
+    "torch",
+    "transformers",
+    "yaml",
+}
 
 
 def _skip_if_optional(error):
