@@ -134,7 +134,7 @@ def test_a_proxy_that_damages_bytes_never_yields_a_wrong_file(server, tmp_path):
     cases = [
         (fault, at, False) for fault in ("flip", "drop", "repeat", "cut") for at in (20, 700_000)
     ]
-    cases += [("flip", at, True) for at in range(0, 30, 3)]  # From the name onwards.
+    cases += [("flip", at, True) for at in range(-15, 15, 3)]  # Round the name.
     with ThreadPoolExecutor(len(cases)) as pool:
         statuses = pool.map(lambda case: trials.damaged_download(server, tmp_path, *case), cases)
     outcome = dict(zip(cases, statuses, strict=True))

@@ -153,7 +153,8 @@ def test_an_edited_lock_is_not_taken_on_trust(weights):
     edited = unsealed(Path("m.lock").read_text()).replace("std=0.01", "std=0.02")
     Path("edited.lock").write_text(edited)
     for other in ("m.lock", "m.yaml"):
-        assert "init" in differences("diff", "edited.lock", other)["embed"]["fields"]
+        (problem,) = report("diff", "edited.lock", other, status=1)["problems"]
+        assert "embed" in problem and "but the lock says" in problem
     assert "but the lock says" in run("lock", "edited.lock", status=1).stderr
     assert not run("lock", "m.lock").stderr
 
