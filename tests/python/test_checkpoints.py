@@ -1,7 +1,6 @@
 """Checkpoint folders, with from_pretrained and save_pretrained as the judges."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
@@ -166,24 +165,13 @@ def test_quantization_is_never_dropped_in_silence(capsys):
         json.dumps(FIELDS | {"quantization_config": {"quant_method": "awq"}})
     )
     assert command("config.json", "-o", "m.yaml", "--seed", "1", module=sameseed.trace) == 0
-    assert "asks for awq quantization" in capsys.readouterr().err
+    assert "quantization_config asks for quantization" in capsys.readouterr().err
     assert command(".", "-o", "model", "--seed", "1", "--set", "quantization_config=null") == 0
     assert "quantization" not in Path("model/config.json").read_text()
     run("diff", "m.yaml", "model/sameseed.lock")
 
 
-def test_the_fixture_makes_a_folder_once_under_xdist():
-    pytest.importorskip("xdist")
-    Path("test_user.py").write_text(f"""
-import pytest
-
-@pytest.mark.parametrize("index", range(4))
-def test_it(sameseed_checkpoint, index):
-    weights = sameseed_checkpoint({FIELDS}, seed=index % 2) / "model.safetensors"
-    with open("seen", "a") as seen:
-        print(weights, weights.stat().st_ino, file=seen)
-""")
-    for workers in "20":
-        subprocess.run([sys.executable, "-m", "pytest", "-n", workers], check=True)
-    seen = Path("seen").read_text().splitlines()
-    assert (len(seen), len(set(seen))) == (8, 2)
+def test_a_server_gives_the_same_folder(server):
+    digest = checkpoint(FIELDS, "there", seed=1, server=server.address)
+    assert digest == checkpoint(FIELDS, "here", seed=1) and sameseed.diff("here", "there")
+    assert server.metric("sent_bytes_total") > Path("here/model.safetensors").stat().st_size / 2

@@ -1,11 +1,8 @@
-"""The sameseed_checkpoint fixture. pytest loads this in every run, so it must stay light."""
+"""Test models for pytest. It loads this in every run, so it must stay light."""
 
-import fcntl
-import hashlib
-import json
-import os
-from collections.abc import Callable
-from importlib import metadata
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,40 +10,47 @@ import pytest
 
 import sameseed
 
+MODELS = "sameseed-models.toml"
+_CACHE = pytest.StashKey[Path]()
 
-def _key(config: Any, options: dict[str, Any]) -> str:
-    """Of all that a folder's contents depend on."""
-    from sameseed.transformers._config import fields_of
 
-    source = options.get("tokenizer")
-    files = sorted(Path(source).glob("*")) if isinstance(source, str | os.PathLike) else []
-    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    versions = [sameseed.__version__, *map(metadata.version, ("transformers", "torch"))]
-    text = json.dumps([fields_of(config)[1], options, stamps, versions], default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]:
+    """Hugging Face's libraries read their environment when a conftest.py imports them."""
+    if (early_config.rootpath / MODELS).exists():
+        from sameseed.transformers import _model_ids
+
+        patch = pytest.MonkeyPatch()
+        early_config.add_cleanup(patch.undo)
+        if _model_ids.inherited_cache(early_config.rootpath / MODELS) is None:
+            cache = early_config.stash[_CACHE] = Path(tempfile.mkdtemp(prefix="sameseed-models-"))
+            early_config.add_cleanup(lambda: shutil.rmtree(cache))
+            _model_ids.point_at(cache, early_config.rootpath / MODELS, patch)
+    return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """Before xdist starts its workers, and after a conftest.py has registered any own models."""
+    if (cache := session.config.stash.get(_CACHE, None)) is not None:
+        from sameseed.transformers import _model_ids
+
+        try:
+            _model_ids.fill(cache, session.config.rootpath / MODELS)
+        except (sameseed.SameseedError, OSError) as error:
+            raise pytest.UsageError(str(error)) from None
 
 
 @pytest.fixture(scope="session")
-def sameseed_checkpoint(
-    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
-) -> Callable[..., Path]:
-    """A function from a Transformers config to a checkpoint folder, which must not be changed.
+def sameseed_checkpoint(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
+    """A function from a model type or a Transformers config to a new checkpoint folder.
 
-    It takes the keywords of sameseed.transformers.checkpoint, and the seed is 42 by default. Each
-    folder is made once, and kept in pytest's cache.
+    It takes the keywords of sameseed.transformers.checkpoint, and the seed is 42 by default.
     """
-    if (cache := getattr(pytestconfig, "cache", None)) is not None:
-        root = cache.mkdir("sameseed")
-    else:
-        own = tmp_path_factory.getbasetemp()
-        root = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
     def make(config: Any, seed: int = 42, **options: Any) -> Path:
-        folder = root / _key(config, {"seed": seed, **dict(sorted(options.items()))})
-        with folder.with_suffix(".turn").open("w") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)  # Other workers wait here for the first.
-            if not folder.exists():
-                sameseed.transformers.checkpoint(config, folder, seed, **options)
+        folder = tmp_path_factory.mktemp("sameseed")
+        sameseed.transformers.checkpoint(config, folder, seed, **options)
         return folder
 
     return make

@@ -2,10 +2,11 @@
 
 import os
 import sys
+from pathlib import Path
 
 from sameseed import _core
 from sameseed.transformers._command import parser_for, status_of
-from sameseed.transformers._config import builder, quantization_of, read_config
+from sameseed.transformers._config import request_for
 from sameseed.transformers._saved import saved_layout, traced
 
 
@@ -21,19 +22,26 @@ def main() -> int:
     arguments = parser.parse_args()
 
     def work() -> None:
-        path = arguments.config / "config.json" if arguments.config.is_dir() else arguments.config
+        path = Path(arguments.config)
+        path = path / "config.json" if path.is_dir() else path
         for kind, output in (("manifest", arguments.output), ("layout", arguments.layout)):
             if output is not None:
                 _core.check_may_replace(os.fsencode(output), kind, [("config", os.fsencode(path))])
-        config = read_config(arguments.config, dict(arguments.set))
-        build = builder(config, arguments.class_name, arguments.dtype)
-        manifest, model = traced(build, arguments.seed, dict(arguments.override))
+        request = request_for(
+            arguments.config,
+            dict(arguments.set),
+            tiny=arguments.tiny,
+            dtype=arguments.dtype,
+            class_name=arguments.class_name,
+        )
+        overrides = dict(arguments.override)
+        manifest, model = traced(request.config, arguments.seed, arguments.values, overrides)
         if arguments.layout is not None:
-            saved_layout(model, manifest).save(arguments.layout)
-        elif settings := quantization_of(config):
+            saved_layout(model, manifest, request.quantization()).save(arguments.layout)
+        elif places := list(request.quantizations()):
             print(
-                f"sameseed.trace: the config asks for {settings.get('quant_method')} quantization, "
-                "but a manifest is of the plain model; --layout FILE writes the quantized tensors",
+                f"sameseed.trace: {places[0]} asks for quantization, but a manifest is of the "
+                "plain model; --layout FILE writes the quantized tensors",
                 file=sys.stderr,
             )
         manifest.save(arguments.output)

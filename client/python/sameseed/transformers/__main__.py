@@ -1,4 +1,4 @@
-"""Writes a checkpoint: python -m sameseed.transformers config.json -o FOLDER --seed 42"""
+"""Writes a checkpoint: python -m sameseed.transformers llama --tiny -o FOLDER --seed 42"""
 
 import sys
 
@@ -14,7 +14,6 @@ def main() -> int:
         "--tokenizer",
         nargs="?",
         const=True,
-        default=False,
         metavar="FOLDER",
         help="add a byte-level tokenizer, or copy the one in a folder",
     )
@@ -28,6 +27,8 @@ def main() -> int:
             arguments.config,
             arguments.output,
             seed=arguments.seed,
+            tiny=arguments.tiny,
+            values=arguments.values,
             set=dict(arguments.set),
             dtype=arguments.dtype,
             class_name=arguments.class_name,

@@ -10,10 +10,15 @@ from sameseed._chosen import Chosen
 from sameseed._commands import lock, write
 from sameseed._server import ServerLike
 from sameseed._tracing.listing import Override
-from sameseed.transformers._config import builder, read_config
+from sameseed.errors import InputError
+from sameseed.transformers import _companions
+from sameseed.transformers._building import quietly
+from sameseed.transformers._config import Request, request_for
 from sameseed.transformers._folder import INDEX, LAYOUT, LOCK, staging_for
+from sameseed.transformers._processor import tokenizer_with_processor
 from sameseed.transformers._saved import saved_layout, traced
-from sameseed.transformers._tokenizer import tokenizer_for
+from sameseed.transformers._special_ids import BYTES
+from sameseed.transformers._tokenizer import byte_level, ids_of, tokenizer_in, vocabulary_size
 
 
 def _add_buffers(folder: Path, buffers: Mapping[str, Any]) -> None:
@@ -31,15 +36,39 @@ def _add_buffers(folder: Path, buffers: Mapping[str, Any]) -> None:
     (folder / INDEX).write_text(json.dumps(index, indent=2))
 
 
+def _tokenizer_for(request: Request, wanted: object, copied: Any, tiny: bool) -> Any:
+    size = vocabulary_size(request.config) or 0
+    if copied is not None and len(copied) > size:
+        raise InputError(f"tokenizer: it has {len(copied)} tokens, but the vocab_size is {size}")
+    if copied is None and (wanted or (wanted is None and size > 1.1 * BYTES)):
+        return (tokenizer_with_processor if tiny else byte_level)(request.config)
+    return copied
+
+
+def _require_loads(folder: Path, model: Any) -> None:
+    try:
+        with quietly():
+            _, found = type(model).from_pretrained(folder, output_loading_info=True)
+    except Exception as error:  # Each architecture has its own ways to fail.
+        found = {"error": [error]}
+    if faults := [f"{kind} {min(map(str, names))}" for kind, names in found.items() if names]:
+        raise InputError(
+            f"{model.config.model_type}: Transformers does not load a checkpoint of this type as "
+            f"it saves one: {faults[0].replace('_', ' ', 1):.300}"
+        )
+
+
 def checkpoint(
     config: Any,
     folder: PathLike,
     seed: int,
     *,
+    tiny: bool = False,
+    values: str = "own",
     set: Mapping[str, Any] | None = None,
     dtype: Any = None,
     class_name: str | None = None,
-    tokenizer: bool | PathLike = False,
+    tokenizer: bool | PathLike | None = None,
     overrides: Mapping[str, Override] | None = None,
     max_file_size: int | str = "5GB",
     force: bool = False,
@@ -53,40 +82,54 @@ def checkpoint(
     those of the plain model.
 
     Args:
-        config: A Transformers config, a dictionary of its fields, or the path of a config.json or
-            of its folder.
+        config: A model type such as "qwen3_moe", a Transformers config, a dictionary of its
+            fields, or the path of a config.json or of its folder.
         folder: It may exist. Only files that sameseed wrote, and that are unchanged, are replaced.
         seed: The model's seed.
-        set: Fields to change, such as {"text_config.num_hidden_layers": 2}.
+        tiny: Shrink the config to under 10 million parameters, keeping every kind of layer.
+        values: "own" is the model's own init. With "sensitive", every tensor bears on the output.
+        set: Fields to change after any shrinking, such as {"text_config.vocab_size": 300}.
         dtype: By default, the config's.
         class_name: By default, the config's first architecture, or else what AutoModelForCausalLM
             or AutoModel would choose.
         tokenizer: True adds a tokenizer with one token for each byte. A folder's own is copied.
+            By default, only a tiny model gets one.
         overrides: Initializers to use instead, as in `sameseed.torch.trace`.
         max_file_size: Of each safetensors file.
         force: Replace any files, even trained weights.
         server: Where to generate, if not in this process.
     """
-    config = read_config(config, set)
-    build = builder(config, class_name, dtype)
-    words = tokenizer_for(config, tokenizer) if tokenizer else None
+    tokenizer = tokenizer if tiny or tokenizer is not None else False
+    copied = None if isinstance(tokenizer, bool | None) else tokenizer_in(tokenizer)
+    request = request_for(
+        config,
+        set,
+        tiny=tiny,
+        dtype=dtype,
+        class_name=class_name,
+        token_ids=ids_of(copied) if copied else {} if tokenizer else None,
+        least_vocabulary=len(copied) if copied else 0,
+    )
+    quantization = request.quantization()
+    words = _tokenizer_for(request, tokenizer, copied, tiny)
     with staging_for(folder, force) as staging:
-        manifest, model = traced(build, seed, overrides)
-        layout = saved_layout(model, manifest)
+        manifest, model = traced(request.config, seed, values, overrides)
+        layout = saved_layout(model, manifest, quantization)
         layout.save(staging / LAYOUT)
         locked = lock(manifest, staging / LOCK, server=server)
         written = write(
             manifest, staging, max_file_size=max_file_size, layout=layout, server=server
         )
         if written.left_out:
-            values = Chosen(manifest, None, layout, None).traced
-            _add_buffers(staging, {name: values[name] for name in written.left_out})
+            buffers = Chosen(manifest, None, layout, None).traced
+            _add_buffers(staging, {name: buffers[name] for name in written.left_out})
 
-        model.config.architectures = [type(model).__name__]
-        field = "dtype" if hasattr(model.config, "dtype") else "torch_dtype"
-        setattr(model.config, field, str(model.dtype).removeprefix("torch."))
-        generation = model.generation_config if model.can_generate() else None
-        for each in (model.config, generation, words):
-            if each is not None:
-                each.save_pretrained(staging)
+        _companions.write_config(staging, request, model)
+        _companions.write_generation_config(staging, request, model, words)
+        if words is not None:
+            words.save_pretrained(staging)
+        if not _companions.copy_processor(staging, request, copied is None) and tiny:
+            _companions.write_processor(staging, request, words)
+        if tiny and not quantization:
+            _require_loads(staging, model)
     return locked._parsed.digest

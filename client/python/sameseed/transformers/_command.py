@@ -4,10 +4,10 @@ import argparse
 import json
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from sameseed.errors import SameseedError
+from sameseed.transformers._saved import VALUES
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -27,7 +27,15 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def parser_for(module: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"python -m {module}", description=description)
-    parser.add_argument("config", type=Path, help="a config.json, or the folder that holds one")
+    parser.add_argument("config", help="a model type, a config.json, or the folder that holds one")
+    parser.add_argument("--tiny", action="store_true", help="shrink it, keeping each kind of layer")
+    parser.add_argument(
+        "--values",
+        default="own",
+        type=str.lower,
+        choices=VALUES,
+        help="the model's own init, which is the default, or one that makes every tensor matter",
+    )
     parser.add_argument("--class", dest="class_name", help="by default, the config's architecture")
     parser.add_argument("--dtype", help="by default, the config's")
     parser.add_argument(

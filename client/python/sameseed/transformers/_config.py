@@ -1,135 +1,142 @@
-"""Reading a config, and building its model. Transformers is imported only when it is needed."""
+"""From what the user asked for to the config that is built."""
 
 import copy
-import json
-import os
-import tempfile
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from sameseed._plans import LONG_NAMES, make_plan
 from sameseed.errors import InputError
+from sameseed.transformers import _tiny
+from sameseed.transformers._building import classes_for, quietly
+from sameseed.transformers._changes import QUANTIZATIONS, change, require_read
+from sameseed.transformers._depths import is_depth
+from sameseed.transformers._fields import (
+    Fields,
+    Source,
+    at,
+    fields_of,
+    loaded,
+    sections,
+    source_of,
+    text_place,
+)
+from sameseed.transformers._special_ids import fitted_ids
 
-_DEPTHS = ("num_hidden_layers", "num_layers", "n_layer", "n_layers")
+# Files in which quantizing tools state their scheme.
+_SIDECARS = (
+    "hf_quant_config.json",
+    "quant_config.json",
+    "quantize_config.json",
+    "quantization_config.json",
+)
 
 
-def fields_of(config: Any) -> tuple[str, dict[str, Any]]:
-    """What to call a config in errors, and its JSON. It is a path, a dictionary or an object."""
-    if isinstance(config, Mapping):
-        return "config", copy.deepcopy(dict(config))
-    if hasattr(config, "to_json_string"):
-        return "config", json.loads(config.to_json_string(use_diff=False))
-    if not isinstance(config, str | os.PathLike):
-        raise InputError(f"config: must be a path or a config, not {type(config).__name__}")
-    file = Path(config, "config.json") if Path(config).is_dir() else Path(config)
-    try:
-        fields = json.loads(file.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{file}: is not a Transformers config: {error}") from None
-    return str(file), fields if isinstance(fields, dict) else {}
+@dataclass(frozen=True)
+class Request:
+    """`original` is the source's config, and `config` is loaded from the final `fields`."""
+
+    source: Source
+    original: Any
+    changes: Mapping[str, Any]
+    fields: Fields
+    config: Any
+
+    def quantizations(self) -> dict[str, Any]:
+        """By the field or the file that states it."""
+        found = {
+            ".".join((*place, key)): section[key]
+            for place, section in sections(self.fields)
+            for key in QUANTIZATIONS
+            if section.get(key)
+        }
+        if self.source.folder and not found and QUANTIZATIONS[0] not in self.changes:
+            found = {
+                str(f): True for name in _SIDECARS if (f := self.source.folder / name).exists()
+            }
+        return found
+
+    def quantization(self) -> dict[str, Any]:
+        """Empty for a plain model. One that is stated where we do not follow it is refused."""
+        text = text_place(self.config)
+        found = at(self.fields, (QUANTIZATIONS[0],)) or at(self.fields, (*text, QUANTIZATIONS[0]))
+        if others := [place for place, each in self.quantizations().items() if each != found]:
+            raise InputError(
+                f"{others[0]}: sameseed does not write a quantization that is stated there; for "
+                "the plain model, set quantization_config to null"
+            )
+        if not isinstance(found or {}, Mapping):
+            raise InputError(f"quantization_config: must be a mapping, not {found!r}")
+        return dict(found or {})
 
 
-def _loaded(label: str, fields: Mapping[str, Any]) -> Any:
-    import transformers
+def _dtype_of(fields: Fields, given: Any) -> str | None:
+    """Transformers gives a whole model one dtype, whatever its sections say."""
 
-    if str(fields.get("model_type")) not in transformers.CONFIG_MAPPING:
-        why = "it has no model_type that this release of Transformers knows"
-        remote = ", and sameseed does not run its remote code" if "auto_map" in fields else ""
-        raise InputError(f"{label}: is not a Transformers config: {why}{remote}")
-    # Only its own loader knows how it spells infinity, and that takes only a file, in UTF-8.
-    with tempfile.TemporaryDirectory() as folder:
+    def parsed(name: object) -> str:
+        return LONG_NAMES[make_plan("ones", (), 0, "", name, None, {}).dtype]
+
+    if given is not None:
+        return parsed(given)
+    stated = {}
+    for place, section in sections(fields):
+        key = "dtype" if section.get("dtype") else "torch_dtype"
+        if section.get(key) and (not place or place[-1].endswith(("config", "coder"))):
+            stated[".".join((*place, key))] = parsed(section[key])
+    if len({*stated.values()}) > 1:
+        claims = " but ".join({v: f"{k} is {v}" for k, v in reversed(stated.items())}.values())
+        raise InputError(f"{claims}, and a model has one dtype; choose it with --dtype or dtype=")
+    return next(iter(stated.values()), None)
+
+
+def request_for(
+    config: Any,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    tiny: bool = False,
+    dtype: Any = None,
+    class_name: str | None = None,
+    token_ids: Mapping[str, int] | None = None,
+    least_vocabulary: int = 0,
+) -> Request:
+    """`token_ids` says that a tokenizer comes with the model, and gives any ids that it has.
+
+    `least_vocabulary` is the size of that tokenizer, which a tiny model makes room for.
+    """
+    source, changes = source_of(config), dict(changes or {})
+    fields = copy.deepcopy(source.fields)
+    original = config = loaded(fields, source.label)
+
+    def apply(chosen: Mapping[str, Any]) -> Any:
+        for path, value in chosen.items():
+            change(config, fields, path, value)
+        with quietly():
+            return loaded(fields, source.label) if chosen else config
+
+    if source.is_type and not tiny:
+        fields["architectures"] = classes_for(config)[:1] or None
+    if depths := {k: v for k, v in changes.items() if is_depth(k.rpartition(".")[2])}:
+        config = apply(depths)
+        _tiny.warn_of_lost_layers(original, config, class_name)
+    if tiny:
+        fields = _tiny.tiny(fields, config, class_name, not depths, least_vocabulary)
+        with quietly():
+            config = loaded(fields, source.label)
+    config = apply(changes)
+
+    moved = fitted_ids(fields_of(original), fields_of(config), text_place(config), token_ids)
+    ids = {".".join((*place, key)): new for place, each in moved for key, new in each.items()}
+    dtype = dtype or changes.get("dtype") or changes.get("torch_dtype")
+    dtype = _dtype_of(fields, dtype)
+    config = apply(ids | ({"dtype": dtype} if dtype else {}))
+    for path, value in changes.items():
+        require_read(config, path, value)
+    if class_name or fields.get("architectures"):
+        config.architectures = [class_name] if class_name else fields["architectures"]
+    if tiny and changes.keys() - depths.keys():
         try:
-            Path(folder, "config.json").write_text(json.dumps(fields))
-            return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        except Exception as error:  # Each release has its own classes for a bad field.
-            reason = " ".join(str(error).split(". Should")[0].split())
-            raise InputError(f"{label}: is not a Transformers config: {reason}") from None
-
-
-def _set(config: Any, fields: dict[str, Any], path: str, value: Any) -> None:
-    """`config` was loaded from the fields before any change, and so knows every name."""
-    *outer, key = path.split(".")
-    for name in outer:
-        config = config.get(name) if isinstance(config, dict) else getattr(config, name, None)
-        if not isinstance(fields.get(name), dict):
-            known = config.to_dict() if hasattr(config, "to_dict") else config
-            if not isinstance(known, dict):
-                raise InputError(f"set: the config has no section {name!r}")
-            fields[name] = dict(known)
-        fields = fields[name]
-    key = getattr(config, "attribute_map", {}).get(key, key)
-    if not (
-        isinstance(config, dict)
-        or hasattr(config, key)
-        or key in fields
-        or key == "quantization_config"
-    ):
-        raise InputError(f"set: the config has no field {path!r}")
-    if key in _DEPTHS and isinstance(value, int):
-        for name, items in fields.items():
-            if (
-                isinstance(items, list)
-                and "layer" in name
-                and len(items) == getattr(config, key, -1)
-            ):
-                fields[name] = items[:value]
-    if key in ("dtype", "torch_dtype"):
-        fields.update({name: value for name in ("dtype", "torch_dtype") if name in fields})
-    fields[key] = value
-    if value is None and key == "quantization_config":
-        del fields[key]
-
-
-def read_config(config: Any, changes: Mapping[str, Any] | None = None) -> Any:
-    """A new config object. `changes` go through the loader too, so derived fields follow them."""
-    label, fields = fields_of(config)
-    loaded = _loaded(label, fields)
-    for path, value in (changes or {}).items():
-        _set(loaded, fields, path, value)
-    return _loaded(label, fields) if changes else loaded
-
-
-def quantization_of(config: Any) -> dict[str, Any]:
-    """Empty for a plain model."""
-    places = config, config.get_text_config(decoder=True)
-    found: Any = next(
-        filter(None, (getattr(each, "quantization_config", None) for each in places)), {}
-    )
-    if not isinstance(found, Mapping):
-        raise InputError(f"quantization_config: must be a mapping, not {found!r}")
-    return dict(found)
-
-
-def builder(config: Any, class_name: str | None, dtype: Any) -> Callable[[], Any]:
-    import torch
-    import transformers
-
-    def parsed(name: object) -> torch.dtype:
-        return getattr(torch, LONG_NAMES[make_plan("ones", (), 0, "", name, None, {}).dtype])
-
-    if dtype is not None:
-        config.dtype = parsed(dtype)
-    options = {}
-    if transformers.__version__.startswith("4."):  # Which does not read a dtype from the config.
-        given = vars(config).pop("dtype", None) or config.torch_dtype
-        options = {"torch_dtype": given and parsed(given)}
-    class_name = class_name or (config.architectures or [None])[0]
-    if class_name is None:
-        causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        make = (transformers.AutoModelForCausalLM if causal else transformers.AutoModel).from_config
-    elif hasattr(transformers, class_name):
-        make = getattr(transformers, class_name)._from_config
-    else:
-        remote = ", and sameseed does not run remote code" if hasattr(config, "auto_map") else ""
-        raise InputError(f"Transformers has no class {class_name!r}{remote}; name one with --class")
-
-    def build() -> Any:
-        try:
-            return make(config, **options)
-        except (InputError, ImportError):
-            raise
-        except Exception as error:  # Each architecture has its own ways to refuse a config.
-            raise InputError(f"Transformers cannot build this config: {error!r}") from error
-
-    return build
+            with quietly():
+                _tiny.require_model_runs(fields, class_name)
+        except Exception as error:  # Each architecture has its own ways to fail.
+            raise InputError(f"set: with these changes, the model does not run: {error}") from None
+    return Request(source, original, changes, fields, config)

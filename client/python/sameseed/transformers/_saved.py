@@ -1,29 +1,35 @@
 """Tracing a config's model, and the layout in which Transformers would save it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from sameseed._chosen import Chosen
 from sameseed._layout import Layout
 from sameseed._manifest import Manifest
 from sameseed._tracing.listing import Override
-from sameseed.transformers._config import quantization_of
+from sameseed.errors import InputError
+from sameseed.transformers._building import builder
+
+VALUES = ("own", "sensitive")
 
 
 def traced(
-    build: Callable[[], Any], seed: int | None, overrides: Mapping[str, Override] | None
+    config: Any, seed: int | None, values: str, overrides: Mapping[str, Override] | None
 ) -> tuple[Manifest, Any]:
     """The manifest, and the traced model, whose weights have no memory."""
-    from sameseed.torch import trace
+    from sameseed.torch._trace import run, trace
+    from sameseed.transformers._sensitive import sensitive
 
-    built: list[Any] = []
-
-    def build_and_keep() -> Any:
-        built[:] = [build()]
-        return built[0]
-
-    return trace(build_and_keep, seed=seed, overrides=overrides), built[0]
+    if values not in VALUES:
+        raise InputError(f"values: must be {' or '.join(map(repr, VALUES))}, not {values!r}")
+    found, done = trace.traced(
+        run.Request(builder(config), None, overrides or {}, None), None, None
+    )
+    if values == "sensitive":
+        found = replace(found, listing=sensitive(found.listing, done.model, done.entries.given))
+    return found.manifest(seed), done.model
 
 
 def _as_saved(model: Any, chosen: Chosen, state: dict[str, Any]) -> Mapping[str, Any]:
@@ -47,13 +53,13 @@ def _as_saved(model: Any, chosen: Chosen, state: dict[str, Any]) -> Mapping[str,
     return revert_weight_conversion(model, state)
 
 
-def saved_layout(model: Any, manifest: Manifest) -> Layout:
+def saved_layout(model: Any, manifest: Manifest, quantization: dict[str, Any]) -> Layout:
     """With any quantization, which it also spells out in the model's config."""
     from sameseed.torch._convert.trace_layout import layout_of, traced_entries
     from sameseed.transformers._quantization import quantize
 
     chosen = Chosen(manifest, 0, None, None)
     entries = traced_entries(lambda state: _as_saved(model, chosen, state), manifest)
-    if settings := quantization_of(model.config):
-        entries, model.config.quantization_config = quantize(entries, model, settings)
+    if quantization:
+        entries, model.config.quantization_config = quantize(entries, model, quantization)
     return layout_of(entries, manifest)

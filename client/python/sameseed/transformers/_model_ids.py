@@ -1,0 +1,68 @@
+"""A Hugging Face cache in which a test suite's model ids are sameseed's checkpoints."""
+
+import inspect
+import os
+import re
+import sys
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from sameseed.errors import InputError, SameseedError
+from sameseed.transformers._checkpoint import checkpoint
+
+_MADE_FROM = "SAMESEED_MODELS"  # Tells a worker or a child process that it has the cache already.
+_REVISION = "0" * 40
+_ID = re.compile(r"(?!.*(--|\.\.))(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+
+
+def inherited_cache(file: Path) -> str | None:
+    return os.environ.get("HF_HUB_CACHE") if os.environ.get(_MADE_FROM) == str(file) else None
+
+
+def point_at(cache: Path, file: Path, patch: Any) -> None:
+    """`patch` is pytest's MonkeyPatch."""
+    patch.setenv(_MADE_FROM, str(file))
+    patch.setenv("HF_HUB_CACHE", str(cache))
+    patch.setenv("HF_HUB_OFFLINE", "1")
+    for name in ("TRANSFORMERS_CACHE", "PYTORCH_TRANSFORMERS_CACHE", "HUGGINGFACE_HUB_CACHE"):
+        patch.delenv(name, raising=False)
+    if constants := sys.modules.get("huggingface_hub.constants"):  # Another plugin imported it.
+        patch.setattr(constants, "HF_HUB_CACHE", str(cache))
+        patch.setattr(constants, "HF_HUB_OFFLINE", True)
+
+
+def _options(file: Path, entry: Any) -> dict[str, Any]:
+    """The keywords of `checkpoint`. Paths are from the file's folder."""
+    options = dict(entry) if isinstance(entry, dict) else {"config": entry}
+    known = inspect.signature(checkpoint).parameters.keys() - {"folder", "force"}
+    if unknown := options.keys() - known:
+        raise InputError(
+            f"has no option {min(unknown)!r}; the options are {', '.join(sorted(known))}, and an "
+            "id needs quotes round it"
+        )
+    if "config" not in options:
+        raise InputError("needs a config: a model type, a path or a table of fields")
+    config = options["config"]
+    is_type = isinstance(config, str) and not (file.parent / config).exists()
+    for key in ("config",) * (not is_type) + ("tokenizer",):
+        if isinstance(options.get(key), str):
+            options[key] = file.parent / options[key]
+    return {"seed": 42, "tiny": is_type} | options
+
+
+def fill(cache: Path, file: Path) -> None:
+    try:
+        entries = tomllib.loads(file.read_bytes().decode("utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{file}: is not TOML in UTF-8: {error}") from None
+    for name, entry in entries.items():
+        try:
+            if not _ID.fullmatch(name):
+                raise InputError("is not a model id, such as org/tiny-llama")
+            home = cache / f"models--{name.replace('/', '--')}"
+            checkpoint(folder=home / "snapshots" / _REVISION, **_options(file, entry))
+        except (SameseedError, OSError) as error:
+            raise InputError(f"{file}: {name!r}: {error}") from None
+        (home / "refs").mkdir()
+        (home / "refs" / "main").write_text(_REVISION)
