@@ -1,5 +1,7 @@
 #include "core/check/model_or_files.h"
 
+#include <algorithm>
+
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/base/status.h"
@@ -91,12 +93,13 @@ void KeepChosen(ModelOrFiles& side, const ModelOrFiles& other, const NameFilter&
   for (const auto& [name, tensor] : stored) {
     if (!chosen(name)) continue;
     kept.insert(name);
-    const bool packed = dtype_of(tensor) == Dtype::kU8;
-    if (!packed && !Info(dtype_of(tensor)).is_fp8()) continue;
-    const std::vector<std::string> scales = NamesOfScales(name, packed);
     // Pairs of 4-bit values are told from other bytes by having scales of one byte each.
-    const auto first = stored.find(scales[0]);
-    if (!packed || (first != stored.end() && Info(dtype_of(first->second)).bits == 8))
+    const std::vector<std::string> scales = NamesOfScales(name, dtype_of(tensor));
+    const auto is_a_byte = [&](const std::string& each) {
+      const auto found = stored.find(each);
+      return found != stored.end() && Info(dtype_of(found->second)).bits == 8;
+    };
+    if (dtype_of(tensor) != Dtype::kU8 || std::ranges::any_of(scales, is_a_byte))
       kept.insert(scales.begin(), scales.end());
   }
   std::erase_if(stored, [&](const auto& entry) { return !kept.contains(entry.first); });

@@ -280,7 +280,8 @@ absl::StatusOr<Survey> Surveyor::Look(std::string name, std::string holder, cons
                                       const Reader& read, const Context& context) {
   Survey survey = {std::move(name), std::move(holder), region};
   const std::shared_ptr<const Plan> plan = PlanOf(survey.name);
-  if (plan != nullptr && plan->encoding().scaled() && Info(region.dtype).bits <= 8) {
+  if (plan != nullptr && plan->encoding().scaled() &&
+      (Info(region.dtype).bits <= 8 || region.dtype == Dtype::kI32)) {
     return BadInput(Label(survey.name), ": is quantized, and an audit reads only plain values; ",
                     "audit the weights before they are quantized, or choose other tensors");
   }

@@ -74,7 +74,8 @@ std::unique_ptr<Gathering> Gathering::IfNeeded(Piece& piece) {
     piece.range.end -= piece.range.size() / 2;
   }
   const uint64_t each = StretchFor(CountPatches(piece, SIZE_MAX)) / task.packing();
-  const uint64_t end = (piece.range.begin + each) / format::kChunkElements * format::kChunkElements;
+  const uint64_t chunk = format::kChunkElements / task.packing();
+  const uint64_t end = (piece.range.begin + each) / chunk * chunk;
   return std::make_unique<Gathering>(
       task, task.Unpacked({piece.range.begin, std::min(end, task.range.end)}));
 }

@@ -70,6 +70,10 @@ std::string RequestsForEveryKernel() {
                       "3 4 1 ", encoding, " [3,64] [:,2:58] [1] ", init, "\n");
     }
   }
+  for (const char* encoding : {"i4 group32:bf16", "i4 group128:f16"}) {
+    absl::StrAppend(&lines, "3 4 0 ", encoding, " [2,640] [] [] normal(std=0.02)\n",  //
+                    "3 4 1 ", encoding, " [3,128] [:,8:64] [1] uniform(-1, 3)\n");
+  }
   return lines;
 }
 

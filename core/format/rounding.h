@@ -6,7 +6,7 @@
 
 namespace sameseed::format {
 
-// A floating-point type of 4, 8 or 16 bits.
+// A floating-point type of 4, 8 or 16 bits, or else kI4, which alone has no mantissa.
 struct NarrowFloat {
   uint32_t width = 0;
   uint32_t mantissa_bits = 0;
@@ -22,6 +22,14 @@ inline constexpr NarrowFloat kF8E5m2 = {8, 2, 15, 57344.0F, true};
 inline constexpr NarrowFloat kF8E4m3fnuz = {8, 3, 8, 240.0F, false};
 inline constexpr NarrowFloat kF8E5m2fnuz = {8, 2, 16, 57344.0F, false};
 inline constexpr NarrowFloat kF4E2m1fn = {4, 1, 1, 6.0F, true};
+inline constexpr NarrowFloat kI4 = {4, 0, 0, 7.5F, false};  // Its max is half of its range.
+
+// The nearest whole number from -8 to 7, plus 8. The adder rounds, as its last place here is 1.
+inline constexpr float kI4Addend = 0x1.8p23F + 8;
+SAMESEED_PORTABLE uint32_t RoundToI4(float value) {
+  const float clamped = value < -8 ? -8 : value > 7 ? 7 : value;
+  return BitCast<uint32_t>(clamped + kI4Addend) & 15;
+}
 
 // bits / 2^shift, for shift in [1, 31] and bits below 2^31.
 SAMESEED_PORTABLE uint32_t ShiftRightToEven(uint32_t bits, uint32_t shift) {
@@ -30,6 +38,7 @@ SAMESEED_PORTABLE uint32_t ShiftRightToEven(uint32_t bits, uint32_t shift) {
 
 // The code of `value`, which is not NaN. Magnitudes past type.max saturate.
 SAMESEED_PORTABLE uint32_t RoundTo(const NarrowFloat& type, float value) {
+  if (type.mantissa_bits == 0) return RoundToI4(value);
   const auto max = BitCast<uint32_t>(type.max);
   const uint32_t magnitude = MagnitudeBits(value) < max ? MagnitudeBits(value) : max;
   const uint32_t dropped = 23 - type.mantissa_bits;
@@ -45,7 +54,7 @@ SAMESEED_PORTABLE uint32_t RoundTo(const NarrowFloat& type, float value) {
   return code | ((BitCast<uint32_t>(value) >> 31) << (type.width - 1));
 }
 
-// RoundTo for a type of 8 bits or fewer, without branches. Adding a power of two whose last place
+// RoundTo for a float of 8 bits or fewer, without branches. Adding a power of two whose last place
 // is the type's spacing at that magnitude makes the adder do the rounding, for subnormals too.
 SAMESEED_PORTABLE uint32_t RoundByAdding(const NarrowFloat& type, float value) {
   const uint32_t dropped = 23 - type.mantissa_bits;
@@ -72,7 +81,7 @@ SAMESEED_PORTABLE bool Overflows(const NarrowFloat& type, float value) {
   return ShiftRightToEven(MagnitudeBits(value), dropped) > BitCast<uint32_t>(type.max) >> dropped;
 }
 
-// The value of a finite code.
+// The value of a finite code of a floating-point type.
 SAMESEED_PORTABLE float Widen(const NarrowFloat& type, uint32_t code) {
   const uint32_t sign = (code >> (type.width - 1)) << 31;
   const uint32_t magnitude = code & ((1U << (type.width - 1)) - 1);

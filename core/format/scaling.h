@@ -18,11 +18,13 @@ enum class ScaleRule : uint8_t {
   kMxCompressed,
   kNvfp4,
   kNvfp4Compressed,
+  kCompressedBf16,
+  kCompressedF16,
 };
 
 SAMESEED_PORTABLE bool Divides(ScaleRule rule) {
   return rule == ScaleRule::kCompressed || rule == ScaleRule::kMxCompressed ||
-         rule == ScaleRule::kNvfp4Compressed;
+         rule >= ScaleRule::kNvfp4Compressed;
 }
 
 // The value that is rounded to the dtype.
@@ -47,7 +49,12 @@ SAMESEED_PORTABLE float GlobalScaleFor(ScaleRule rule, float amax) {
 // The factor that goes with a stored scale. For kDynamic it can be an ulp away from ScaleFor.
 SAMESEED_PORTABLE float FactorOf(ScaleRule rule, uint32_t stored, float global) {
   constexpr NarrowFloat kScaleType = kF8E4m3fn;  // A copy, which device code can refer to.
+  constexpr NarrowFloat kHalf = kF16;
   switch (rule) {
+    case ScaleRule::kCompressedBf16:
+      return BitCast<float>(stored << 16);
+    case ScaleRule::kCompressedF16:
+      return Widen(kHalf, stored);
     case ScaleRule::kCompressed:
       return BitCast<float>(stored);
     case ScaleRule::kMxFloor:
@@ -65,7 +72,7 @@ SAMESEED_PORTABLE float FactorOf(ScaleRule rule, uint32_t stored, float global) 
   }
 }
 
-// The code of a group's stored scale: the bits of an f32, an exponent, or an f8_e4m3fn. Choices are
+// The code of a group's stored scale: the bits of a float, or an exponent. Choices are
 // made on integers, so that compilers can vectorize them.
 SAMESEED_PORTABLE uint32_t StoredScale(ScaleRule rule, const NarrowFloat& type, float amax,
                                        float global) {
@@ -78,6 +85,15 @@ SAMESEED_PORTABLE uint32_t StoredScale(ScaleRule rule, const NarrowFloat& type, 
       return (bits == 0 ? 127 : Most((ratio + 0x7FFFFF) >> 23, 1)) << 23;
     case ScaleRule::kCompressed:
       return ratio == 0 ? BitCast<uint32_t>(0x1p-23F) : ratio;
+    case ScaleRule::kCompressedBf16: {
+      const uint32_t code = RoundToBf16(BitCast<float>(ratio));
+      return code == 0 ? 0x3C00 : code;  // 2^-7.
+    }
+    case ScaleRule::kCompressedF16: {
+      constexpr NarrowFloat kHalf = kF16;
+      const uint32_t code = RoundTo(kHalf, BitCast<float>(ratio));
+      return code == 0 ? 0x1400 : code;  // 2^-10.
+    }
     case ScaleRule::kMxFloor:
       return Most(bits >> 23, top) - top;
     case ScaleRule::kMxRceil:

@@ -16,7 +16,7 @@
 namespace sameseed {
 namespace {
 
-constexpr std::array<DtypeInfo, 14> kDtypes = {{
+constexpr std::array<DtypeInfo, 15> kDtypes = {{
     {Dtype::kF32, "f32", "float32", "F32", "<f4", 32},
     {Dtype::kBf16, "bf16", "bfloat16", "BF16", "", 16, &format::kBf16},
     {Dtype::kF16, "f16", "float16", "F16", "<f2", 16, &format::kF16},
@@ -33,6 +33,7 @@ constexpr std::array<DtypeInfo, 14> kDtypes = {{
     {Dtype::kF8E5m2fnuz, "f8_e5m2fnuz", "float8_e5m2fnuz", "F8_E5M2FNUZ", "", 8,
      &format::kF8E5m2fnuz},
     {Dtype::kF4E2m1fn, "f4_e2m1fn", "float4_e2m1fn", "", "", 4, &format::kF4E2m1fn},
+    {Dtype::kI4, "i4", "int4", "", "", 4, &format::kI4},
 }};
 
 constexpr std::array<std::pair<absl::string_view, Dtype>, 10> kNicknames = {{
@@ -50,7 +51,7 @@ constexpr std::array<std::pair<absl::string_view, Dtype>, 10> kNicknames = {{
 
 using Rule = format::ScaleRule;
 
-constexpr std::array<ScalingInfo, 15> kScalings = {{
+constexpr std::array<ScalingInfo, 22> kScalings = {{
     {Scaling::kNone, "none"},
     {Scaling::kTensor, "dynamic"},
     {Scaling::kRow, "dynamic:row", ScalingInfo::kRows},
@@ -70,6 +71,15 @@ constexpr std::array<ScalingInfo, 15> kScalings = {{
      "_scale_2"},
     {Scaling::kNvfp4Compressed, "nvfp4:compressed", ScalingInfo::kOf16, Rule::kNvfp4Compressed,
      Dtype::kF8E4m3fn, "_scale", "_global_scale"},
+    {Scaling::kMxBlocks, "mx:blocks", ScalingInfo::kOf32, Rule::kMxFloor, Dtype::kU8, "_scales"},
+    {Scaling::kGroup32Bf16, "group32:bf16", ScalingInfo::kOf32, Rule::kCompressedBf16,
+     Dtype::kBf16},
+    {Scaling::kGroup32F16, "group32:f16", ScalingInfo::kOf32, Rule::kCompressedF16, Dtype::kF16},
+    {Scaling::kGroup32F32, "group32:f32", ScalingInfo::kOf32, Rule::kCompressed, Dtype::kF32},
+    {Scaling::kGroup128Bf16, "group128:bf16", ScalingInfo::kOf128, Rule::kCompressedBf16,
+     Dtype::kBf16},
+    {Scaling::kGroup128F16, "group128:f16", ScalingInfo::kOf128, Rule::kCompressedF16, Dtype::kF16},
+    {Scaling::kGroup128F32, "group128:f32", ScalingInfo::kOf128, Rule::kCompressed, Dtype::kF32},
 }};
 
 template <typename T>
@@ -151,6 +161,7 @@ absl::StatusOr<absl::string_view> ParseBufferDtype(absl::string_view text) {
 
 double DecodeElement(Dtype dtype, const uint8_t* bytes, uint64_t index) {
   const DtypeInfo& info = Info(dtype);
+  if (dtype == Dtype::kI4) return static_cast<double>(NibbleAt(bytes, index)) - 8;
   if (info.bits == 4) return Widen(*info.narrow, NibbleAt(bytes, index));
   if (info.narrow != nullptr) {
     return DecodeNarrow(*info.narrow,

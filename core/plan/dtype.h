@@ -29,6 +29,7 @@ enum class Dtype : uint8_t {
   kF8E4m3fnuz,
   kF8E5m2fnuz,
   kF4E2m1fn,  // No stored tensor has it: its values go in pairs, as u8.
+  kI4,        // Nor this: its values go in eights, as i32. They are rounded f32 values, not exact.
 };
 
 struct DtypeInfo {
@@ -84,10 +85,17 @@ enum class Scaling : uint8_t {
   kMxCompressed,
   kNvfp4,
   kNvfp4Compressed,
+  kMxBlocks,
+  kGroup32Bf16,
+  kGroup32F16,
+  kGroup32F32,
+  kGroup128Bf16,
+  kGroup128F16,
+  kGroup128F32,
 };
 
 struct ScalingInfo {
-  enum Groups : uint8_t { kTensor, kRows, kBlocks, kOf32, kOf16 };
+  enum Groups : uint8_t { kTensor, kRows, kBlocks, kOf32, kOf16, kOf128 };
 
   Scaling scaling;
   absl::string_view name;

@@ -19,7 +19,8 @@ uint64_t GroupSpan(Groups groups, const Shape& shape, size_t axis) {
   const size_t from_end = shape.size() - axis;
   if (groups == Groups::kBlocks) return from_end <= 2 ? 128 : 1;
   if (groups != Groups::kTensor && from_end > 1) return 1;
-  if (groups == Groups::kOf32 || groups == Groups::kOf16) return groups == Groups::kOf32 ? 32 : 16;
+  if (groups >= Groups::kOf32)
+    return groups == Groups::kOf32 ? 32 : groups == Groups::kOf16 ? 16 : 128;
   return std::max<uint64_t>(shape[axis], 1);
 }
 
@@ -48,8 +49,10 @@ Region ScalesRegion(Groups groups, const Shape& shape, const Slice& slice, bool 
 
 bool Suits(Scaling scaling, Dtype dtype) {
   const Groups groups = Info(scaling).groups;
+  if (scaling >= Scaling::kGroup32Bf16) return dtype == Dtype::kI4;
   if (dtype == Dtype::kF4E2m1fn) return groups == Groups::kOf32 || groups == Groups::kOf16;
-  return scaling == Scaling::kNone || (Info(dtype).is_fp8() && groups != Groups::kOf16);
+  if (scaling == Scaling::kNone) return dtype != Dtype::kI4;
+  return Info(dtype).is_fp8() && scaling < Scaling::kNvfp4;
 }
 
 }  // namespace
@@ -68,9 +71,15 @@ absl::Status Encoding::CheckPair() const {
   if (Suits(scaling, dtype)) return absl::OkStatus();
   if (dtype == Dtype::kF4E2m1fn)
     return BadInput("f4_e2m1fn needs an mx or nvfp4 scaling, not ", Name(scaling));
-  if (has_global_scale())
-    return BadInput(Name(scaling), " needs the dtype f4_e2m1fn, not ", Info(dtype).name);
-  return BadInput("scaling needs an fp8 dtype, such as f8_e4m3fn, not ", Info(dtype).name);
+  if (dtype == Dtype::kI4)
+    return BadInput("i4 needs a scaling such as group128:bf16, not ", Name(scaling));
+  return BadInput(scaling < Scaling::kNvfp4 ? "scaling" : Name(scaling), " needs ",
+                  DtypesFor(scaling), ", not ", Info(dtype).name);
+}
+
+absl::string_view DtypesFor(Scaling scaling) {
+  if (Suits(scaling, Dtype::kF8E4m3fn)) return "an fp8 dtype, such as f8_e4m3fn";
+  return Suits(scaling, Dtype::kI4) ? "the dtype i4" : "the dtype f4_e2m1fn";
 }
 
 absl::Status Encoding::Check(const Shape& shape) const {
@@ -87,6 +96,8 @@ absl::Status Encoding::Check(const Shape& shape) const {
     return BadInput(Name(scaling), " needs a last axis that is a multiple of ", span,
                     ", but the shape is ", FormatShape(shape));
   }
+  if (scaling == Scaling::kMxBlocks && shape.back() != span)
+    return BadInput("mx:blocks needs a last axis of 32, but the shape is ", FormatShape(shape));
   // One band of groups has its scales in memory at a time.
   if (shape.back() > span << 23) {
     return BadInput("the last axis is over ", Name(scaling), "'s limit of 2^",
@@ -96,8 +107,14 @@ absl::Status Encoding::Check(const Shape& shape) const {
 }
 
 absl::Status Encoding::CheckCut(const Slice& slice) const {
-  if (packing() == 1 || (slice.back().begin % 2 == 0 && slice.back().end % 2 == 0))
+  if (scaling == Scaling::kMxBlocks && slice.back().size() != 32)
+    return BadInput("[", FormatSlice(slice), "] cuts the last axis, which mx:blocks keeps whole");
+  if (packing() == 1 || (slice.back().begin | slice.back().end) % packing() == 0)
     return absl::OkStatus();
+  if (dtype == Dtype::kI4) {
+    return BadInput("[", FormatSlice(slice), "] splits a word: i4 is stored in eights, so its ",
+                    "last axis can be cut only at multiples of 8");
+  }
   return BadInput("[", FormatSlice(slice), "] splits a byte: ", Info(dtype).name,
                   " is stored in pairs, so its last axis can be cut only at even indices");
 }
@@ -124,7 +141,8 @@ absl::Span<const Part> Encoding::parts() const {
 
 std::string Encoding::NameOf(Part part, absl::string_view name) const {
   if (part == Part::kValues) return std::string(name);
-  if (packing() > 1) absl::ConsumeSuffix(&name, "_packed");
+  if (packing() > 1)
+    absl::ConsumeSuffix(&name, scaling == Scaling::kMxBlocks ? "_blocks" : "_packed");
   return absl::StrCat(name,
                       part == Part::kScales ? Info(scaling).ending : Info(scaling).global_ending);
 }
@@ -143,6 +161,11 @@ Region Encoding::RegionOf(Part part, const Shape& shape, const Slice& slice,
   Region region = ScalesRegion(part == Part::kScales ? info.groups : Groups::kTensor, shape, slice,
                                carries_share);
   if (part == Part::kScales) region.dtype = info.dtype;
+  if (scaling == Scaling::kMxBlocks) {
+    region.shape.pop_back();
+    region.slice.pop_back();
+    region.owned.pop_back();
+  }
   if (region.shape.empty() && Divides(info.rule)) {  // compressed-tensors stores no scalars.
     region.shape = {1};
     region.owned = region.slice = Whole(region.shape);
@@ -151,8 +174,12 @@ Region Encoding::RegionOf(Part part, const Shape& shape, const Slice& slice,
 }
 
 Slice Encoding::ValuesBehind(Part part, const Shape& shape, const Slice& stored) const {
-  if (part == Part::kValues) return Unpacked(stored);
   Slice values = Whole(shape);
+  if (scaling == Scaling::kMxBlocks) {
+    std::copy_n(stored.begin(), shape.size() - 1, values.begin());
+    return values;
+  }
+  if (part == Part::kValues) return Unpacked(stored);
   if (part == Part::kGlobalScale || Info(scaling).groups == Groups::kTensor) return values;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const uint64_t span = GroupSpan(Info(scaling).groups, shape, axis);
@@ -189,10 +216,13 @@ format::GroupGrid Encoding::GridOf(const Shape& shape, const Slice& slice) const
   return grid;
 }
 
-std::vector<std::string> NamesOfScales(absl::string_view name, bool packed) {
+std::vector<std::string> NamesOfScales(absl::string_view name, Dtype stored) {
+  const Dtype dtype = stored == Dtype::kU8    ? Dtype::kF4E2m1fn
+                      : stored == Dtype::kI32 ? Dtype::kI4
+                                              : stored;
   std::vector<std::string> names;
   for (const ScalingInfo& info : AllScalings()) {
-    const Encoding encoding = {packed ? Dtype::kF4E2m1fn : Dtype::kF8E4m3fn, info.scaling};
+    const Encoding encoding = {dtype, info.scaling};
     if (!Suits(encoding.scaling, encoding.dtype)) continue;
     for (const Part part : encoding.parts().subspan(1))
       names.push_back(encoding.NameOf(part, name));

@@ -50,16 +50,18 @@ struct Encoding {
   // Whether it can store a tensor of this shape. The other methods expect that it can.
   absl::Status Check(const Shape& shape) const;
 
-  // Refuses a slice that would split a byte.
+  // Refuses a slice that would split a stored element, or a block of mx:blocks.
   absl::Status CheckCut(const Slice& slice) const;
 
   bool scaled() const { return scaling != Scaling::kNone; }
   bool has_global_scale() const { return !Info(scaling).global_ending.empty(); }
 
-  // 4-bit values are stored in pairs along the last axis, as u8. This is how many values a stored
-  // element holds, the dtype of those elements, and the values that a slice of them holds.
-  uint64_t packing() const { return dtype == Dtype::kF4E2m1fn ? 2 : 1; }
-  Dtype stored_dtype() const { return packing() == 1 ? dtype : Dtype::kU8; }
+  // 4-bit values are packed along the last axis. This is the dtype of the stored elements, how many
+  // values each holds, and the values that a slice of them holds.
+  Dtype stored_dtype() const {
+    return dtype == Dtype::kF4E2m1fn ? Dtype::kU8 : dtype == Dtype::kI4 ? Dtype::kI32 : dtype;
+  }
+  uint64_t packing() const { return dtype == Dtype::kF4E2m1fn ? 2 : dtype == Dtype::kI4 ? 8 : 1; }
   Slice Unpacked(Slice stored) const;
 
   // Whether it stores exact integers or words, rather than f32 values.
@@ -77,7 +79,8 @@ struct Encoding {
   std::string NameOf(Part part, absl::string_view name) const;
   Region RegionOf(Part part, const Shape& shape, const Slice& slice, bool carries_share) const;
 
-  // The slice of the values for which RegionOf gives `stored`, which is not empty.
+  // The slice of the values for which RegionOf gives `stored`, which is not empty. It gives more
+  // only if `stored` cuts a block of mx:blocks.
   Slice ValuesBehind(Part part, const Shape& shape, const Slice& stored) const;
 
   // The least slice of whole scaling groups that holds `slice`.
@@ -90,8 +93,12 @@ struct Encoding {
   Scaling scaling = Scaling::kNone;
 };
 
-// Every name that some scaling would give to the scales, or the global scale, of a tensor.
-std::vector<std::string> NamesOfScales(absl::string_view name, bool packed);
+// The dtypes that go with a scaling, as a message names them.
+absl::string_view DtypesFor(Scaling scaling);
+
+// Every name that some scaling would give to the scales, or the global scale, of a tensor that is
+// stored in this dtype.
+std::vector<std::string> NamesOfScales(absl::string_view name, Dtype stored);
 
 }  // namespace sameseed
 

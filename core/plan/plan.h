@@ -55,7 +55,7 @@ class Plan {
   absl::StatusOr<Plan> Encoded(Encoding encoding) const;
 
   // The same values as a framework holds them, with the same scaling if the dtype can have it. The
-  // u8 that stores pairs of 4-bit values stands for their own dtype.
+  // integer type that packs 4-bit values stands for their own dtype.
   Encoding EncodingHeldAs(Dtype dtype) const {
     return dtype == encoding().stored_dtype() ? encoding() : encoding().WithDtype(dtype);
   }

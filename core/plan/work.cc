@@ -86,7 +86,8 @@ uint64_t ElementCost(const Task& task) {
   if (task.part != Part::kValues) return 1;
   const uint64_t cost =
       task.values().greatest_cost() + 2 * CostOfSlice(task.plan->shape(), task.slice);
-  return std::bit_floor(CeilDivide(std::max<uint64_t>(cost, 1), 16) * task.packing());
+  const uint64_t of_a_value = CeilDivide(std::max<uint64_t>(cost, 1), 16);
+  return std::bit_floor(std::min<uint64_t>(of_a_value * task.packing(), format::kChunkElements));
 }
 
 std::vector<uint64_t> WorkOfEach(absl::Span<const Task> tasks) {

@@ -197,10 +197,8 @@ class Expander {
     const auto suits = [&](Encoding encoding) { return wanted.WithDtype(encoding.dtype).scaled(); };
     if (wanted.scaled() && (overrides_.scaling || !overrides_.dtype) && !suits(wanted) &&
         !any(suits)) {
-      return BadInput(
-          "scaling: needs ",
-          wanted.has_global_scale() ? "the dtype f4_e2m1fn" : "an fp8 dtype, such as f8_e4m3fn",
-          ", and no tensor has ", wanted.has_global_scale() ? "it" : "one");
+      return BadInput("scaling: needs ", DtypesFor(wanted.scaling), ", and no tensor has ",
+                      wanted.scaling >= Scaling::kNvfp4 ? "it" : "one");
     }
     return absl::OkStatus();
   }

@@ -52,6 +52,7 @@ absl::Status EncodesLikeTheCpu(Engine& engine) {
         if (info.is_integer() || !Encoding{info.dtype, scaling}.CheckPair().ok()) continue;
         TensorSpec spec = Spec(init, {scaling == Scaling::kNone ? 8192U : 1024U, 8192}, info.dtype);
         spec.scaling = scaling;
+        if (scaling == Scaling::kMxBlocks) spec.shape = {1024, 256, 32};
         for (const Task& task : Tasks(spec)) tasks.push_back(task);
       }
     }

@@ -55,6 +55,8 @@ NARROW = {
 
 def encode(dtype, values):
     """Return an array whose bytes are the stored elements."""
+    if dtype == "i4":
+        return (np.clip(np.rint(values), -8, 7) + 8).astype("<u4")
     if dtype in NARROW:
         return NARROW[dtype].encode(values)
     return values.astype((WIDE | INTEGER)[dtype])

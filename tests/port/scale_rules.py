@@ -71,11 +71,21 @@ def rule(scaling, greatest, whole):
         scale = E4M3.nearest(amax / limit * whole) or _power(-3)
         return scale, values / (scale / whole) + f32(0)
 
+    def group(amax, values):
+        narrow = dtypes.NARROW.get(kind)
+        scale = narrow.nearest(amax / limit) if narrow else amax / limit
+        scale = scale or _power(-narrow.mantissa_bits if narrow else -23)
+        return scale, values / scale
+
+    if scaling.startswith("group"):
+        kind = scaling.partition(":")[2]
+        return kind, group
     return {
         "dynamic": ("f32", dynamic),
         "ue8m0": ("f32", ue8m0),
         "compressed": ("f32", compressed),
         "mx": ("u8", mx),
+        "mx:blocks": ("u8", mx),
         "mx:rceil": ("u8", mx_rceil),
         "mx:compressed": ("u8", mx_compressed),
         "nvfp4": ("f8_e4m3fn", nvfp4),

@@ -24,15 +24,15 @@ class Groups:
         rank = len(shape)
         # None is a whole axis, which makes one group even if its size is 0.
         family, _, variant = scaling.partition(":")
-        if family in ("mx", "nvfp4"):
-            self._steps = [1] * (rank - 1) + [32 if family == "mx" else 16]
+        if width := {"mx": 32, "nvfp4": 16, "group32": 32, "group128": 128}.get(family):
+            self._steps = [1] * (rank - 1) + [width]
         else:
             self._steps = {
                 "": [None] * rank,
                 "row": [1] * (rank - 1) + [None],
                 "block": [1] * (rank - 2) + [BLOCK, BLOCK],
             }[variant]
-        self._always_touched = not variant and family not in ("mx", "nvfp4")
+        self._always_touched = not variant and not width
         self._sizes = shape
         self.shape = tuple(
             1 if step is None else _ceil_div(size, step)

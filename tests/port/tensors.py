@@ -54,10 +54,10 @@ class Part:
 
 def _values_part(dtype, elements, shape, box):
     codes = dtypes.encode(dtype, elements)
-    if dtype == "f4_e2m1fn":
-        codes = codes[0::2] | codes[1::2] << 4
-        shape = (*shape[:-1], shape[-1] // 2)
-        box = (*box[:-1], range(box[-1].start // 2, box[-1].stop // 2))
+    if count := {"f4_e2m1fn": 2, "i4": 8}.get(dtype):
+        codes = functools.reduce(np.bitwise_or, (codes[k::count] << 4 * k for k in range(count)))
+        shape = (*shape[:-1], shape[-1] // count)
+        box = (*box[:-1], range(box[-1].start // count, box[-1].stop // count))
     return Part(codes, shape, box, box)
 
 
@@ -77,7 +77,8 @@ def generate(request):
         whole = scale_rules.global_scale(request.scaling, amax)
         last = [_scales_part("f32", np.array([whole]), scaling.Groups("dynamic", shape), box)]
     groups = scaling.Groups(request.scaling, shape)
-    scales_dtype, rule = scale_rules.rule(request.scaling, dtypes.NARROW[dtype].greatest, whole)
+    greatest = 7.5 if dtype == "i4" else dtypes.NARROW[dtype].greatest
+    scales_dtype, rule = scale_rules.rule(request.scaling, greatest, whole)
     scaled, scales = scaling.scale(groups, shape, box, rule, values_at)
     return [
         _values_part(dtype, scaled, shape, box),

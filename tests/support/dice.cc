@@ -24,8 +24,12 @@ Scaling Dice::AnyScaling(Dtype dtype) {
 }
 
 Slice Dice::OnBytes(const Plan& plan, Slice slice) {
-  if (plan.encoding().packing() == 2)
-    slice.back() = {slice.back().begin / 2 * 2, slice.back().end / 2 * 2};
+  if (plan.encoding().scaling == Scaling::kMxBlocks) {  // A block goes with its first element.
+    if (slice.back().begin > 0 || slice.back().end == 0) slice[0].end = slice[0].begin;
+    slice.back() = {0, 32};
+  }
+  if (const uint64_t unit = plan.encoding().packing(); unit > 1)
+    slice.back() = {slice.back().begin / unit * unit, slice.back().end / unit * unit};
   return slice;
 }
 
@@ -73,8 +77,12 @@ TensorSpec Dice::AnySpec() {
                        UINT64_MAX - 50, UINT64_MAX - 95});
   if (Info(spec.dtype).is_fp8() && Below(4) == 0) spec.dtype = Dtype::kF4E2m1fn;
   if (Info(spec.dtype).takes_scaling()) spec.scaling = AnyScaling(spec.dtype);
-  if (Info(spec.scaling).groups >= ScalingInfo::kOf32 && !shape.empty())
-    spec.shape.back() = shape.back() = (shape.back() + 31) / 32 * 32;
+  if (Info(spec.scaling).groups >= ScalingInfo::kOf32 && !shape.empty()) {
+    const uint64_t span = Info(spec.scaling).groups == ScalingInfo::kOf128 ? 128 : 32;
+    shape.back() =
+        spec.scaling == Scaling::kMxBlocks ? 32 : (shape.back() + span - 1) / span * span;
+    spec.shape.back() = shape.back();
+  }
   if (Below(5) == 0) spec.zero_rows = SharedList<uint64_t>({Below(4), Below(4)});
   if (Below(8) == 0) spec.steps = AnySteps();
   std::vector<TensorPart> parts(Below(4) == 0 && Elements(shape) <= 20000 ? 1 + Below(3) : 0);

@@ -169,9 +169,10 @@ class Tensor {
   uint64_t Span(size_t axis) const {
     if (scaling_.groups == ScalingInfo::kBlocks) return axis + 2 >= spec_.shape.size() ? 128 : 1;
     if (axis + 1 < spec_.shape.size()) return 1;
-    return scaling_.groups == ScalingInfo::kOf32   ? 32
-           : scaling_.groups == ScalingInfo::kOf16 ? 16
-                                                   : spec_.shape[axis];
+    return scaling_.groups == ScalingInfo::kOf32    ? 32
+           : scaling_.groups == ScalingInfo::kOf16  ? 16
+           : scaling_.groups == ScalingInfo::kOf128 ? 128
+                                                    : spec_.shape[axis];
   }
 
   Shape GroupOf(Shape at) const {
@@ -260,9 +261,9 @@ Bytes BytesOf(const Task& task) {
     if (task.part != Part::kValues) {
       code = task.part == Part::kScales ? tensor.Scale(at).stored
                                         : BitCast<uint32_t>(tensor.GlobalScale());
-    } else if (task.packing() == 2) {
-      code = tensor.Code(CoordinatesOf(task.slice, 2 * i)) |
-             tensor.Code(CoordinatesOf(task.slice, 2 * i + 1)) << 4;
+    } else if (task.packing() > 1) {
+      for (uint64_t k = 0; k < task.packing(); ++k)
+        code |= tensor.Code(CoordinatesOf(task.slice, task.packing() * i + k)) << (4 * k);
     } else {
       code = tensor.Code(at);
     }

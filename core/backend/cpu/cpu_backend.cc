@@ -50,12 +50,14 @@ class Encoder {
       Store(scales_->global, 0, out);
       return absl::OkStatus();
     }
-    const bool wide = Info(encoding_.scaling).dtype == Dtype::kF32;
+    const uint32_t bits = Info(Info(encoding_.scaling).dtype).bits;
     for (size_t done = 0; done < groups.size(); done += kScalesAtOnce) {
       const size_t count = std::min(kScalesAtOnce, groups.size() - done);
       FindScales(groups.begin + done, count);
-      if (wide) {
+      if (bits == 32) {
         std::memcpy(out + 4 * done, groups_.stored, 4 * count);
+      } else if (bits == 16) {
+        for (size_t i = 0; i < count; ++i) Store<uint16_t>(groups_.stored[i], done + i, out);
       } else {
         std::copy_n(groups_.stored, count, out + done);
       }

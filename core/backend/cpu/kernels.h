@@ -109,8 +109,8 @@ struct CpuKernels {
 
   WordExtremes (*extremes)(const uint32_t* words, size_t count);
 
-  // The extremes of each run of `width` words, which is 16 or 32. It reads and writes up to the
-  // next multiple of 16 runs.
+  // The extremes of each run of `width` words, which is 16, 32 or 128. It reads and writes up to
+  // the next multiple of 16 runs.
   void (*run_extremes)(const uint32_t* words, size_t runs, size_t width, uint32_t* least,
                        uint32_t* most);
 

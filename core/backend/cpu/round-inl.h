@@ -42,20 +42,22 @@ class Rounder {
     }
   }
 
+  template <int kMantissaBits>
   static void To4(const format::NarrowFloat type, const uint32_t* values, size_t count,
                   uint8_t* out) {
     for (size_t i = 0; i < count; i += 8 * kLanes) {
-      hn::StoreU(
-          hn::ConcatEven(D8(), Nibbles(type, values + i + 4 * kLanes), Nibbles(type, values + i)),
-          D8(), out + i / 2);
+      hn::StoreU(hn::ConcatEven(D8(), Nibbles<kMantissaBits>(type, values + i + 4 * kLanes),
+                                Nibbles<kMantissaBits>(type, values + i)),
+                 D8(), out + i / 2);
     }
   }
 
  private:
   // Codes of four vectors, with each even and odd one paired in the low byte of a 16-bit lane.
+  template <int kMantissaBits>
   static HWY_INLINE hn::Vec<D8> Nibbles(const format::NarrowFloat& type, const uint32_t* values) {
-    const auto first = hn::BitCast(D8(), Pair<4, 1>(type, values));
-    const auto second = hn::BitCast(D8(), Pair<4, 1>(type, values + 2 * kLanes));
+    const auto first = hn::BitCast(D8(), Pair<4, kMantissaBits>(type, values));
+    const auto second = hn::BitCast(D8(), Pair<4, kMantissaBits>(type, values + 2 * kLanes));
     const auto codes = hn::BitCast(D16(), hn::ConcatEven(D8(), second, first));
     return hn::BitCast(D8(), hn::Or(codes, hn::ShiftRight<4>(codes)));
   }
@@ -89,10 +91,21 @@ class Rounder {
     return hn::BitCast(D16(), hn::OrAnd(code, sign, hn::Set(D(), 1U << (kWidth - 1))));
   }
 
+  static HWY_INLINE hn::Vec<D16> I4(const uint32_t* values) {
+    const hn::ScalableTag<float> floats;
+    const auto value = hn::BitCast(floats, hn::LoadU(D(), values));
+    const auto clamped = hn::Min(hn::Max(value, hn::Set(floats, -8.0F)), hn::Set(floats, 7.0F));
+    return hn::BitCast(D16(), hn::Add(clamped, hn::Set(floats, format::kI4Addend)));
+  }
+
   template <int kWidth, int kMantissaBits>
   static HWY_INLINE hn::Vec<D16> Pair(const format::NarrowFloat& type, const uint32_t* values) {
-    return hn::ConcatEven(D16(), Codes<kWidth, kMantissaBits>(type, values + kLanes),
-                          Codes<kWidth, kMantissaBits>(type, values));
+    if constexpr (kMantissaBits == 0) {
+      return hn::ConcatEven(D16(), I4(values + kLanes), I4(values));
+    } else {
+      return hn::ConcatEven(D16(), Codes<kWidth, kMantissaBits>(type, values + kLanes),
+                            Codes<kWidth, kMantissaBits>(type, values));
+    }
   }
 };
 
@@ -109,7 +122,9 @@ inline void Round(const format::NarrowFloat& type, const uint32_t* values, size_
     case format::kF8E5m2.mantissa_bits:
       return Rounder::To8<format::kF8E5m2.mantissa_bits>(type, values, count, bytes);
     case format::kF4E2m1fn.mantissa_bits:
-      return Rounder::To4(type, values, count, bytes);
+      return Rounder::To4<format::kF4E2m1fn.mantissa_bits>(type, values, count, bytes);
+    case format::kI4.mantissa_bits:
+      return Rounder::To4<format::kI4.mantissa_bits>(type, values, count, bytes);
     default:
       return ScalarKernels().round(type, values, count, out);
   }

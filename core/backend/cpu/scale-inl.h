@@ -55,6 +55,12 @@ inline void ScalesOf(format::ScaleRule rule, const format::NarrowFloat& type, fl
       return ScalesByRule<ScaleRule::kNvfp4>(type, global, groups);
     case ScaleRule::kNvfp4Compressed:
       return ScalesByRule<ScaleRule::kNvfp4Compressed>(type, global, groups);
+    case ScaleRule::kCompressed:
+      return ScalesByRule<ScaleRule::kCompressed>(type, global, groups);
+    case ScaleRule::kCompressedBf16:
+      return ScalesByRule<ScaleRule::kCompressedBf16>(type, global, groups);
+    case ScaleRule::kCompressedF16:
+      return ScalesByRule<ScaleRule::kCompressedF16>(type, global, groups);
     default:  // The other rules have few groups.
       return ScalarKernels().scales_of(rule, type, global, groups);
   }
@@ -110,6 +116,7 @@ void ExtremesOfRuns(const uint32_t* words, size_t runs, uint32_t* least, uint32_
 
 inline void RunExtremes(const uint32_t* words, size_t runs, size_t width, uint32_t* least,
                         uint32_t* most) {
+  if (width == 128) return ExtremesOfRuns<128>(words, runs, least, most);
   (width == 16 ? ExtremesOfRuns<16> : ExtremesOfRuns<32>)(words, runs, least, most);
 }
 

@@ -13,11 +13,11 @@
 
 namespace sameseed {
 
-// Whether these values are whole groups of 16 or 32, which kernels take many at a time.
+// Whether these values are whole groups of 16, 32 or 128, which kernels take many at a time.
 inline bool AreSmallGroups(const format::GroupGrid& grid, Range values) {
   const uint64_t width = grid.group_width;
-  return (width == 16 || width == 32) && grid.group_height == 1 && grid.column_phase == 0 &&
-         ((grid.width | values.begin | values.end) & (width - 1)) == 0;
+  return (width == 16 || width == 32 || width == 128) && grid.group_height == 1 &&
+         grid.column_phase == 0 && ((grid.width | values.begin | values.end) & (width - 1)) == 0;
 }
 
 // Calls visit(group, offset, length) for each stretch of one group in a tile.
@@ -66,7 +66,7 @@ absl::Status ForEachTile(Range range, Visit visit) {
   return absl::OkStatus();
 }
 
-// Calls visit(stretch) in order, until one fails. No stretch splits a stored byte.
+// Calls visit(stretch) in order, until one fails. No stretch splits a stored element.
 template <typename Visit>
 absl::Status ForEachStretch(const CpuKernels& kernels, const Piece& piece, Visit visit) {
   const Task& task = *piece.task;

@@ -159,6 +159,12 @@ class AlignedKernel {
       format::NarrowFloat type = kIsFp4 ? kFp4 : job.narrow;
       type.width = kBits;  // A constant, which saves an instruction.
       uint32_t codes = 0;
+      if (kIsFp4 && job.narrow.mantissa_bits == 0) {
+        SAMESEED_UNROLL
+        for (uint32_t i = 0; i < 32 / kBits; ++i)
+          codes |= format::RoundToI4(values[i]) << (kBits * i);
+        return codes;
+      }
       SAMESEED_UNROLL
       for (uint32_t i = 0; i < 32 / kBits; ++i)
         codes |= RoundByAdding(type, values[i]) << (kBits * i);

@@ -242,7 +242,8 @@ void SetSource(const Task& task, const Patch& patch, KernelJob& job) {
   if (const format::NarrowFloat* narrow = Info(task.encoding().dtype).narrow) job.narrow = *narrow;
   job.rule = Info(task.encoding().scaling).rule;
   job.grid = task.grid();
-  job.paired = task.packing() == 2;
+  job.paired = task.packing() > 1;
+  if (job.paired) job.element_size = 1;
   job.local_end *= task.packing();
   job.global_end *= task.packing();
   const Source& source = task.values().sources()[patch.source];

@@ -32,7 +32,7 @@ class GeneralKernel {
                                      Thread thread) {
     const uint64_t first = uint64_t{thread.tile} * thread.count + thread.index;
     const uint64_t threads = uint64_t{job.tiles} * thread.count;
-    if ((kSize == 1 || kSize == 4) && !kSteps && job.action >= Action::kFinishScales) {
+    if (kSize <= 4 && !kSteps && job.action >= Action::kFinishScales) {
       for (uint64_t group = first; group < job.general.across; group += threads) {
         FinishScale(job, group);
       }
@@ -300,7 +300,8 @@ class GeneralKernel {
           code = narrow.mantissa_bits == 7 ? RoundPair<Packing::kBf16>(narrow, values[i], 0)
                                            : RoundPair<Packing::kF16>(narrow, values[i], 0);
         } else {
-          code = RoundByAdding(narrow, values[i]);
+          code = narrow.mantissa_bits == 0 ? format::RoundToI4(values[i])
+                                           : RoundByAdding(narrow, values[i]);
         }
         if (i >= count_) continue;
         if (kSize == 1 && job_.paired) {

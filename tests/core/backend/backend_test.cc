@@ -31,7 +31,7 @@ TEST(Kernels, RoundLikeTheReferenceAroundEveryBoundary) {
       kernels->round(*info.narrow, values.data(), values.size(), actual.data());
       EXPECT_TRUE(actual == expected) << info.name << " " << kernels->target;
     }
-    for (size_t i = 0; i < values.size() && info.takes_scaling(); ++i) {
+    for (size_t i = 0; i < values.size() && info.takes_scaling() && info.dtype != Dtype::kI4; ++i) {
       ASSERT_EQ(RoundByAdding(*info.narrow, format::BitCast<float>(values[i])),
                 info.bits == 4 ? NibbleAt(expected.data(), i) : expected[i])
           << info.name << " " << values[i];
