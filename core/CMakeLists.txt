@@ -141,6 +141,7 @@ add_library(sameseed_library STATIC
   check/verify.cc
   library/generate.cc
   library/weights.cc
+  write/complete.cc
   write/own_files.cc
   write/staged_folder.cc
   write/write.cc)

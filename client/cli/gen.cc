@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <filesystem>
 
 #include "absl/strings/str_format.h"
 #include "client/cli/progress_bar.h"
@@ -13,7 +14,7 @@
 #include "core/engine/memory_sink.h"
 #include "core/io/output_file.h"
 #include "core/plan/work.h"
-#include "core/write/write.h"
+#include "core/write/complete.h"
 
 namespace sameseed::cli {
 namespace {
@@ -76,20 +77,32 @@ absl::Status CheckOutput(const Flags& flags, const std::string& output) {
 }  // namespace
 
 absl::Status Gen(const Flags& flags) {
-  if (flags.max_file_size && !flags.output) return BadInput("--max-file-size needs -o FOLDER");
-  if (!flags.output && flags.json) return Hash(flags);
+  std::error_code ignored;
+  const bool completes =
+      NamesAFolder(flags) &&
+      (!flags.output || std::filesystem::equivalent(*flags.manifest, *flags.output, ignored));
+  const bool writes = flags.output || completes;
+  if (flags.max_file_size && !writes) return BadInput("--max-file-size needs -o FOLDER");
+  if (!writes && flags.json) return Hash(flags);
   SAMESEED_ASSIGN_OR_RETURN(const auto weights, WeightsOf(flags));
-  if (!flags.output) return Preview(*weights, flags);
+  if (!writes) return Preview(*weights, flags);
+  if (completes && (weights->is_reseeded() || weights->selection().sliced || flags.layout ||
+                    flags.write_ties || !flags.only.empty())) {
+    return BadInput("a folder's own weights are those of its lock and layout, whole; to write ",
+                    "others, add -o with another place");
+  }
 
-  const std::string& output = *flags.output;
-  std::optional<uint64_t> max_file_size;
+  const std::string& output = completes ? *flags.manifest : *flags.output;
+  std::optional<uint64_t> max_file_size = completes ? std::optional(kUsualFileSize) : std::nullopt;
   SAMESEED_RETURN_IF_ERROR(
       ReadFlag("--max-file-size", flags.max_file_size, ParseByteSize, max_file_size));
   SAMESEED_RETURN_IF_ERROR(CheckOutput(flags, output));
   SAMESEED_ASSIGN_OR_RETURN(const Session session, Session::Open(flags, WorkOf(weights->tasks())));
   const Stopwatch clock;
-  SAMESEED_ASSIGN_OR_RETURN(const Written written, WriteWeights(weights, output, max_file_size,
-                                                                flags.force, session.context()));
+  SAMESEED_ASSIGN_OR_RETURN(
+      const Written written,
+      completes ? CompleteFolder(weights, output, *max_file_size, flags.force, session.context())
+                : WriteWeights(weights, output, max_file_size, flags.force, session.context()));
 
   if (flags.json) return Print(FormatChecksums(weights->selection(), written.checksums, true));
   if (IsStandardOutput(output)) return absl::OkStatus();

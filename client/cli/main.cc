@@ -52,7 +52,8 @@ void AddDefaults(CLI::App& command, Flags& f) {
   const Group group(command, "What");
   group.Text("--seed", "N", f.seed, "From 0 to 2^64 - 1; replaces a manifest's default");
   group.Text("--dtype", "TYPE", f.dtype, "f32 (default), bf16, f16, f64, f8_e4m3fn...; likewise");
-  group.Text("--scaling", "KIND", f.scaling, "For fp8 and fp4, such as dynamic:block, mx or nvfp4");
+  group.Text("--scaling", "KIND", f.scaling,
+             "For 8 and 4 bits, such as dynamic:block, mx or nvfp4");
 }
 
 void AddTrust(CLI::App& command, Flags& f) {
@@ -80,7 +81,8 @@ void AddOneTensor(CLI::App& command, Flags& f) {
 
 void AddWhat(CLI::App& command, Flags& f, bool parts) {
   Group(command, "Positionals")
-      .Text("manifest", "FILE", f.manifest, "A manifest or a lock; - for stdin");
+      .Text("manifest", "FILE", f.manifest,
+            "A manifest or a lock; - for stdin. Or a checkpoint folder");
   AddDefaults(command, f);
   if (parts) {
     AddLayout(command, f);

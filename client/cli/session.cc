@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
@@ -9,6 +10,7 @@
 #include "client/cpp/client.h"
 #include "core/base/text.h"
 #include "core/io/temporary_name.h"
+#include "core/write/complete.h"
 
 namespace sameseed::cli {
 namespace {
@@ -94,6 +96,7 @@ absl::StatusOr<std::shared_ptr<const Weights>> WeightsOf(const Flags& flags) {
                     "to pick from a manifest, use --only");
   }
   SAMESEED_ASSIGN_OR_RETURN(OpenOptions options, OpenOptionsOf(flags));
+  if (NamesAFolder(flags)) return OpenFolder(*flags.manifest, std::move(options));
   SAMESEED_ASSIGN_OR_RETURN(const Manifest manifest,
                             flags.init
                                 ? ManifestOfOne(flags, std::exchange(options.overrides, {}))
@@ -102,6 +105,11 @@ absl::StatusOr<std::shared_ptr<const Weights>> WeightsOf(const Flags& flags) {
     return BadInput(manifest.source, ": is a manifest, not a lock; give it with --manifest");
   }
   return Weights::Open(manifest, options);
+}
+
+bool NamesAFolder(const Flags& flags) {
+  std::error_code ignored;
+  return flags.manifest && std::filesystem::is_directory(*flags.manifest, ignored);
 }
 
 absl::StatusOr<EngineOptions> EngineOptionsOf(const Flags& flags) {

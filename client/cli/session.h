@@ -28,6 +28,9 @@ absl::StatusOr<EngineOptions> EngineOptionsOf(const Flags& flags);
 // From the manifest, the lock or --init.
 absl::StatusOr<std::shared_ptr<const Weights>> WeightsOf(const Flags& flags);
 
+// Whether the model is given as a checkpoint folder, which stands for its lock in its layout.
+bool NamesAFolder(const Flags& flags);
+
 // An engine or a client, as the flags ask, with progress and notes on stderr.
 class Session {
  public:

@@ -9,6 +9,7 @@
 #include "core/base/arithmetic.h"
 #include "core/base/text.h"
 #include "core/check/audit.h"
+#include "core/io/checkpoint_folder.h"
 
 namespace sameseed::cli {
 namespace {
@@ -21,7 +22,7 @@ absl::StatusOr<Verdict> Compare(ModelOrFiles expected, ModelOrFiles actual, cons
 
 // A checkpoint folder is compared with its own lock, unless something else is given.
 Flags WithFoldersLock(Flags flags) {
-  const std::filesystem::path own = std::filesystem::path(flags.files[0]) / "sameseed.lock";
+  const std::filesystem::path own = std::filesystem::path(flags.files[0]) / kLockName;
   std::error_code ignored;
   if (!flags.lock && !flags.manifest && !flags.init && std::filesystem::exists(own, ignored))
     flags.lock = own.string();

@@ -10,6 +10,7 @@
 #include "core/io/file_kind.h"
 #include "core/io/output_file.h"
 #include "core/plan/work.h"
+#include "core/write/complete.h"
 #include "core/write/staged_folder.h"
 #include "core/write/write.h"
 
@@ -160,6 +161,15 @@ Handle<StagedFolder> Stage(const Place& place, const nb::bytes& folder, bool for
   })};
 }
 
+void Complete(const Place& place, const nb::bytes& folder, const std::string& max_file_size) {
+  const uint64_t most = Check(At("max_file_size", ParseByteSize(max_file_size)));
+  RunAt(place, Work::kLong,
+        [most, path = StringOf(folder)](const Context& context) -> absl::Status {
+          SAMESEED_ASSIGN_OR_RETURN(auto weights, OpenFolder(path));
+          return CompleteFolder(std::move(weights), path, most, false, context).status();
+        });
+}
+
 // What opens a side, given a Manifest or a path.
 std::function<absl::StatusOr<ModelOrFiles>()> OpenerOf(nb::handle given,
                                                        const OpenOptions& options) {
@@ -217,6 +227,7 @@ void BindLibrary(nb::module_& m) {
       .def("check_lock", CheckItsLock, nb::arg(), nb::arg().none())
       .def("verify", VerifyFiles)
       .def("stats", Stats);
+  m.def("complete", Complete);
   m.def("diff", DiffSides);
   m.def("check_may_replace", CheckOutput);
   nb::class_<Handle<StagedFolder>>(m, "StagedFolder")

@@ -87,6 +87,12 @@ void BindPlans(nb::module_& m) {
       .def_prop_ro("dtype", [](const Task& t) { return std::string(Info(t.region.dtype).name); })
       .def_prop_ro("shape", [](const Task& t) { return NumbersOf(t.region.shape); })
       .def_prop_ro("box", [](const Task& t) { return BoxOf(t.region.slice); })
+      .def("covering",
+           [](const Task& t, const Box& box) {
+             const Slice slice = t.encoding().ValuesBehind(t.part, t.plan->shape(), SliceOf(box));
+             Check(At(Label(t.name), CheckSlice(slice, *t.plan)));
+             return TaskOf(t.plan, slice, t.part);
+           })
       .def_prop_ro("needs_preparing", &Task::needs_preparing)
       .def_prop_ro("why_not_on_gpu", WhyNotOnGpu)
       .def_prop_ro("nbytes", &Task::bytes);

@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/check/computed.h"
 #include "core/check/explain.h"
+#include "core/io/checkpoint_folder.h"
 #include "core/library/generate.h"
 
 namespace sameseed {
@@ -124,7 +125,7 @@ absl::StatusOr<Verdict> Diff(ModelOrFiles expected, ModelOrFiles actual,
 absl::StatusOr<std::pair<ModelOrFiles, ModelOrFiles>> SidesToVerify(
     std::shared_ptr<const Weights> weights, const std::vector<std::string>& files) {
   SAMESEED_ASSIGN_OR_RETURN(ModelOrFiles actual, ModelOrFiles::OfFiles(files));
-  const std::filesystem::path path = std::filesystem::path(files[0]) / "sameseed.layout";
+  const std::filesystem::path path = std::filesystem::path(files[0]) / kLayoutName;
   if (std::error_code ignored;
       files.size() == 1 && !weights->arranged() && std::filesystem::exists(path, ignored)) {
     SAMESEED_ASSIGN_OR_RETURN(Layout layout, Layout::Load(path));

@@ -29,6 +29,16 @@ bool IsCheckpointFile(const std::string& name) {
 
 }  // namespace
 
+std::string FormatIndex(const std::map<std::string, std::string>& files, uint64_t total_size) {
+  std::string json = absl::StrCat("{\n  \"metadata\": {\n    \"total_size\": ", total_size,
+                                  "\n  },\n  \"weight_map\": {");
+  const char* separator = "\n";
+  for (const auto& [tensor, file] : files)
+    absl::StrAppend(&json, std::exchange(separator, ",\n"), "    ", Quote(tensor), ": ",
+                    Quote(file));
+  return json + "\n  }\n}\n";
+}
+
 std::vector<std::string> CheckpointFilesIn(const std::string& folder) {
   std::vector<std::string> names;
   std::error_code error;
@@ -91,21 +101,16 @@ absl::StatusOr<OutputFile*> CheckpointFolder::AddFile(
   return files_.emplace_back(std::move(file)).get();
 }
 
-std::string CheckpointFolder::FormatIndex(const std::vector<std::string>& file_names) const {
-  std::string json = absl::StrCat("{\n  \"metadata\": {\n    \"total_size\": ", total_size_,
-                                  "\n  },\n  \"weight_map\": {");
-  const char* separator = "\n";
-  for (const auto& [tensor, file] : tensors_) {
-    absl::StrAppend(&json, std::exchange(separator, ",\n"), "    ", Quote(tensor), ": ",
-                    Quote(file_names[file]));
-  }
-  return json + "\n  }\n}\n";
+std::string CheckpointFolder::IndexFor(const std::vector<std::string>& file_names) const {
+  std::map<std::string, std::string> files;
+  for (const auto& [tensor, file] : tensors_) files.emplace(tensor, file_names[file]);
+  return FormatIndex(files, total_size_);
 }
 
 absl::StatusOr<std::unique_ptr<OutputFile>> CheckpointFolder::PrepareIndex(
     const std::vector<std::string>& file_names) const {
   SAMESEED_ASSIGN_OR_RETURN(auto index, OutputFile::CreateStaged(PathOf(kIndexName), path_));
-  SAMESEED_RETURN_IF_ERROR(index->WriteAt(0, FormatIndex(file_names)));
+  SAMESEED_RETURN_IF_ERROR(index->WriteAt(0, IndexFor(file_names)));
   SAMESEED_RETURN_IF_ERROR(index->Prepare(replaces_));
   return index;
 }

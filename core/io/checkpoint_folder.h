@@ -21,6 +21,14 @@ namespace sameseed {
 
 inline constexpr absl::string_view kIndexName = "model.safetensors.index.json";
 inline constexpr absl::string_view kLoneFileName = "model.safetensors";
+inline constexpr const char* kLockName = "sameseed.lock";
+inline constexpr const char* kLayoutName = "sameseed.layout";
+// The safetensors file of a model's computed buffers, and its name while there are no weights.
+inline constexpr const char* kBuffersName = "model-buffers.safetensors";
+inline constexpr const char* kHeldBuffersName = "sameseed.buffers";
+
+// The text of an index. `files` has the file of each tensor.
+std::string FormatIndex(const std::map<std::string, std::string>& files, uint64_t total_size);
 
 // Writers of one folder hold this one at a time, while they look at its files or change them.
 class FolderTurn {
@@ -52,7 +60,7 @@ class CheckpointFolder {
   const std::vector<std::string>& names() const { return names_; }
 
   // Once every file has been added.
-  std::string index() const { return FormatIndex(names_); }
+  std::string index() const { return IndexFor(names_); }
 
   // Does all of Commit that is slow or likely to fail, and waits for any other writer's Commit.
   absl::Status Prepare();
@@ -61,10 +69,10 @@ class CheckpointFolder {
   absl::Status Commit();
 
  private:
+  std::string IndexFor(const std::vector<std::string>& file_names) const;
   CheckpointFolder(std::string path, std::string staging, size_t files, uint64_t total_size);
 
   std::string PathOf(absl::string_view name) const;
-  std::string FormatIndex(const std::vector<std::string>& file_names) const;
   absl::StatusOr<std::unique_ptr<OutputFile>> PrepareIndex(
       const std::vector<std::string>& file_names) const;
   absl::Status SwitchModels();

@@ -82,10 +82,10 @@ absl::StatusOr<bool> OwnFiles::Matches(const std::vector<std::string>& names, bo
   const auto verify = [&]() -> absl::StatusOr<bool> {
     std::shared_ptr<const Weights> weights = request_;
     if (by_lock) {
-      SAMESEED_ASSIGN_OR_RETURN(const Manifest lock, Manifest::Load(folder_ / "sameseed.lock"));
+      SAMESEED_ASSIGN_OR_RETURN(const Manifest lock, Manifest::Load(folder_ / kLockName));
       OpenOptions options;
-      if (std::error_code ignored; fs::exists(folder_ / "sameseed.layout", ignored))
-        SAMESEED_RETURN_IF_ERROR(options.Set("layout", (folder_ / "sameseed.layout").string()));
+      if (std::error_code ignored; fs::exists(folder_ / kLayoutName, ignored))
+        SAMESEED_RETURN_IF_ERROR(options.Set("layout", (folder_ / kLayoutName).string()));
       SAMESEED_ASSIGN_OR_RETURN(weights, Weights::Open(lock, options));
     }
     if (weights == nullptr) return false;

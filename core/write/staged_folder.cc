@@ -24,8 +24,7 @@ std::vector<std::string> WeightsIn(const fs::path& folder) {
   for (const char* pattern :
        {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
         "pytorch_model.bin.index.json", "model-[0-9]*-of-[0-9]*[0-9].safetensors",
-        "pytorch_model-[0-9]*-of-[0-9]*[0-9].bin", "model-buffers.safetensors",
-        ".sameseed-*.safetensors"}) {
+        "pytorch_model-[0-9]*-of-[0-9]*[0-9].bin", kBuffersName, ".sameseed-*.safetensors"}) {
     std::error_code error;
     for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
          entry.increment(error)) {
@@ -102,7 +101,9 @@ absl::Status StagedFolder::Commit(const Context& context) {
 
   SAMESEED_ASSIGN_OR_RETURN(const auto turn, FolderTurn::Take(folder_));
   std::vector<std::string> outdated = WeightsIn(folder_);
-  if (!outdated.empty()) outdated.emplace_back("generation_config.json");
+  const bool was_checkpoint = !outdated.empty() || fs::exists(folder_ / kLockName, ignored);
+  if (was_checkpoint && fs::exists(path() / kLockName, ignored))
+    outdated.insert(outdated.end(), {"generation_config.json", kHeldBuffersName});
   // The files that a loader looks for first go in last.
   std::vector<std::string> names = WeightsIn(path());
   for (const FileRecord& file : files) {

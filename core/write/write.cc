@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/io/file_kind.h"
@@ -56,6 +57,11 @@ absl::StatusOr<Written> WriteWeights(std::shared_ptr<const Weights> model, const
                                      std::optional<uint64_t> max_file_size, bool force,
                                      const Context& context) {
   const Weights& weights = *model;
+  if (absl::EndsWithIgnoreCase(path, ".gguf")) {
+    return BadInput(
+        Printable(path), ": sameseed does not write GGUF; make a checkpoint folder with ",
+        "python -m sameseed.transformers, and give that to llama.cpp's ", "convert_hf_to_gguf.py");
+  }
   const std::string layout = weights.arranged() ? weights.options().layout->path : "";
   SAMESEED_RETURN_IF_ERROR(CheckMayReplace(path, FileKind::kWeights,
                                            {{"manifest", weights.path()}, {"layout", layout}}));

@@ -42,6 +42,7 @@ SCHEMES = {
     "mxfp8": (compressed("MXFP8A16"), 0.045),
     "mxfp4": (compressed("MXFP4A16"), 0.2),
     "nvfp4": (compressed("NVFP4A16"), 0.17),
+    "int4": (compressed("W4A16"), 0.2),
 }
 
 
@@ -91,11 +92,65 @@ def test_four_bit_weights_need_no_scale_dtype(strategy, size):
     assert 0.01 < error_of(LLAMA, compressed("MXFP4A16", weights=weights, format=None)) < 0.2
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+@pytest.mark.parametrize("size", [32, 128])
+def test_int4_has_the_bytes_of_compressed_tensors(size, dtype):
+    from compressed_tensors.compressors import pack_to_int32
+    from compressed_tensors.quantization.lifecycle.forward import quantize
+    from compressed_tensors.quantization.utils import calculate_qparams
+
+    weights = {"type": "int", "num_bits": 4, "strategy": "group", "group_size": size}
+    settings = compressed("W4A16", weights=weights)
+    checkpoint(LLAMA | {"quantization_config": settings}, "quantized", seed=42, dtype=dtype)
+    checkpoint(LLAMA, "plain", seed=42, dtype="f32")
+    name, stored = "model.layers.0.mlp.down_proj.weight", tensors_in("quantized")
+    values, arguments = tensors_in("plain")[name], quantization.QuantizationArgs(**weights)
+    scales, _ = calculate_qparams(*values.unflatten(1, (-1, size)).aminmax(dim=2), arguments)
+    scales = scales.to(getattr(torch, dtype))
+    codes = quantize(values, scales.float(), None, arguments, dtype=torch.int8)
+    torch.testing.assert_close(stored[f"{name}_scale"], scales, rtol=0, atol=0)
+    torch.testing.assert_close(stored[f"{name}_packed"], pack_to_int32(codes, 4), rtol=0, atol=0)
+    assert stored[f"{name}_shape"].tolist() == [256, 384]
+
+
+def test_gpt_oss_stores_its_experts_as_blocks_and_scales():
+    fields = MIXTRAL | {"model_type": "gpt_oss", "num_hidden_layers": 2, "head_dim": 64}
+    settings = {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]}
+    assert 0.01 < error_of(fields, settings) < 0.2
+    stored, name = tensors_in("quantized"), "model.layers.1.mlp.experts.down_proj"
+    assert stored[f"{name}_blocks"].shape == (2, 256, 12, 16)
+    assert stored[f"{name}_scales"].shape == (2, 256, 12)
+
+
+@pytest.mark.parametrize(
+    ("usual", "other"),
+    [
+        (FP8, FP8 | {"fmt": "float8_e4m3fn"}),
+        (FP8 | {"modules_to_not_convert": ["lm_head"]}, FP8 | {"ignored_layers": ["lm_head"]}),
+        (compressed("W4A16"), compressed("W4A16") | {"sparsity_config": {"format": "dense"}}),
+    ],
+)
+def test_other_spellings_give_the_same_weights(usual, other):
+    for folder, settings in (("usual", usual), ("other", other)):
+        checkpoint(LLAMA | {"quantization_config": settings}, folder, seed=1)
+    assert sameseed.diff("usual", "other")
+
+
+def test_qwen_3_5s_fused_projections_share_a_global_scale():
+    changes = {"quantization_config": SCHEMES["nvfp4"][0]}
+    checkpoint("qwen3_5_text", "model", seed=1, tiny=True, dtype="bf16", set=changes)
+    stored = tensors_in("model").items()
+    scales = {k.split(".")[-2]: float(v) for k, v in stored if k.endswith("global_scale")}
+    assert (
+        scales["in_proj_qkv"] == scales["in_proj_z"] != scales["in_proj_b"] == scales["in_proj_a"]
+    )
+
+
 def scaled_experts():
     return sum("experts" in key and ".weight_scale" in key for key in tensors_in("quantized"))
 
 
-@pytest.mark.parametrize("name", ["fp8", "ue8m0", "tensor", "row", "mxfp4"])
+@pytest.mark.parametrize("name", ["fp8", "ue8m0", "tensor", "row", "mxfp4", "int4"])
 def test_experts_are_quantized_too(name):
     settings, most = SCHEMES[name]
     assert 0.01 < error_of(MIXTRAL, settings) < most and scaled_experts() == 6
@@ -169,7 +224,10 @@ def test_the_trace_command_writes_the_same_tensors(capsys):
         ({}, compressed("FP8"), "set input_activations to null"),
         ({}, compressed("NVFP4"), "set input_activations to null"),
         (MIXTRAL, compressed("NVFP4A16"), "NVFP4 for experts"),
-        ({}, compressed("W4A16"), "weights with type int, num_bits 4"),
+        ({}, compressed("W8A16"), "weights with type int, num_bits 8"),
+        ({}, compressed("W4A16_ASYM"), "symmetric False"),
+        ({}, {"quant_method": "mxfp4"}, "only for gpt_oss"),
+        ({}, {"quant_method": "awq"}, "does not write awq"),
         ({}, compressed("MXFP8A16", ["re:.*"]), "none of this model's weights"),
         ({"intermediate_size": 48}, compressed("MXFP4A16"), "down_proj.*multiple of 32.*ignore"),
     ],

@@ -20,6 +20,7 @@ from sameseed._commands import audit, check_lock, diff, lock, stats, verify, wri
 from sameseed._engine import set_threads
 from sameseed._layout import Layout
 from sameseed._manifest import Manifest
+from sameseed._safe_open import safe_open
 from sameseed._server import Server
 from sameseed.errors import (
     DataLossError,
@@ -60,6 +61,7 @@ __all__ = [
     "check_lock",
     "diff",
     "lock",
+    "safe_open",
     "set_threads",
     "stats",
     "tensor",

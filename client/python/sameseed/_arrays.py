@@ -79,8 +79,8 @@ def tensor(
         seed: From 0 to 2**64 - 1.
         name: Tensors of different names are independent.
         dtype: f32 by default. bf16 and fp8 arrays have the dtypes of ml_dtypes. 4-bit values come
-            in pairs, as uint8.
-        scaling: For fp8 and fp4. The result is then a tuple: the values, the scales that undo
+            packed, as uint8 or int32.
+        scaling: For 8 and 4 bits. The result is then a tuple: the values, the scales that undo
             it, and for NVFP4 the global scale.
         slice: Such as "0:128,:" or np.s_[:128, :]. It costs only its own size.
         server: Where to generate, if not in this process.

@@ -42,7 +42,7 @@ class Plan:
     def tasks(self, box: _Box, /) -> list[Task]:
         """The values in a box, and then any scales, and any global scale."""
     def stored(self, box: _Box, /) -> Task:
-        """The values in a box of the stored tensor, where two 4-bit values are one element."""
+        """The values in a box of the stored tensor, where 4-bit values are packed."""
 
 class Task:
     plan: Plan
@@ -54,6 +54,8 @@ class Task:
     nbytes: int
     needs_preparing: bool  # If so, each piece of it would repeat that work.
     why_not_on_gpu: str  # Empty if a GPU can do all its arithmetic.
+    def covering(self, box: _Box, /) -> Task:
+        """The least task that holds a box of the same stored tensor. The box is not empty."""
 
 class IndexMap:
     """As in core/index/index_map.h. An axis is (size, source stride, target stride)."""
@@ -200,6 +202,9 @@ class Hasher:
 no_answer: str
 
 def audit_files(weights: Weights, place: _Place, paths: Sequence[bytes], /) -> Verdict: ...
+def complete(place: _Place, folder: bytes, max_file_size: str, /) -> None:
+    """Writes the weights that a folder's lock and layout describe."""
+
 def default_threads() -> int: ...
 def dtypes() -> list[tuple[str, str]]: ...
 def buffer_dtype(text: str, /) -> str: ...

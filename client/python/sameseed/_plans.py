@@ -12,6 +12,7 @@ Box: TypeAlias = Sequence[tuple[int, int]]
 Shape: TypeAlias = SupportsIndex | Iterable[SupportsIndex] | str
 
 LONG_NAMES = dict(_core.dtypes())
+STORED_NAMES = {name: name.upper().removesuffix("FN") for name in LONG_NAMES}  # In safetensors.
 SHORT_NAMES = {long_name: name for name, long_name in LONG_NAMES.items()}
 
 

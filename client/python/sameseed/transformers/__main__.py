@@ -17,6 +17,7 @@ def main() -> int:
         metavar="FOLDER",
         help="add a byte-level tokenizer, or copy the one in a folder",
     )
+    parser.add_argument("--no-weights", action="store_true", help="write all but the weight files")
     parser.add_argument("--max-file-size", default="5GB", metavar="SIZE", help="by default, 5GB")
     parser.add_argument("--force", action="store_true", help="replace even files that are not ours")
     parser.add_argument("--server", metavar="ADDRESS", help="generate there, and not here")
@@ -29,6 +30,7 @@ def main() -> int:
             seed=arguments.seed,
             tiny=arguments.tiny,
             values=arguments.values,
+            weights=not arguments.no_weights,
             set=dict(arguments.set),
             dtype=arguments.dtype,
             class_name=arguments.class_name,

@@ -1,39 +1,39 @@
 """checkpoint: a folder that from_pretrained loads."""
 
-import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sameseed._arguments import PathLike
+from sameseed import _core
+from sameseed._arguments import PathLike, number
 from sameseed._chosen import Chosen
-from sameseed._commands import lock, write
+from sameseed._commands import lock
+from sameseed._generators import place_for
+from sameseed._layout import Layout
+from sameseed._manifest import Manifest
+from sameseed._safe_open import BUFFERS, LAYOUT, LOCK
 from sameseed._server import ServerLike
 from sameseed._tracing.listing import Override
 from sameseed.errors import InputError
 from sameseed.transformers import _companions
 from sameseed.transformers._building import quietly
 from sameseed.transformers._config import Request, request_for
-from sameseed.transformers._folder import INDEX, LAYOUT, LOCK, staging_for
+from sameseed.transformers._folder import staging_for
 from sameseed.transformers._processor import tokenizer_with_processor
 from sameseed.transformers._saved import saved_layout, traced
+from sameseed.transformers._sentencepiece import write_sentencepiece
 from sameseed.transformers._special_ids import BYTES
 from sameseed.transformers._tokenizer import byte_level, ids_of, tokenizer_in, vocabulary_size
 
 
-def _add_buffers(folder: Path, buffers: Mapping[str, Any]) -> None:
+def _write_buffers(file: Path, manifest: Manifest, layout: Layout) -> None:
     """Computed buffers are the model's own arithmetic, so they have a file of their own."""
-    from safetensors import safe_open
     from safetensors.torch import save_file
 
-    if (lone := folder / "model.safetensors").exists():
-        lone.rename(folder / "model-00001-of-00001.safetensors")
-    copies = {name: value.contiguous().clone() for name, value in buffers.items()}
-    save_file(copies, folder / "model-buffers.safetensors", {"format": "pt"})
-    files = sorted(folder.glob("*.safetensors"))
-    names = {name: file.name for file in files for name in [*safe_open(file, "pt").keys()]}
-    index = {"metadata": {"total_size": sum(f.stat().st_size for f in files)}, "weight_map": names}
-    (folder / INDEX).write_text(json.dumps(index, indent=2))
+    chosen = Chosen(manifest, None, layout, None)
+    if buffers := {name: chosen.traced[name].contiguous().clone() for name in chosen.computed}:
+        save_file(buffers, file, {"format": "pt"})
 
 
 def _tokenizer_for(request: Request, wanted: object, copied: Any, tiny: bool) -> Any:
@@ -65,6 +65,7 @@ def checkpoint(
     *,
     tiny: bool = False,
     values: str = "own",
+    weights: bool = True,
     set: Mapping[str, Any] | None = None,
     dtype: Any = None,
     class_name: str | None = None,
@@ -88,6 +89,7 @@ def checkpoint(
         seed: The model's seed.
         tiny: Shrink the config to under 10 million parameters, keeping every kind of layer.
         values: "own" is the model's own init. With "sensitive", every tensor bears on the output.
+        weights: False leaves out the weight files, which `sameseed.safe_open` does without.
         set: Fields to change after any shrinking, such as {"text_config.vocab_size": 300}.
         dtype: By default, the config's.
         class_name: By default, the config's first architecture, or else what AutoModelForCausalLM
@@ -117,19 +119,20 @@ def checkpoint(
         layout = saved_layout(model, manifest, quantization)
         layout.save(staging / LAYOUT)
         locked = lock(manifest, staging / LOCK, server=server)
-        written = write(
-            manifest, staging, max_file_size=max_file_size, layout=layout, server=server
-        )
-        if written.left_out:
-            buffers = Chosen(manifest, None, layout, None).traced
-            _add_buffers(staging, {name: buffers[name] for name in written.left_out})
+        _write_buffers(staging / BUFFERS, manifest, layout)
+        if weights:
+            with place_for(server) as place:
+                size = number("max_file_size", max_file_size)
+                _core.complete(place, os.fsencode(staging), size)
+            (staging / BUFFERS).unlink(missing_ok=True)
 
         _companions.write_config(staging, request, model)
         _companions.write_generation_config(staging, request, model, words)
         if words is not None:
             words.save_pretrained(staging)
+            write_sentencepiece(staging, words, tokenizer if copied else None)
         if not _companions.copy_processor(staging, request, copied is None) and tiny:
             _companions.write_processor(staging, request, words)
-        if tiny and not quantization:
+        if tiny and weights and not quantization:
             _require_loads(staging, model)
     return locked._parsed.digest

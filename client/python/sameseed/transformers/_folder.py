@@ -9,9 +9,6 @@ from sameseed import _core
 from sameseed._arguments import PathLike, path_bytes
 from sameseed._generators import place_for
 
-LOCK, LAYOUT = "sameseed.lock", "sameseed.layout"
-INDEX = "model.safetensors.index.json"
-
 
 @contextlib.contextmanager
 def staging_for(folder: PathLike, force: bool) -> Iterator[Path]:

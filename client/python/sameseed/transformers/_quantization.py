@@ -10,16 +10,28 @@ import torch
 from sameseed._plans import make_plan
 from sameseed.errors import InputError
 from sameseed.torch._convert.layout_text import Placed
-from sameseed.torch._convert.moves import Named, joined, leaves
+from sameseed.torch._convert.moves import Cat, Full, Move, Named, joined, leaves, moved, reshaped
 from sameseed.transformers._schemes import Encoding, Scheme, is_experts, scheme_for
 
 # Inference engines multiply by each of these sets at once, and so want one global scale for it.
-_FUSED = (
+FUSED = (
     ("q_proj", "k_proj", "v_proj"),
-    ("gate_proj", "up_proj"),
+    ("query", "key", "value"),
+    ("wq", "wk", "wv"),
+    ("q", "k", "v"),
+    ("gate_proj", "up_proj", "dense_h_to_4h"),
     ("w1", "w3"),
+    ("fc1", "fc3"),
+    ("c_fc_0", "c_fc_1"),
     ("q_a_proj", "kv_a_proj_with_mqa"),
+    ("in_proj_qkv", "in_proj_z"),
+    ("in_proj_b", "in_proj_a"),
 )
+# By model type, those that take the place of a set above.
+FUSED_IN = {
+    "bailing_hybrid": ("q_proj", "k_proj", "v_proj", "b_proj"),
+    "olmo_hybrid": ("q_proj", "k_proj", "v_proj", "g_proj"),
+}
 
 
 def _matrices_by_module(entries: Mapping[str, Placed]) -> dict[str, list[str]]:
@@ -52,6 +64,8 @@ def _chosen(
 
     def loads(name: str, encoding: Encoding, is_expert: bool) -> bool:
         node = entries[name].node if name in entries else None
+        if encoding.scaling == "mx:blocks":  # Which is for all of a layer's experts at once.
+            return node is not None and len(node.shape) == 3
         if node is None or len(node.shape) != 2 or not name.endswith(".weight"):
             return False
         is_own = is_expert or (isinstance(node, Named) and node.name not in tied)
@@ -76,9 +90,9 @@ def _chosen(
     return encodings, skipped
 
 
-def _fused_with(name: str, encodings: Mapping[str, Encoding]) -> list[str]:
+def _fused_with(name: str, encodings: Mapping[str, Encoding], kind: str) -> list[str]:
     parent, _, own = name.removesuffix(".weight").rpartition(".")
-    siblings = next((names for names in _FUSED if own in names), ())
+    siblings = next((names for names in (FUSED_IN.get(kind, ()), *FUSED) if own in names), ())
     names = (f"{parent}.{each}.weight" for each in siblings)
     return [each for each in names if encodings.get(each) == encodings[name]]
 
@@ -102,16 +116,31 @@ def quantize(
             "model, set quantization_config to null"
         )
     result = dict(entries)
-    for name, (dtype, scaling) in encodings.items():
-        node = result.pop(name).node
+    for name, encoding in encodings.items():
+        node, (dtype, scaling) = result.pop(name).node, encoding
+        if is_blocks := scaling == "mx:blocks":
+            node = moved(node, Move("permute", (0, 2, 1)))
         try:
-            make_plan("zeros", node.shape, 0, name, dtype, scaling, {})
+            make_plan("zeros", node.shape, 0, name, dtype, "mx" if is_blocks else scaling, {})
         except InputError as error:
             raise InputError(
                 f"{error}; change that size, or add it to {scheme.skip_list}"
             ) from None
-        fused = _fused_with(name, encodings) if scaling.startswith("nvfp4") else []
+        fused = (
+            _fused_with(name, encodings, model.config.model_type)
+            if scaling.startswith("nvfp4")
+            else []
+        )
         amax_of = joined(0, [entries[each].node for each in fused]) if fused[1:] else None
-        stored = f"{name}_packed" if dtype == "f4_e2m1fn" else name
+        stored = f"{name}_packed" if encoding.is_packed else name
+        if is_blocks:
+            stored, node = (
+                f"{name}_blocks",
+                reshaped(node, (*node.shape[:2], node.shape[2] // 32, 32)),
+            )
+        if dtype == "i4":
+            result[f"{name}_shape"] = Placed(
+                Cat((2,), 0, tuple(Full((1,), n) for n in node.shape)), "i64"
+            )
         result[stored] = Placed(node, dtype, scaling, amax_of)
     return result, scheme.settings(list(skipped))

@@ -79,6 +79,12 @@ def require_model_runs(fields: Fields, class_name: str | None) -> None:
     require_runs(model, guesses())
 
 
+def _cannot_start(fields: Fields) -> bool:
+    """T5's defaults have no token for its decoder to begin with."""
+    starts = ("decoder_start_token_id", "bos_token_id")
+    return all(section.get(key) is None for _, section in sections(fields) for key in starts)
+
+
 def _candidates(
     whole: Fields, config: Any, name: str, cuts: bool, failures: list[Exception]
 ) -> Iterator[Fields]:
@@ -132,6 +138,8 @@ def tiny(
                     text, own = (at(each, text_place(config)) for each in (small, whole))
                     if least_vocabulary > (text.get("vocab_size") or least_vocabulary):
                         text["vocab_size"] = max(least_vocabulary, own["vocab_size"])
+                    if small.get("is_encoder_decoder") and _cannot_start(small):
+                        small["decoder_start_token_id"] = small.get("pad_token_id") or 0
                     return _with_ids_fitted(whole, small, config) | {"architectures": [name]}
     reason = " ".join(str(failures[0]).split()) if failures else "it is only a part of another"
     raise InputError(

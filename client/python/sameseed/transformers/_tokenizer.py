@@ -91,7 +91,12 @@ def byte_level(config: Any, texts: Mapping[str, str] | None = None) -> Any:
         tokens.get(index) or (alphabet.pop() if alphabet else f"<{index}>"): index
         for index in range(size)
     }
-    inner = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
+    # Some loaders refuse a vocabulary with no merge. No text leads to this one.
+    spare = [text for text, index in vocabulary.items() if text == f"<{index}>"][:3]
+    merges = [(spare[0], spare[1])] if spare[2:] else []
+    if merges:
+        vocabulary[spare[0] + spare[1]] = vocabulary.pop(spare[2])
+    inner = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges))
     inner.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(
         add_prefix_space=False, use_regex=False
     )
@@ -116,6 +121,7 @@ def byte_level(config: Any, texts: Mapping[str, str] | None = None) -> Any:
         tokenizer_object=inner,
         model_input_names=["input_ids", "attention_mask"],
         model_max_length=length,
+        add_prefix_space=False,
         chat_template=_CHAT.replace("MEDIA", repr(media)),
         **named,
         **({"extra_special_tokens": specials} if specials else {}),

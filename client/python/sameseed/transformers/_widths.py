@@ -68,6 +68,8 @@ def _limit(section: Fields, vocabulary: bool) -> None:
     """The sizes on which no others depend."""
     if section.get("model_type") == "timm_backbone" and "resnet" in str(section.get("backbone")):
         section["backbone"] = "resnet10t"
+    if section.get("max_keypoints") == -1:  # With no limit, every pixel may be one.
+        section["max_keypoints"] = 64
     if "width_coefficient" in section:  # EfficientNet, whose last width is 1280 times that.
         section.update(width_coefficient=0.25, depth_coefficient=1.0, hidden_dim=1280)
     for key, value in section.items():

@@ -1,0 +1,25 @@
+// A checkpoint folder as a model: its lock in its layout, and the weight files that those describe.
+#ifndef SAMESEED_CORE_WRITE_COMPLETE_H_
+#define SAMESEED_CORE_WRITE_COMPLETE_H_
+
+#include <memory>
+#include <string>
+
+#include "core/write/write.h"
+
+namespace sameseed {
+
+inline constexpr uint64_t kUsualFileSize = 5'000'000'000;
+
+// The folder's layout applies unless the options have another.
+absl::StatusOr<std::shared_ptr<const Weights>> OpenFolder(const std::string& folder,
+                                                          OpenOptions options = {});
+
+// Writes the weights that OpenFolder gave into the folder itself, beside any computed buffers.
+absl::StatusOr<Written> CompleteFolder(std::shared_ptr<const Weights> weights,
+                                       const std::string& folder, uint64_t max_file_size,
+                                       bool force, const Context& context);
+
+}  // namespace sameseed
+
+#endif  // SAMESEED_CORE_WRITE_COMPLETE_H_
