@@ -1,18 +1,21 @@
 """From a config to a checkpoint folder, beside from_config and save_pretrained."""
 
+import contextlib
 import shutil
+import statistics
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import torch
 import transformers
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from measure import extra_mib, heading, interleave, judge, ratio, timed
+from sameseed import InputError
 from sameseed.transformers import checkpoint
 
-TINY = transformers.LlamaConfig(
-    vocab_size=300, hidden_size=64, intermediate_size=96, num_hidden_layers=2, num_attention_heads=4
-)
+TYPES = sorted(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)[::8]
 # The sizes of Llama 3.2 1B.
 LARGE = transformers.LlamaConfig(
     vocab_size=128256,
@@ -26,16 +29,19 @@ LARGE = transformers.LlamaConfig(
 
 
 def main(folder: Path) -> None:
-    def ours(config: object) -> None:
-        checkpoint(config, folder, seed=1)
-        shutil.rmtree(folder)
+    def ours(config: object, tiny: bool = False) -> None:
+        with contextlib.suppress(InputError):  # A refusal takes its time too.
+            checkpoint(config, folder, seed=1, tiny=tiny)
+            shutil.rmtree(folder)
 
     def theirs() -> None:
         transformers.AutoModelForCausalLM.from_config(LARGE).save_pretrained(folder)
         shutil.rmtree(folder)
 
     heading("Checkpoints")
-    judge("a tiny model", interleave({"": timed(lambda: ours(TINY))}, 9)[""], "s", most=1)
+    trials = {kind: timed(partial(ours, kind, tiny=True)) for kind in TYPES}
+    times = [statistics.median(each) for each in interleave(trials, 3).values()]
+    judge("a tiny model by name, over every eighth causal type", times, "s", most=0.3)
     judge("memory for 1.2 B parameters", [extra_mib(lambda: ours(LARGE))], "MiB", most=256)
     samples = interleave({"ours": timed(lambda: ours(LARGE)), "theirs": timed(theirs)}, 3, False)
     judge("their time", samples["ours"], "s")

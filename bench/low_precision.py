@@ -19,6 +19,7 @@ BY_SHAPE = [
 ENCODINGS = [(FP8, s) for s in (*BY_SHAPE, *MX)] + [
     (FP4, s) for s in (*MX, "nvfp4", "nvfp4:compressed")
 ]
+ENCODINGS += [("i4", "group32:bf16"), ("i4", "group128:bf16")]
 
 
 def mx(dtype: torch.dtype, mode: str) -> Callable[[torch.Tensor], object]:

@@ -39,7 +39,7 @@ absl::StatusOr<Inventory> InventoryOf(const ModelOrFiles& side, const Context& c
 // A lock that fails its proof is a problem in the verdict, and no error.
 absl::Status Prove(const Weights& weights, absl::Span<const Task> tasks, const Context& context,
                    Verdict& verdict) {
-  const absl::Status status = CheckAgainstLock(weights, tasks, {}, context);
+  absl::Status status = CheckAgainstLock(weights, tasks, {}, context);
   if (!absl::IsFailedPrecondition(status)) return status;
   NoteProblem(status, verdict);
   return absl::OkStatus();

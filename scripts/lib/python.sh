@@ -67,3 +67,13 @@ need_released() {
   SAMESEED_RELEASED=$(build_release 1.0 888b9c0)
   export SAMESEED_RELEASED
 }
+
+# The stack that has vLLM and MLX.
+need_engines() {
+  need_stack engines 3.12
+  "$STACK/bin/pip" install -q --no-compile --no-deps -r "$ROOT/scripts/requirements/bare_engines.txt" >&2
+  # `vllm serve` looks up its own version under the name that the official build has.
+  local official=$STACK/lib/python3.12/site-packages/vllm-0.32.0+cpu.dist-info
+  mkdir -p "$official"
+  printf 'Metadata-Version: 2.1\nName: vllm\nVersion: 0.32.0+cpu\n' >"$official/METADATA"
+}

@@ -1,4 +1,4 @@
-# Tracing every Transformers architecture that builds from a small config, against its real init.
+# Every Transformers architecture: tracing it against its real init, and a tiny model of it by name.
 # shellcheck shell=bash
 
 need_stack current 3.12 test

@@ -1,8 +1,7 @@
 # vLLM from a lock, and our folders under llama.cpp and MLX, all on the CPU and on loopback.
 # shellcheck shell=bash
 
-need_stack engines 3.12
-"$STACK/bin/pip" install -q --no-compile --no-deps -r scripts/requirements/bare_engines.txt >&2
+need_engines
 need_conda llama.cpp || die "This tier needs micromamba, for llama.cpp"
 # Its converter is in no package but the source of its Python bindings.
 bindings=$ROOT/$BUILD/llama_cpp_python-0.3.38

@@ -14,16 +14,14 @@ from engines import PROMPT, log_probabilities, serving
 from sameseed.transformers import checkpoint
 
 
-@pytest.fixture(params=["llama", "qwen3_moe"])
-def folder(request):
-    # llama.cpp always normalizes the weights of the experts that Qwen3 chooses.
-    changes = {"norm_topk_prob": True} if request.param == "qwen3_moe" else {}
-    changes["rope_theta"] = 500000.0
-    checkpoint(request.param, "model", 42, tiny=True, values="sensitive", set=changes)
+def made(kind):
+    checkpoint(kind, "model", 42, tiny=True, values="sensitive", set={"rope_theta": 500000.0})
     return "model"
 
 
-def test_llama_cpp(folder):
+@pytest.mark.parametrize("kind", ["llama", "qwen3", "mixtral"])
+def test_llama_cpp(kind):
+    folder = made(kind)
     converter = Path(os.environ["LLAMA_CPP_SOURCE"], "convert_hf_to_gguf.py")
     command = [sys.executable, converter, folder, "--outtype", "f32", "--outfile", "model.gguf"]
     subprocess.run(command, check=True)
@@ -44,10 +42,11 @@ def test_llama_cpp(folder):
     assert ids[-len(theirs) :] == theirs
 
 
-def test_mlx(folder):
+@pytest.mark.parametrize("kind", ["llama", "qwen3_moe"])
+def test_mlx(kind):
     import mlx.core
     import mlx_lm
 
-    model, _ = mlx_lm.load(folder)
+    model, _ = mlx_lm.load(folder := made(kind))
     ours = torch.tensor(np.array(model(mlx.core.array([PROMPT]))[0])).log_softmax(-1)
     torch.testing.assert_close(ours, log_probabilities(folder), atol=1e-3, rtol=0)

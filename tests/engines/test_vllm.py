@@ -84,6 +84,11 @@ def test_we_know_every_set_of_projections_that_vllm_fuses():
                     for items in lists
                     if items[1:] and all(isinstance(item, ast.Constant) for item in items)
                 }
-    ours = [*FUSED, *FUSED_IN.values()]
+    ours = [
+        {name.rpartition(".")[2] for name in each} for each in (*FUSED, *(s for _, s in FUSED_IN))
+    ]
+    matrices = [
+        {name for name in each if not name.endswith(("conv1d", "_padding"))} for each in fused
+    ]
     assert len(fused) > 10
-    assert not [sorted(each) for each in fused if not any(each <= {*known} for known in ours)]
+    assert not [each for each in matrices if not any(each <= known for known in ours)]

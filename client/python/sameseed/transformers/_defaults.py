@@ -48,6 +48,7 @@ COMPLETIONS: dict[str, dict[str, Any]] = {
     "lfm2_moe": {"layer_types": ["conv", "conv", "full_attention", "conv"] * 8},
     "ministral": _HEADS,
     "nemotron": {"num_key_value_heads": 8},
+    "qwen3_moe": {"head_dim": 64},
     "qwen4_exp": {"text_config": _INDEXER},
     "qwen4_exp_text": _INDEXER,
     "step3p5": {"sliding_window": 512},

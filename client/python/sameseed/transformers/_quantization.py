@@ -17,7 +17,11 @@ from sameseed.transformers._schemes import Encoding, Scheme, is_experts, scheme_
 FUSED = (
     ("q_proj", "k_proj", "v_proj"),
     ("query", "key", "value"),
-    ("wq", "wk", "wv"),
+    ("wq", "wk", "wv", "weights_proj"),
+    ("wq_a", "wkv", "wgate"),
+    ("wq_du", "wk_dv", "wv_dv", "wr_du"),
+    ("key_proj", "value_proj"),
+    ("input_mix_weight_down", "block_inject_weight"),
     ("q", "k", "v"),
     ("gate_proj", "up_proj", "dense_h_to_4h"),
     ("w1", "w3"),
@@ -27,11 +31,14 @@ FUSED = (
     ("in_proj_qkv", "in_proj_z"),
     ("in_proj_b", "in_proj_a"),
 )
-# By model type, those that take the place of a set above.
-FUSED_IN = {
-    "bailing_hybrid": ("q_proj", "k_proj", "v_proj", "b_proj"),
-    "olmo_hybrid": ("q_proj", "k_proj", "v_proj", "g_proj"),
-}
+# Those that take the place of a set above, by what a model's type begins with.
+FUSED_IN = (
+    ("bailing", ("q_proj", "k_proj", "v_proj", "b_proj")),
+    ("kimi_linear", ("q_proj", "k_proj", "v_proj", "b_proj", "f_a_proj")),
+    ("kimi_linear", ("q_a_proj", "kv_a_proj_with_mqa", "g_proj")),
+    ("olmo_hybrid", ("q_proj", "k_proj", "v_proj", "g_proj")),
+    ("qwen4_exp", ("q_proj", "k_proj", "v_proj", "indexer.index_qk_proj")),
+)
 
 
 def _matrices_by_module(entries: Mapping[str, Placed]) -> dict[str, list[str]]:
@@ -91,10 +98,12 @@ def _chosen(
 
 
 def _fused_with(name: str, encodings: Mapping[str, Encoding], kind: str) -> list[str]:
-    parent, _, own = name.removesuffix(".weight").rpartition(".")
-    siblings = next((names for names in (FUSED_IN.get(kind, ()), *FUSED) if own in names), ())
-    names = (f"{parent}.{each}.weight" for each in siblings)
-    return [each for each in names if encodings.get(each) == encodings[name]]
+    for siblings in (*(names for start, names in FUSED_IN if kind.startswith(start)), *FUSED):
+        for own in siblings:
+            if (parent := name.removesuffix(f".{own}.weight")) != name:
+                names = (f"{parent}.{each}.weight" for each in siblings)
+                return [each for each in names if encodings.get(each) == encodings[name]]
+    return []
 
 
 def quantize(

@@ -165,7 +165,8 @@ def _encoding_for(weights: Any, dtype: torch.dtype) -> Encoding:
     }
     scaling = known.get((weights.num_bits, weights.strategy, str(size), scales))
     if scaling is None or weights.type != "float" or not weights.symmetric or weights.dynamic:
-        shown = "type num_bits strategy group_size block_structure scale_dtype symmetric dynamic actorder"
+        shown = "type num_bits strategy group_size block_structure scale_dtype symmetric dynamic"
+        shown += " actorder"
         raise _refuse(
             "weights with " + ", ".join(f"{key} {getattr(weights, key)}" for key in shown.split())
         )

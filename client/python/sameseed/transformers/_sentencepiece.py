@@ -1,4 +1,4 @@
-"""Our tokenizer again as a SentencePiece model, which is the form that llama.cpp's converter takes."""
+"""Our tokenizer again as a SentencePiece model, which llama.cpp's converter takes."""
 
 import shutil
 from pathlib import Path

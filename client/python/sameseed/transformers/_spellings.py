@@ -119,7 +119,8 @@ def saved(stated: Fields, fields: Fields, config: Any) -> Fields:
                 section[key] = now[key]
         # Other engines read the older names alone, and take a default where those are absent.
         older = ["rope_theta"] if "rope_theta" in (now.get("rope_parameters") or ()) else []
-        for key in {*given, *section, *older}:
+        counts = [name for name in getattr(part, "attribute_map", ()) if name == "num_experts"]
+        for key in {*given, *section, *older, *counts}:
             is_alias = places_of(part, key)[0] != (key,)
             if is_alias and key not in _DTYPES and (value := value_of(part, key)) is not ABSENT:
                 section[key] = value
