@@ -42,7 +42,7 @@ def load_and_exit(folder: str, kind: str) -> None:
         print(f"seconds {time.perf_counter() - start}", flush=True)
         os._exit(0)
 
-    loader.load_weights = timed_load  # type: ignore[method-assign, assignment]
+    loader.load_weights = timed_load  # type: ignore[method-assign]
     sameseed.set_threads(1)
     options = {"max_model_len": 128, "gpu_memory_utilization": 0.1, "enforce_eager": True}
     vllm.LLM(folder, load_format=kind, skip_tokenizer_init=True, **options)

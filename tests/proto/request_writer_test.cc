@@ -66,7 +66,7 @@ TEST(RequestWriter, KeepsEveryPairOfAwkwardNumbersInEveryDtypeAndUnderALayout) {
         SCOPED_TRACE(absl::StrCat(init, " ", Info(dtype).name));
         const absl::StatusOr<Plan> made = Plan::Make(test::Spec(init, {2}, dtype));
         if (!made.ok()) continue;
-        const auto plan = std::make_shared<const Plan>(*made);
+        auto plan = std::make_shared<const Plan>(*made);
         ExpectTheSameAfterARoundTrip({TaskOf(plan, Whole({2}))});
         Budget budget;
         const auto arrangement = Must(Arrangement::Parse(

@@ -62,7 +62,7 @@ void Probe(Engine& engine, char** arguments) {
 }  // namespace
 }  // namespace sameseed
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a test fails then.
   const auto engine = sameseed::test::CpuEngine(1);
   for (int i = 1; i + 2 < argc; i += 3) sameseed::Probe(*engine, argv + i);
 }

@@ -41,7 +41,7 @@ def _opened(model_config: Any) -> sameseed.safe_open:
     )
 
 
-class Loader(DefaultModelLoader):  # type: ignore[misc]
+class Loader(DefaultModelLoader):
     """Each rank makes only the slices that its model copies."""
 
     def download_model(self, model_config: Any) -> None:

@@ -44,7 +44,7 @@ class Unmade(torch.Tensor):
             view = torch.empty(stored.get_shape(), dtype=dtype, device="meta")
         self = _T._make_wrapper_subclass(cls, view.shape, dtype=view.dtype, device="cpu")
         self._stored, self._view, self._whole = stored, view, [] if whole is None else whole
-        return self  # type: ignore[no-any-return]
+        return self
 
     def _box(self) -> tuple[Box, list[int]] | None:
         """What the view has, and the stored axis of each of its own that is longer than 1."""

@@ -241,12 +241,16 @@ class CompressedTensors:
 
 
 def scheme_for(settings: dict[str, Any], model: Any) -> Scheme:
-    methods = {"fp8": FineGrainedFp8, "compressed-tensors": CompressedTensors, "mxfp4": Mxfp4}
+    methods: dict[str, Any] = {
+        "fp8": FineGrainedFp8,
+        "compressed-tensors": CompressedTensors,
+        "mxfp4": Mxfp4,
+    }
     method = str(settings.get("quant_method") or "unnamed").lower().replace("_", "-")
     if method not in methods:
         raise _refuse(f"{method} quantization, only fp8, mxfp4 and compressed-tensors")
     try:
-        return methods[method](settings, model)  # type: ignore[no-any-return]
+        return methods[method](settings, model)
     except ImportError as error:
         needed = "pip install compressed-tensors" if "-" in method else "Transformers 5"
         raise ImportError(f"{method} quantization needs {needed}: {error}") from None
