@@ -155,7 +155,7 @@ class StreamCall : public Reactor,
     job_->Start();
   }
 
-  void Run(SharedJobs& jobs, Job::Request request) {
+  void Run(SharedJobs& jobs, Job::Request&& request) {
     const std::shared_ptr<StreamCall> self = this->shared_from_this();
     Follow(jobs.Join(std::move(request), {[self] { self->Accept(); },
                                           [self](const Outcome& outcome, bool shared) {

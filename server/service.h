@@ -88,7 +88,7 @@ class Service final : public RawService {
   template <typename Kind>
   absl::Status Take(const Context& context, const Bytes& buffer, const std::shared_ptr<Kind>& call,
                     Job::Request& request) {
-    const absl::Status read =
+    absl::Status read =
         TakeMessage(const_cast<Bytes&>(buffer), jobs_.max_message_size, request.bytes);
     if (read.ok()) call->SetRequest(request.bytes);
     SAMESEED_RETURN_IF_ERROR(Enter(context, call));

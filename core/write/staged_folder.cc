@@ -104,6 +104,8 @@ absl::Status StagedFolder::Commit(const Context& context) {
   const bool was_checkpoint = !outdated.empty() || fs::exists(folder_ / kLockName, ignored);
   if (was_checkpoint && fs::exists(path() / kLockName, ignored))
     outdated.insert(outdated.end(), {"generation_config.json", kHeldBuffersName});
+  if (was_checkpoint && fs::exists(path() / "tokenizer_config.json", ignored))
+    outdated.insert(outdated.end(), {"tokenizer.model", "chat_template.jinja"});
   // The files that a loader looks for first go in last.
   std::vector<std::string> names = WeightsIn(path());
   for (const FileRecord& file : files) {

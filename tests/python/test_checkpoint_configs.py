@@ -139,3 +139,39 @@ def test_a_source_folders_other_files_are_carried_over():
     assert (ours.repetition_penalty, ours.suppress_tokens) == (1.1, [5])
     assert ours.eos_token_id[::2] == [words.eos_token_id, 7] and max(ours.eos_token_id) < 300
     assert ours.bos_token_id == words.bos_token_id != ours.eos_token_id[1]
+
+
+def test_the_generation_config_follows_an_id_that_is_set():
+    ids = {"bos_token_id": 9, "eos_token_id": 9}
+    checkpoint(source(FIELDS | ids, generation_config=ids), "model", 1, set={"eos_token_id": 5})
+    generation = loaded("model").generation_config
+    assert (generation.bos_token_id, generation.eos_token_id) == (9, 5)
+
+
+@pytest.mark.skipif(TRANSFORMERS_4, reason="it has no Gemma 3")
+def test_changes_that_go_together_are_taken_together():
+    checkpoint("gemma3_text", "first", 1, tiny=True, set={"rope_local_base_freq": 7.0})
+    changes = {
+        "num_hidden_layers": 3,
+        "layer_types": ["sliding_attention"] * 2 + ["full_attention"],
+    }
+    checkpoint("first", "second", 1, set=changes | {"rope_scaling": LINEAR})
+    ropes = loaded("second").config.rope_parameters
+    assert (ropes["sliding_attention"]["rope_theta"], ropes["full_attention"]["factor"]) == (7, 2)
+    changes = {"rope_theta": 9.0, "rope_scaling.factor": 4.0}
+    checkpoint(FIELDS | {"rope_scaling": LINEAR, "rope_theta": 5.0}, "third", 1, set=changes)
+    assert loaded("third").config.rope_parameters["rope_theta"] == 9
+
+
+@pytest.mark.skipif(TRANSFORMERS_4, reason="its Qwen2-VL has no text_config")
+def test_an_older_configs_outer_fields_follow_its_text_section():
+    flat = {
+        "model_type": "qwen2_vl",
+        "vocab_size": 9000,
+        "eos_token_id": 8000,
+        "num_hidden_layers": 5,
+    }
+    checkpoint(flat, "model", 1, tiny=True, set={"text_config.num_hidden_layers": 3})
+    saved = config_in("model")
+    for key in ("vocab_size", "eos_token_id", "num_hidden_layers"):
+        assert saved.get(key, saved["text_config"][key]) == saved["text_config"][key] != flat[key]

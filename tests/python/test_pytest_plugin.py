@@ -18,6 +18,10 @@ MODELS = """\
 config = "configs/llama"
 seed = 7
 set = { num_hidden_layers = 1 }
+
+["org/llava"]
+config = "llava"
+set = { text_config.vocab_size = 300 }
 """
 
 
@@ -44,6 +48,7 @@ import os, pathlib, transformers
 def test_it():
     assert transformers.pipeline("text-generation", "org/tiny-llama")("Hi", max_new_tokens=1)
     assert len(transformers.AutoModel.from_pretrained("org/other.model").layers) == 1
+    assert transformers.AutoConfig.from_pretrained("org/llava").text_config.hidden_size < 1000
     pathlib.Path("cache").write_text(os.environ["HF_HUB_CACHE"])
 """)
     result = pytest_run("-n1")

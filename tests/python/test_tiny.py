@@ -116,3 +116,34 @@ def test_its_pipeline_runs(kind, task):
         assert run(f"A {run.tokenizer.mask_token} sat.")
     else:
         assert run(picture, **({"candidate_labels": ["sea", "sky"]} if kind == "clip" else {}))
+
+
+@new
+def test_fields_that_are_derived_follow_a_change():
+    checkpoint("t5", "t5", 42, tiny=True, set={"feed_forward_proj": "gated-gelu"})
+    assert any("wi_1" in name for name in loaded("t5").state_dict())
+    changes = {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}
+    checkpoint("qwen3", "qwen", 42, tiny=True, set=changes)
+    assert config_in("qwen")["layer_types"] == ["full_attention", "sliding_attention"]
+
+
+@new
+def test_one_depth_that_is_set_leaves_the_others_to_be_cut():
+    checkpoint("llava", "model", 42, tiny=True, set={"vision_config.num_hidden_layers": 3})
+    depths = [
+        config_in("model")[f"{part}_config"]["num_hidden_layers"] for part in ("text", "vision")
+    ]
+    assert depths == [2, 3]
+
+
+def test_a_folder_that_is_named_after_its_type_can_be_made_again():
+    checkpoint("llama", "llama", 42, tiny=True, dtype="bf16")
+    assert checkpoint("llama", "llama", 42, tiny=True) == checkpoint("llama", "b", 42, tiny=True)
+
+
+def test_a_copied_tokenizer_gives_its_ids_and_leaves_nothing_of_ours():
+    checkpoint("llama", "first", 1, tiny=True)
+    Path("first/tokenizer.model").unlink()
+    checkpoint("gpt2", "second", 1, tiny=True)
+    checkpoint("gpt2", "second", 1, tiny=True, tokenizer="first")
+    assert config_in("second")["eos_token_id"] == 2 and not Path("second/tokenizer.model").exists()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sameseed import _core
-from sameseed._arguments import PathLike, number
+from sameseed._arguments import PathLike, number, path_bytes
 from sameseed._chosen import Chosen
 from sameseed._commands import lock
 from sameseed._generators import place_for
@@ -110,6 +110,7 @@ def checkpoint(
         dtype=dtype,
         class_name=class_name,
         token_ids=ids_of(copied) if copied else {} if tokenizer else None,
+        output=Path(os.fsdecode(path_bytes("folder", folder))),
         least_vocabulary=len(copied) if copied else 0,
     )
     quantization = request.quantization()

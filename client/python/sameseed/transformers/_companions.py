@@ -53,14 +53,16 @@ def _with_ids_of(request: Request, fields: Fields) -> Fields:
         return fields
     text = text_place(request.config)
     old, new = (list(ids_in(fields_of(c), text, text)) for c in (request.original, request.config))
-    own = [each for each in ids_in(fields, (), ()) if each not in old]
     olds, news = dict(reversed(old)), dict(reversed(new))
-    moves = moves_for([*new, *own], size, {}) | dict.fromkeys(
-        (number for role, number in old if number >= size and role == "eos"), news.get("eos", 0)
-    )
-    moves |= {olds[role]: news[role] for role in olds.keys() & news.keys()}
-    moves |= moves_for([*new, *((r, n) for r, n in old if n not in moves)], size, {})
-    fields = fields | move_ids(fields, moves, size)
+    stated = list(ids_in(fields, (), ()))
+    moves = {olds[role]: news[role] for role in sorted(olds.keys() & news.keys())}
+    moves = {before: after for before, after in moves.items() if before >= size}
+    moves |= moves_for([*new, *(each for each in stated if each[1] not in moves)], size, {})
+    result = fields | move_ids(fields, moves, size)
+    for key, value in fields.items():
+        if (role := role_of(key)) in news and value == olds.get(role):
+            result[key] = news[role]
+    fields = result
     # Tables such as Whisper's lang_to_id, and lists of heads, speak of the larger model.
     return {
         key: value

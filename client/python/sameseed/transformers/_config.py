@@ -3,13 +3,20 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from sameseed._plans import LONG_NAMES, make_plan
 from sameseed.errors import InputError
 from sameseed.transformers import _tiny
 from sameseed.transformers._building import classes_for, quietly
-from sameseed.transformers._changes import QUANTIZATIONS, change, require_read
+from sameseed.transformers._changes import (
+    QUANTIZATIONS,
+    change,
+    derived_from,
+    places_at,
+    require_read,
+)
 from sameseed.transformers._depths import is_depth
 from sameseed.transformers._fields import (
     Fields,
@@ -98,12 +105,13 @@ def request_for(
     class_name: str | None = None,
     token_ids: Mapping[str, int] | None = None,
     least_vocabulary: int = 0,
+    output: Path | None = None,
 ) -> Request:
     """`token_ids` says that a tokenizer comes with the model, and gives any ids that it has.
 
     `least_vocabulary` is the size of that tokenizer, which a tiny model makes room for.
     """
-    source, changes = source_of(config), dict(changes or {})
+    source, changes = source_of(config, output if tiny else None), dict(changes or {})
     fields = copy.deepcopy(source.fields)
     original = config = loaded(fields, source.label)
 
@@ -116,12 +124,16 @@ def request_for(
     if source.is_type and not tiny:
         fields["architectures"] = classes_for(config)[:1] or None
     if depths := {k: v for k, v in changes.items() if is_depth(k.rpartition(".")[2])}:
-        config = apply(depths)
+        config = apply(depths | {k: v for k, v in changes.items() if isinstance(v, list)})
         _tiny.warn_of_lost_layers(original, config, class_name)
     if tiny:
-        fields = _tiny.tiny(fields, config, class_name, not depths, least_vocabulary)
+        fixed = {place for path in depths for place in places_at(config, path)}
+        derived = derived_from(changes, fields, config)
+        fields = _tiny.tiny(fields, config, class_name, fixed, least_vocabulary, token_ids)
         with quietly():
             config = loaded(fields, source.label)
+        for *outer, key in derived:
+            at(fields, tuple(outer), {}).pop(key, None)
     config = apply(changes)
 
     moved = fitted_ids(fields_of(original), fields_of(config), text_place(config), token_ids)

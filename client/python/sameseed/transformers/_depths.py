@@ -2,10 +2,10 @@
 
 import copy
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import Any
 
-from sameseed.transformers._fields import Fields, sections
+from sameseed.transformers._fields import Fields, Place, sections
 
 _DEPTH = re.compile(
     r"(?!.*(max_window|shared|dense|nextn|mtp|hash|sparse|every|feat_extract|_full_|postnet))"
@@ -140,12 +140,21 @@ def _firsts(section: Fields, depth: int, stacks: Sequence[tuple[str, list[Hashab
     return sorted(kept if kept - {0} else {0, 1})
 
 
-def shallow(fields: Fields, stacks: Sequence[tuple[str, list[Hashable]]], gaps: bool) -> Fields:
-    """With `gaps`, only the first layer of each kind is kept, and otherwise all up to the last."""
+def shallow(
+    fields: Fields,
+    stacks: Sequence[tuple[str, list[Hashable]]],
+    gaps: bool,
+    fixed: Container[Place],
+) -> Fields:
+    """With `gaps`, only the first layer of each kind is kept, and otherwise all up to the last.
+
+    The depths at the `fixed` places stay.
+    """
     fields = copy.deepcopy(fields)
-    for _, section in sections(fields):
+    for place, section in sections(fields):
         depths = _depths_in(section)
-        for depth in sorted({each for each in depths.values() if each > 2}, reverse=True):
+        kept_whole = {value for key, value in depths.items() if (*place, key) in fixed}
+        for depth in sorted({n for n in depths.values() if n > 2} - kept_whole, reverse=True):
             kept = _firsts(section, depth, stacks)
             periods = {
                 key: value

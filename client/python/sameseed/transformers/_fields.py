@@ -1,5 +1,6 @@
 """A config as the fields of its JSON file. Transformers is imported only when it is needed."""
 
+import contextlib
 import copy
 import json
 import os
@@ -11,6 +12,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from sameseed._safe_open import LOCK
 from sameseed.errors import InputError
 from sameseed.transformers._defaults import COMPLETIONS
 
@@ -60,8 +62,11 @@ def _type_named(name: str) -> Source:
     )
 
 
-def source_of(config: Any) -> Source:
-    """It is a path, a model type, a dictionary or a config object."""
+def source_of(config: Any, output: Path | None = None) -> Source:
+    """It is a path, a model type, a dictionary or a config object.
+
+    A type's name stays one even if an earlier run has made `output` under that name.
+    """
     if isinstance(config, Mapping):
         return Source("config", copy.deepcopy(dict(config)))
     if hasattr(config, "to_json_string"):
@@ -69,8 +74,12 @@ def source_of(config: Any) -> Source:
     if not isinstance(config, str | os.PathLike):
         raise InputError(f"config: must be a path or a config, not {type(config).__name__}")
     file = Path(config, "config.json") if Path(config).is_dir() else Path(config)
-    if isinstance(config, str) and not file.exists() and re.fullmatch(r"[\w -]+(\.\d)?", config):
-        return _type_named(config)
+    if isinstance(config, str) and re.fullmatch(r"[\w -]+(\.\d)?", config):
+        if not file.exists():
+            return _type_named(config)
+        if output and output.resolve() == file.parent.resolve() and (output / LOCK).exists():
+            with contextlib.suppress(InputError):
+                return _type_named(config)
     return Source(str(file), json_in(file), file.parent if file.name == "config.json" else None)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from sameseed.errors import InputError, SameseedError
 from sameseed.transformers._checkpoint import checkpoint
+from sameseed.transformers._fields import sections
 
 _MADE_FROM = "SAMESEED_MODELS"  # Tells a worker or a child process that it has the cache already.
 _REVISION = "0" * 40
@@ -44,7 +45,15 @@ def _options(file: Path, entry: Any) -> dict[str, Any]:
     if "config" not in options:
         raise InputError("needs a config: a model type, a path or a table of fields")
     config = options["config"]
-    is_type = isinstance(config, str) and not (file.parent / config).exists()
+    places = (file.parent / str(config), file.parent / str(config) / "config.json")
+    is_type = isinstance(config, str) and not any(map(Path.is_file, places))
+    if isinstance(options.get("set"), dict):  # TOML reads a dotted key as a table in a table.
+        options["set"] = {
+            ".".join((*place, key)): value
+            for place, section in sections(options["set"])
+            for key, value in section.items()
+            if all(value is not inner for _, inner in sections(section))
+        }
     for key in ("config",) * (not is_type) + ("tokenizer",):
         if isinstance(options.get(key), str):
             options[key] = file.parent / options[key]

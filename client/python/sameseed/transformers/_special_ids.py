@@ -50,9 +50,12 @@ def moves_for(ids: list[tuple[str, int]], size: int, wanted: Mapping[str, int]) 
     if firsts.get("eos", 0) >= size:
         moves.setdefault(firsts["eos"], next(n for n in itertools.count() if n not in fixed))
     taken = {number for _, number in ids} | {*moves.values()}
-    free = (number for number in range(size - 1, -1, -1) if number not in taken)
+    free: Iterator[int] = (number for number in range(size - 1, -1, -1) if number not in taken)
+    # Where the bytes need nearly every id, the end token stands in.
+    end = moves.get(firsts.get("eos", 0), firsts.get("eos", 0))
+    free = free if not BYTES < size <= BYTES + 2 else iter(())
     for number in sorted({n for _, n in ids if n >= size and n not in moves}, reverse=True):
-        moves[number] = next(free, 0)
+        moves[number] = next(free, end)
     return moves
 
 
@@ -81,4 +84,7 @@ def fitted_ids(
         has_tokenizer = wanted is not None and owner == text
         if type(size) is int and (has_tokenizer or (type(old) is int and size < old)):
             moves = moves_for(list(ids_in(after, text, owner)), size, wanted or {})
-            yield place, move_ids(section, moves, size)
+            changed = move_ids(section, moves, size)
+            # Two roles may have had one id, and have different ones in the tokenizer.
+            own = {f"{role}_token_id": new for role, new in (wanted or {}).items()}
+            yield place, changed | {k: own[k] for k in own if type(changed.get(k)) is int}

@@ -66,7 +66,11 @@ def put(config: Any, section: Fields, key: str, value: Any) -> None:
     for *outer, name in places_of(config, key):
         if name in (holder := at(section, tuple(outer)) or {}):
             holder[name] = value
-    if key in _ROPES:  # The other would hide it, but may be all that states the base.
+    by_kind = at(section, ("rope_parameters", "full_attention"))
+    if key == "rope_scaling" and by_kind:  # Which then speaks of that kind of layer alone.
+        kept = {name: by_kind[name] for name in _IN_ROPE if name in by_kind}
+        section["rope_parameters"]["full_attention"] = {"rope_type": "default", **kept}
+    elif key in _ROPES:  # The other would hide it, but may be all that states the base.
         other = section.pop(_ROPES[key == _ROPES[0]], None) or {}
         section.update({name: other[name] for name in _IN_ROPE if name in other})
     if key == "num_labels" and len(section.get("id2label") or ()) != value:

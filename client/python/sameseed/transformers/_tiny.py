@@ -6,7 +6,7 @@ The ways and their order decide digests.
 import contextlib
 import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sameseed.errors import InputError
@@ -15,6 +15,7 @@ from sameseed.transformers._changes import QUANTIZATIONS
 from sameseed.transformers._depths import kinds_of, shallow, stacks_of
 from sameseed.transformers._fields import (
     Fields,
+    Place,
     at,
     fields_of,
     loaded,
@@ -31,6 +32,7 @@ from sameseed.transformers._widths import narrow
 MOST_PARAMETERS = 10_000_000
 _MOST_BUFFER_ELEMENTS = 100_000_000
 _MOST_TRIALS = 6
+_MOST_TO_RUN = 300_000_000  # Which has room for the largest vocabularies.
 
 # Whether heads become fewer; what widths are then divided by; and whether vocabularies shrink.
 _WAYS = (
@@ -54,15 +56,19 @@ def _plain(fields: Fields) -> Any:
     return loaded(fields)
 
 
-def _with_ids_fitted(whole: Fields, fields: Fields, config: Any) -> Fields:
+def _with_ids_fitted(
+    whole: Fields, fields: Fields, config: Any, wanted: Mapping[str, int] | None = None
+) -> Fields:
     fields = merged(fields, {})
-    for place, changed in list(fitted_ids(whole, fields, text_place(config), None)):
+    for place, changed in list(fitted_ids(whole, fields, text_place(config), wanted)):
         at(fields, place).update(changed)
     return fields
 
 
 def blank_model(fields: Fields, class_name: str | None) -> Any:
-    model = sketch(_plain(fields), class_name, "cpu")
+    model = sketch(_plain(fields), class_name, "cpu")  # Its memory is not yet touched.
+    if (count := sum(each.numel() for each in model.parameters())) > _MOST_TO_RUN:
+        raise ValueError(f"it has {count:,} parameters, and so is not tiny")
     for parameter in model.parameters():
         parameter.data.zero_()
     return model
@@ -86,7 +92,7 @@ def _cannot_start(fields: Fields) -> bool:
 
 
 def _candidates(
-    whole: Fields, config: Any, name: str, cuts: bool, failures: list[Exception]
+    whole: Fields, config: Any, name: str, fixed: set[Place], failures: list[Exception]
 ) -> Iterator[Fields]:
     """Those that build, are small enough and have every kind of layer."""
     tried: list[Fields] = []
@@ -99,7 +105,7 @@ def _candidates(
             failures.append(error)
             continue
         kinds = kinds_of(fields_of(deep), stacks).keys()
-        shallower = [shallow(narrowed, stacks, gaps) for gaps in (True, False) if cuts]
+        shallower = [shallow(narrowed, stacks, gaps, fixed) for gaps in (True, False)]
         for fields in (*shallower, narrowed):
             if fields in tried:
                 continue
@@ -112,7 +118,7 @@ def _candidates(
                 continue
             count = sum(each.numel() for each in model.parameters())
             buffers = sum(each.numel() for each in model.buffers())
-            if cuts and (count >= MOST_PARAMETERS or buffers > _MOST_BUFFER_ELEMENTS):
+            if not fixed and (count >= MOST_PARAMETERS or buffers > _MOST_BUFFER_ELEMENTS):
                 failures.append(ValueError(f"it still has {count:,} parameters"))
                 break
             if kinds <= kinds_of(fields_of(small), stacks_of(model)).keys():
@@ -120,15 +126,20 @@ def _candidates(
 
 
 def tiny(
-    fields: Fields, config: Any, class_name: str | None, cuts: bool, least_vocabulary: int
+    fields: Fields,
+    config: Any,
+    class_name: str | None,
+    fixed: set[Place],
+    least_vocabulary: int,
+    token_ids: Mapping[str, int] | None,
 ) -> Fields:
-    """Without `cuts`, the user has chosen the depth."""
+    """The user has chosen the depths at the `fixed` places. The rest is as in request_for."""
     whole = canonical(fields, config)
     names = [class_name] if class_name else (config.architectures or [])[:1] or classes_for(config)
     failures: list[Exception] = []
     with quietly():
         for name in names:
-            candidates = _candidates(whole, config, name, cuts, failures)
+            candidates = _candidates(whole, config, name, fixed, failures)
             for small in itertools.islice(candidates, _MOST_TRIALS):
                 try:
                     require_model_runs(_with_ids_fitted(whole, small, config), name)
@@ -140,7 +151,9 @@ def tiny(
                         text["vocab_size"] = max(least_vocabulary, own["vocab_size"])
                     if small.get("is_encoder_decoder") and _cannot_start(small):
                         small["decoder_start_token_id"] = small.get("pad_token_id") or 0
-                    return _with_ids_fitted(whole, small, config) | {"architectures": [name]}
+                    return _with_ids_fitted(whole, small, config, token_ids or None) | {
+                        "architectures": [name]
+                    }
     reason = " ".join(str(failures[0]).split()) if failures else "it is only a part of another"
     raise InputError(
         f"{config.model_type}: sameseed cannot make a tiny model of this type: {reason:.300}. "
