@@ -33,6 +33,13 @@ MODELS = {
 }
 
 
+def make_folders(name):
+    kind, changes = MODELS[name]
+    options = {"tiny": True, "values": "sensitive", "dtype": "bf16", "set": changes}
+    checkpoint(kind, "whole", 42, **options)
+    return checkpoint(kind, "lock", 42, weights=False, **options)
+
+
 def asked(folder, *flags):
     """The log-probability of each of the prompt's tokens but the first, and the server's log."""
     with vllm_serving(folder, *flags) as post:
@@ -47,10 +54,9 @@ def asked(folder, *flags):
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("name", MODELS)
 def test_a_lock_serves_as_its_checkpoint_does(name, ranks):
-    kind, changes = MODELS[name]
-    options = {"tiny": True, "values": "sensitive", "dtype": "bf16", "set": changes}
-    digest = checkpoint(kind, "lock", 42, weights=False, **options)
-    checkpoint(kind, "whole", 42, **options)
+    if name == "int4" and "avx512" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("vLLM multiplies by int4 weights only with AVX-512")
+    digest = make_folders(name)
     ours, log = asked("lock", "-tp", ranks, "--load-format", "sameseed")
     assert ours == asked("whole", "-tp", ranks)[0]
     assert f"seed 42, digest {digest}" in log
@@ -59,8 +65,20 @@ def test_a_lock_serves_as_its_checkpoint_does(name, ranks):
     assert (torch.tensor(ours) - theirs).abs().median() < 0.05 * theirs.std()
     counts = re.findall(r"This rank made (\d+) of the model's (\d+)", log)
     assert counts and all(int(made) <= int(total) for made, total in counts)
-    if ranks == 2 and not changes:
+    if ranks == 2 and name in ("dense", "experts"):
         assert all(int(made) < 0.6 * int(total) for made, total in counts)
+
+
+def test_each_rank_holds_the_int4_weights_that_it_would_from_the_checkpoint(monkeypatch):
+    monkeypatch.setenv("VLLM_SERVER_DEV_MODE", "1")
+    make_folders("int4")
+    held = []
+    for folder, *flags in (("lock", "--load-format", "sameseed"), ("whole",)):
+        Path(path := f"{folder}-held").mkdir()
+        with vllm_serving(folder, "-tp", 2, *flags) as post:
+            post("/collective_rpc", {"method": "save_sharded_state", "kwargs": {"path": path}})
+        held.append([file.read_bytes() for file in sorted(Path(path).iterdir())])
+    assert held[0] == held[1] and len({*held[0]}) == 2 and b"weight_packed" in held[0][0]
 
 
 def test_a_config_alone_gets_its_own_init_under_vllms_seed():

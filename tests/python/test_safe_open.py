@@ -98,6 +98,7 @@ def test_a_loaders_views_make_only_what_is_copied(stored):
     file, whole = sameseed.safe_open("m.lock"), stored["cube"]
     for view in (
         lambda t: t.narrow(1, 2, 3),
+        lambda t: t.unsqueeze(0).unbind()[0].to("cpu").narrow(2, 1, 2),
         lambda t: t[1:4].transpose(0, 2).chunk(2)[1],
         lambda t: t.data[2].t()[:, 1:3],
         lambda t: t.unbind(1)[4][..., None],

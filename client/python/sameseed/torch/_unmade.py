@@ -15,7 +15,17 @@ _FACTS = {_T.dim, _T.size, _T.numel, _T.element_size, _T.is_floating_point, _T._
 _VIEWS = {_T.__getitem__, _T.detach, _T.T.__get__, _T.data.__get__} | {
     getattr(owner, name)
     for owner in (_T, torch)
-    for name in ("narrow", "select", "split", "chunk", "unbind", "t", "transpose")
+    for name in (
+        "narrow",
+        "select",
+        "split",
+        "chunk",
+        "unbind",
+        "t",
+        "transpose",
+        "squeeze",
+        "unsqueeze",
+    )
 }
 _COPIES = {_T.clone, torch.cat, torch.stack}
 
@@ -102,6 +112,10 @@ class Unmade(torch.Tensor):
         ):
             views = func(first._view, *args[1:], **kwargs)
             return tree_map_only(_T, lambda view: cls(first._stored, view, first._whole), views)
+        if func is _T.to and isinstance(first, cls):
+            sample = torch.empty(0, dtype=first._view.dtype, device="cpu")
+            if sample.to(*tree_map_only(cls, cls._kept, args[1:]), **kwargs) is sample:
+                return first
         if func in _COPIES:
             args, kwargs = tree_map_only(cls, cls._copied, (args, kwargs))
         return cls.__torch_dispatch__(func, types, args, kwargs)
