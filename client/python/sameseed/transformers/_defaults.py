@@ -25,6 +25,7 @@ COMPLETIONS: dict[str, dict[str, Any]] = {
     "bamba": {"attn_layer_indices": [9, 18, 27]},
     "blip-2": _QUERIES,
     "chameleon": _IMAGE_TOKENS,
+    "clvp": {"speech_config": {"vocab_size": 8192}},
     "cohere_compass": {"text_config": _ROPE},
     "cohere_compass_text": _ROPE,
     "dbrx": {"attn_config": {"rope_theta": 10000.0, "clip_qkv": 8.0}},
