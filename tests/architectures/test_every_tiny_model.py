@@ -1,10 +1,14 @@
 """A tiny model of each of Transformers' types, by its name."""
 
+import json
+
 import pytest
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES as TYPES
 
 import sameseed
 from sameseed.transformers import checkpoint
+from sameseed.transformers._fields import at, fields_of, loaded, sections, source_of
+from sameseed.transformers._spellings import saved
 from tiny_models import CAUSAL, assert_works
 
 made = set()
@@ -22,6 +26,21 @@ def test_it_works_or_is_refused_by_name(kind, tmp_path):
     made.add(kind)
     for file in tmp_path.glob("model/*"):
         file.unlink()
+
+
+@pytest.mark.parametrize("kind", sorted(TYPES))
+def test_our_config_loads_as_the_one_that_transformers_would_save(kind):
+    fields = source_of(kind).fields
+    try:
+        config = loaded(fields)
+        theirs = fields_of(loaded(json.loads(config.to_json_string())))
+    except sameseed.InputError:
+        pytest.skip("its defaults are no config")
+    ours = fields_of(loaded(saved(fields, fields, config)))
+    for place, section in sections(theirs):
+        for key, value in section.items():
+            is_other = key == "_name_or_path" or (isinstance(value, dict) and "model_type" in value)
+            assert is_other or at(ours, (*place, key)) == value, (place, key)
 
 
 def test_most_work():

@@ -52,8 +52,10 @@ def test_the_schema_has_the_readers_dtypes_initializers_and_scalings():
     assert WORDS["dtype"]["anyOf"][0]["enum"] == known["dtypes"]
     assert "|".join(known["initializers"]) in WORDS["init"]["pattern"]
     for scaling in WORDS["scaling"]["enum"]:
-        dtype = "f4_e2m1fn" if "nvfp4" in scaling else "f8_e4m3fn"
-        assert is_read(manifest(f"{PLAIN}, dtype: {dtype}, scaling: '{scaling}'"), "manifest")
+        dtype = "f4_e2m1fn" if scaling.startswith(("nvfp4", "mx")) else "f8_e4m3fn"
+        dtype = "i4" if scaling.startswith("group") else dtype
+        plain = PLAIN.replace("32", "128") if dtype == "i4" else PLAIN
+        assert is_read(manifest(f"{plain}, dtype: {dtype}, scaling: '{scaling}'"), "manifest")
     proto = (ROOT / "proto/sameseed/v1/sameseed.proto").read_text()
     assert len(WORDS["scaling"]["enum"]) == proto.count("  SCALING_") - 2  # Two are refused.
 

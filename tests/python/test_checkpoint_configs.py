@@ -175,3 +175,11 @@ def test_an_older_configs_outer_fields_follow_its_text_section():
     saved = config_in("model")
     for key in ("vocab_size", "eos_token_id", "num_hidden_layers"):
         assert saved.get(key, saved["text_config"][key]) == saved["text_config"][key] != flat[key]
+
+
+@pytest.mark.skipif(TRANSFORMERS_4, reason="it has one spelling")
+def test_a_partial_rotation_survives_beside_a_scaling():
+    rope = LINEAR | {"rope_theta": 5.0, "partial_rotary_factor": 0.25}
+    checkpoint(FIELDS | {"model_type": "phi", "rope_parameters": rope}, "model", 1)
+    assert loaded("model").config.rope_parameters == rope
+    assert config_in("model")["partial_rotary_factor"] == 0.25

@@ -88,8 +88,9 @@ def _scaling_of(config: Any) -> Any:
     rope = rope.get("full_attention") or rope
     if "rope_type" not in rope:
         return ABSENT
-    scaling = {name: value for name, value in rope.items() if name not in _IN_ROPE}
-    return scaling if scaling.keys() - {"rope_type", "type"} else None
+    # Transformers reads this in place of rope_parameters, so it must lack nothing but the base.
+    scaling = {name: value for name, value in rope.items() if name != "rope_theta"}
+    return scaling if scaling.keys() - {"rope_type", "type", *_IN_ROPE} else None
 
 
 def canonical(fields: Fields, config: Any) -> Fields:
@@ -122,7 +123,7 @@ def saved(stated: Fields, fields: Fields, config: Any) -> Fields:
             if not is_section and (key in _ROPES or now[key] != at(before, (*place, key))):
                 section[key] = now[key]
         # Other engines read the older names alone, and take a default where those are absent.
-        older = ["rope_theta"] if "rope_theta" in (now.get("rope_parameters") or ()) else []
+        older = _IN_ROPE.keys() & (now.get("rope_parameters") or {}).keys()
         counts = [name for name in getattr(part, "attribute_map", ()) if name == "num_experts"]
         for key in {*given, *section, *older, *counts}:
             is_alias = places_of(part, key)[0] != (key,)
