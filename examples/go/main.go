@@ -83,8 +83,16 @@ func lock(client pb.SameseedClient, model *pb.Model) (text []byte) {
 func check(client pb.SameseedClient, model *pb.Model, ranks []*pb.CheckRequest_Rank) *pb.CheckResponse {
 	stream := must(client.StreamCheck(context.Background()))
 	err := stream.Send(&pb.CheckRequest{Model: model})
-	for i := 0; i < len(ranks) && err == nil; i++ { // If a send fails, Recv says why.
-		err = stream.Send(&pb.CheckRequest{Ranks: ranks[i : i+1]})
+	for _, rank := range ranks {
+		// A rank's report may take several messages. If a send fails, Recv says why.
+		for left := rank.Outputs; len(left) > 0 && err == nil; {
+			some := &pb.CheckRequest_Rank{Rank: rank.Rank, Outputs: left}
+			if len(left) > 5000 {
+				some.Outputs = left[:5000]
+			}
+			left = left[len(some.Outputs):]
+			err = stream.Send(&pb.CheckRequest{Ranks: []*pb.CheckRequest_Rank{some}})
+		}
 	}
 	stream.CloseSend()
 	var verdict *pb.CheckResponse // The last message. Those before it hold only progress.

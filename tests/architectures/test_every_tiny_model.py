@@ -1,6 +1,7 @@
 """A tiny model of each of Transformers' types, by its name."""
 
 import json
+import shutil
 
 import pytest
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES as TYPES
@@ -24,8 +25,7 @@ def test_it_works_or_is_refused_by_name(kind, tmp_path):
         pytest.xfail(str(error)[:160])
     assert_works("model")
     made.add(kind)
-    for file in tmp_path.glob("model/*"):
-        file.unlink()
+    shutil.rmtree("model")
 
 
 @pytest.mark.parametrize("kind", sorted(TYPES))

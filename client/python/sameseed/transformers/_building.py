@@ -85,7 +85,9 @@ def builder(config: Any, class_name: str | None = None) -> Callable[[], Any]:
         except (InputError, ImportError):
             raise
         except Exception as error:  # Each architecture has its own ways to refuse a config.
-            raise InputError(f"Transformers cannot build this config: {error!r}") from error
+            raise InputError(
+                f"{config.model_type}: Transformers cannot build this config: {error!r}"
+            ) from error
 
     return build
 

@@ -52,6 +52,7 @@ COMPLETIONS: dict[str, dict[str, Any]] = {
     "qwen3_moe": {"head_dim": 64},
     "qwen4_exp": {"text_config": _INDEXER},
     "qwen4_exp_text": _INDEXER,
+    "reformer": {"is_decoder": True},
     "step3p5": {"sliding_window": 512},
     "xmod": {"default_language": "en_XX"},
 }

@@ -124,8 +124,9 @@ def inputs_from(processor: Any, model: Any) -> dict[str, Any]:
 def tokenizer_with_processor(config: Any) -> Any:
     """Ours, with the tokens that the model's processor asks for, spelled as that spells them."""
     make = _class_for(config, "PROCESSOR_MAPPING")
-    asked = (
-        re.findall(r"tokenizer\.(\w+?)_token(?:_id)?\b", inspect.getsource(make)) if make else []
+    is_real = make is not None and "Placeholder" not in make.__qualname__  # For a missing package.
+    asked = re.findall(
+        r"tokenizer\.(\w+?)_token(?:_id)?\b", inspect.getsource(make) if is_real else ""
     )
     texts = {role: f"<|{role}|>" for role in asked if not re.match("bos|pad|unk|add_", role)}
     tokenizer = byte_level(config, texts)
