@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES as TYPES
+from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
 import sameseed
 from sameseed.transformers import checkpoint
@@ -46,4 +47,5 @@ def test_our_config_loads_as_the_one_that_transformers_would_save(kind):
 def test_most_work():
     print(f"{len(made & {*CAUSAL})} of {len(CAUSAL)} causal, {len(made)} of {len(TYPES)} in all")
     assert len(made & {*CAUSAL}) >= 0.9 * len(CAUSAL)
-    assert len(made) >= 0.8 * len(TYPES)
+    whole = {*CAUSAL, *MODEL_MAPPING_NAMES}  # Many of the others are only a section of a config.
+    assert len(made & whole) >= 0.8 * len(whole)
