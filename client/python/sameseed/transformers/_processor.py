@@ -140,7 +140,7 @@ def tokenizer_with_processor(config: Any) -> Any:
         return tokenizer
     for key, value in vars(processor).items():
         text = getattr(value, "content", value)
-        is_new = isinstance(text, str) and text not in texts.values()
+        is_new = isinstance(text, str) and len(text) > 1 and text not in texts.values()
         if key in ("image_token", "video_token", "audio_token") and is_new:
             texts[key.removesuffix("_token")] = text
     added = [text for text in tokenizer.convert_ids_to_tokens(range(size, len(tokenizer)))]
