@@ -18,7 +18,7 @@ from programs import Server, peak_memory, stubs
 
 RANKS = 10_000
 # The random cases of tests/cost that had the longest turns.
-WORST_SEEDS: tuple[int, ...] = (19, 126, 153, 168)
+WORST_SEEDS: tuple[int, ...] = (19, 153, 168)
 
 messages, services = stubs()
 
