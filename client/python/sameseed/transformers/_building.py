@@ -30,7 +30,7 @@ def names_for(task: str) -> dict[str, Any]:
     """By model type, the name of the class for a task such as CAUSAL_LM."""
     from transformers.models.auto import modeling_auto
 
-    return dict(getattr(modeling_auto, f"MODEL_FOR_{task}_MAPPING_NAMES", {}))
+    return getattr(modeling_auto, f"MODEL_FOR_{task}_MAPPING_NAMES", {})
 
 
 def _own_classes(config: Any) -> list[str]:

@@ -1,5 +1,6 @@
 """`set`: changing a config's fields, and proving that the model reads them."""
 
+import copy
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +13,6 @@ from sameseed.transformers._fields import (
     at,
     fields_of,
     loaded,
-    merged,
     plain,
     sections,
 )
@@ -62,7 +62,7 @@ def places_at(config: Any, path: str) -> list[Place]:
 
 def derived_from(changes: Mapping[str, Any], fields: Fields, config: Any) -> list[Place]:
     """The fields that are not stated, and that the loader works out from those that are changed."""
-    changed = merged(fields, {})
+    changed = copy.deepcopy(fields)
     try:
         for path, value in changes.items():
             change(config, changed, path, value)

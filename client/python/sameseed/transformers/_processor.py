@@ -6,7 +6,7 @@ from typing import Any
 
 from sameseed.transformers._building import quietly
 from sameseed.transformers._tokenizer import byte_level, vocabulary_size
-from sameseed.transformers._trial import stated
+from sameseed.transformers._trial import sides_of, stated
 
 # A processor's settings, and the fields of a config that they must equal.
 _FITTED = {
@@ -50,7 +50,7 @@ def _fitting(config: Any, names: Any) -> dict[str, Any]:
 
 
 def _part(config: Any, attribute: str) -> Any:
-    if (make := _class_for(config, _MAPPINGS.get(attribute, ""))) is None:
+    if (make := _class_for(config, _MAPPINGS[attribute])) is None:
         return None
     defaults = make().to_dict()
     settings = {
@@ -59,7 +59,7 @@ def _part(config: Any, attribute: str) -> Any:
         if type(value) is type(defaults[name]) and defaults[name] != 1
     }
     size = stated(config, "vision", "image_size")
-    height, width = size[-2:] if isinstance(size, list) else (size, size)
+    height, width = sides_of(size)
     for name in ("size", "crop_size") if size else ():
         keys = {key for key, value in dict(defaults.get(name) or {}).items() if value}
         if keys == {"height", "width"}:
@@ -143,7 +143,7 @@ def tokenizer_with_processor(config: Any) -> Any:
         is_new = isinstance(text, str) and len(text) > 1 and text not in texts.values()
         if key in ("image_token", "video_token", "audio_token") and is_new:
             texts[key.removesuffix("_token")] = text
-    added = [text for text in tokenizer.convert_ids_to_tokens(range(size, len(tokenizer)))]
+    added = tokenizer.convert_ids_to_tokens(range(size, len(tokenizer)))
     texts |= {f"added_{n}": text for n, text in enumerate(added[:64]) if text not in texts.values()}
     return byte_level(config, texts)
 

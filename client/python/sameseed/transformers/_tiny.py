@@ -4,6 +4,7 @@ The ways and their order decide digests.
 """
 
 import contextlib
+import copy
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,6 @@ from sameseed.transformers._fields import (
     at,
     fields_of,
     loaded,
-    merged,
     sections,
     text_place,
 )
@@ -49,7 +49,7 @@ _WAYS = (
 
 def _plain(fields: Fields) -> Any:
     """The config in f32, so that the choice of dtype cannot change the choice of sizes."""
-    fields = merged(fields, {})
+    fields = copy.deepcopy(fields)
     for _, section in sections(fields):
         for key in (*QUANTIZATIONS, "dtype", "torch_dtype"):
             section.pop(key, None)
@@ -59,7 +59,7 @@ def _plain(fields: Fields) -> Any:
 def _with_ids_fitted(
     whole: Fields, fields: Fields, config: Any, wanted: Mapping[str, int] | None = None
 ) -> Fields:
-    fields = merged(fields, {})
+    fields = copy.deepcopy(fields)
     for place, changed in list(fitted_ids(whole, fields, text_place(config), wanted)):
         at(fields, place).update(changed)
     return fields

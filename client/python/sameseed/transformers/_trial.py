@@ -22,7 +22,8 @@ def stated(config: Any, part: str, *keys: str) -> Any:
     return next((each[key] for _, each in found for key in keys if each.get(key)), None)
 
 
-def _pair(size: Any) -> tuple[int, ...]:
+def sides_of(size: Any) -> tuple[int, ...]:
+    """The height and width that a field such as image_size states."""
     return tuple(size[-2:]) if isinstance(size, list) else (size, size)
 
 
@@ -30,7 +31,7 @@ def _shapes(config: Any, name: str, has_grid: bool) -> list[tuple[int, ...]]:
     """Those that a model's main input may have, the likeliest first."""
     channels = stated(config, "vision", "num_channels") or 3
     if has_grid:
-        patch = _pair(stated(config, "vision", "patch_size") or 14)
+        patch = sides_of(stated(config, "vision", "patch_size") or 14)
         frames, count = stated(config, "vision", "temporal_patch_size") or 1, _GRID**2
         flat = channels * frames * patch[0] * patch[1]
         return [
@@ -40,9 +41,9 @@ def _shapes(config: Any, name: str, has_grid: bool) -> list[tuple[int, ...]]:
             (count, 2 * flat),
         ]
     if name.startswith("pixel_values"):
-        image = (channels, *_pair(stated(config, "vision", "image_size", "img_size") or 256))
+        image = (channels, *sides_of(stated(config, "vision", "image_size", "img_size") or 256))
         frames = stated(config, "vision", "num_frames", "frames_per_clip") or 2
-        side = _pair(stated(config, "vision", "patch_size") or 16)[0]
+        side = sides_of(stated(config, "vision", "patch_size") or 16)[0]
         patches = (1, (image[-1] // side) ** 2, channels * side**2)
         return [(1, *image), (1, frames, *image), (frames, *image), patches]
     if name == "flattened_patches":
