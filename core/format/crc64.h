@@ -50,8 +50,7 @@ SAMESEED_PORTABLE uint64_t CrcShift(const CrcPowers& powers, uint64_t crc, uint6
   return crc;
 }
 
-// Multiplication by one fixed factor, four bits at a time. Sixteen entries span a GPU's shared
-// memory banks exactly once, so look-ups never conflict.
+// Multiplication by one fixed factor, four bits at a time.
 struct CrcFactor {
   uint64_t product[16][16];
 };

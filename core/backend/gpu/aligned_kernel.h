@@ -3,6 +3,7 @@
 #ifndef SAMESEED_CORE_BACKEND_GPU_ALIGNED_KERNEL_H_
 #define SAMESEED_CORE_BACKEND_GPU_ALIGNED_KERNEL_H_
 
+#include "core/backend/gpu/narrowing.h"
 #include "core/backend/gpu/primitives.h"
 
 namespace sameseed::gpu {
@@ -15,7 +16,7 @@ class AlignedKernel {
 
   struct Shared {
     QuantileRows quantile;
-    format::CrcFactor factor;
+    SharedFactor factor;
     Sums sums;
   };
 
@@ -38,8 +39,7 @@ class AlignedKernel {
     if (begin >= end) return;
     uint64_t sums[kQuads] = {};
     uint32_t unit = begin;
-    SAMESEED_DO_NOT_UNROLL
-    for (; unit < end; unit += thread.count) {
+    const auto make_unit = [&] {
       uint64_t quads[kQuads];
       Make(launch, job, shared, unit, quads);
       if (kInput != Input::kMemory && (!kSums || job.bytes != nullptr)) {
@@ -49,7 +49,17 @@ class AlignedKernel {
         }
       }
       if constexpr (kSums) Fold(shared.factor, quads, sums);
+      unit += thread.count;
+    };
+    if constexpr (kInput == Input::kMemory) {  // Two loads are then in flight at once.
+      SAMESEED_DO_NOT_UNROLL
+      while (unit + thread.count < end) {
+        make_unit();
+        make_unit();
+      }
     }
+    SAMESEED_DO_NOT_UNROLL
+    while (unit < end) make_unit();
     if constexpr (kSums) {
       const uint32_t last = unit - thread.count;
       AtomicXor(shared.sums, Settle(launch, sums, kBytes, (end - last) * kBytes), 0);
@@ -69,12 +79,13 @@ class AlignedKernel {
   }
 
  private:
-  static constexpr bool kIsFp8 = kPacking == Packing::kFp8 || kPacking == Packing::kScaledFp8;
+  static constexpr bool kIsFp8 = kPacking == Packing::kFp8 || kPacking == Packing::kScaledFp8 ||
+                                 kPacking == Packing::kDividedFp8;
   static constexpr bool kIs16Bit = kPacking == Packing::kBf16 || kPacking == Packing::kF16;
-  static constexpr bool kIsFp4 = kPacking == Packing::kScaledFp4;
+  static constexpr bool kIs4Bit = kPacking >= Packing::kScaledFp8 && !kIsFp8;
   // A unit is made in rounds of this many elements, which lie within one scaling group.
-  static constexpr uint32_t kElements = kIsFp8 || kIsFp4 ? 16 : kIs16Bit ? 8 : 4;
-  static constexpr uint32_t kRounds = kIsFp4 ? 2 : 1;
+  static constexpr uint32_t kElements = kIsFp8 || kIs4Bit ? kRoundElements : kIs16Bit ? 8 : 4;
+  static constexpr uint32_t kRounds = kIs4Bit ? 2 : 1;
   static constexpr uint32_t kBytes = kPacking == Packing::kF64 ? 32 : 16;
   static constexpr uint32_t kQuads = kBytes / 8;
 
@@ -106,15 +117,12 @@ class AlignedKernel {
   // `round` counts from the job's first.
   static SAMESEED_PORTABLE void Scale(const KernelJob& job, uint32_t round,
                                       float (&values)[kElements]) {
-    const uint64_t index = job.rectangle.first_local + uint64_t{round} * kElements;
-    const auto factor =
-        format::BitCast<float>(job.groups[GroupAt(job.grid, index).group - job.first_group]);
-    if (Divides(job.rule)) {
-      SAMESEED_UNROLL
-      for (float& value : values) value = format::Scaled(true, value, factor);
-    } else {
-      SAMESEED_UNROLL
-      for (float& value : values) value = format::Scaled(false, value, factor);
+    const uint32_t first = format::Low(job.rectangle.first_local / kElements);
+    const uint32_t group = job.rounds.GroupOf(first + round) - format::Low(job.first_group);
+    const auto factor = format::BitCast<float>(InGlobalMemory(job.groups)[group]);
+    SAMESEED_UNROLL
+    for (float& value : values) {
+      value = format::Scaled(kPacking >= Packing::kDividedFp8, value, factor);
     }
   }
 
@@ -126,7 +134,7 @@ class AlignedKernel {
     const AlignedUnits& units = job.aligned;
     format::Distribution distribution = job.distribution;
     distribution.kind = static_cast<format::Distribution::Kind>(kInput);
-    const uint32_t row = format::Multiply(2 * unit, units.row_multiplier).high >> units.row_shift;
+    const uint32_t row = units.row.Into(unit);
     const uint32_t first =
         Low(units.first_block) + (unit * kRounds + round) * (kElements / 4) + row * units.row_gap;
     SAMESEED_UNROLL
@@ -153,22 +161,12 @@ class AlignedKernel {
   }
 
   static SAMESEED_PORTABLE uint32_t EncodeHalf(const KernelJob& job, const float* values) {
-    if constexpr (kIsFp8 || kIsFp4) {
-      constexpr uint32_t kBits = kIsFp4 ? 4 : 8;
-      constexpr format::NarrowFloat kFp4 = format::kF4E2m1fn;
-      format::NarrowFloat type = kIsFp4 ? kFp4 : job.narrow;
-      type.width = kBits;  // A constant, which saves an instruction.
-      uint32_t codes = 0;
-      if (kIsFp4 && job.narrow.mantissa_bits == 0) {
-        SAMESEED_UNROLL
-        for (uint32_t i = 0; i < 32 / kBits; ++i)
-          codes |= format::RoundToI4(values[i]) << (kBits * i);
-        return codes;
-      }
-      SAMESEED_UNROLL
-      for (uint32_t i = 0; i < 32 / kBits; ++i)
-        codes |= RoundByAdding(type, values[i]) << (kBits * i);
-      return codes;
+    if constexpr (kPacking == Packing::kDividedI4) {
+      return RoundEightToI4(values);
+    } else if constexpr (kIs4Bit) {
+      return RoundEightToFp4(values);
+    } else if constexpr (kIsFp8) {
+      return RoundFourToFp8(job.narrow, values);
     } else if constexpr (kIs16Bit) {
       return RoundPair<kPacking>(job.narrow, values[0], values[1]);
     } else {

@@ -108,14 +108,36 @@ bool IsAlignedAt(const KernelJob& job, uint64_t column) {
   return (reinterpret_cast<uintptr_t>(job.bytes) + job.BytesOf(column)) % 16 == 0 &&
          (!DrawsWords(job) ||
           PositionOf(job.sequence, job.rectangle.first_source + column).lane == 0) &&
-         (job.groups == nullptr || (job.rectangle.first_local + column) % 16 == 0);
+         (job.groups == nullptr || (job.rectangle.first_local + column) % kRoundElements == 0);
 }
 
-// Whether any of the job could go to an aligned kernel, whose units lie within one scaling group.
+// A divisor past 2^31 is given as 2^31, which also divides every dividend to 0.
+Divisor DivisorOf(uint64_t value) {
+  value = std::min(value, uint64_t{1} << 31);
+  const auto shift = static_cast<uint32_t>(std::bit_width(value - 1));
+  return {format::Low(value), format::Low(CeilDivide(uint64_t{1} << (31 + shift), value)), shift};
+}
+
+// Whether each round of the job lies within one scaling group, and can find it with 31 bits.
+bool HasRounds(const KernelJob& job) {
+  const format::GroupGrid& grid = job.grid;
+  const uint64_t rounds = job.local_end / kRoundElements;
+  return grid.width % kRoundElements == 0 && grid.column_phase % kRoundElements == 0 &&
+         rounds + grid.row_phase + grid.column_phase / kRoundElements < uint64_t{1} << 31;
+}
+
+RoundGrid RoundsOf(const format::GroupGrid& grid) {
+  return {DivisorOf(grid.height),        DivisorOf(grid.width / kRoundElements),
+          DivisorOf(grid.group_height),  DivisorOf(CeilDivide(grid.group_width, kRoundElements)),
+          format::Low(grid.row_phase),   format::Low(grid.column_phase / kRoundElements),
+          format::Low(grid.groups_down), format::Low(grid.groups_across)};
+}
+
+// Whether any of the job could go to an aligned kernel.
 bool HasAlignedKernel(const KernelJob& job) {
   return job.action == Action::kFill && job.steps == nullptr && job.rectangle.source_step == 1 &&
          (job.input != Input::kPattern || job.sums == nullptr) &&
-         (job.groups == nullptr || (job.grid.width % 16 == 0 && job.grid.column_phase % 16 == 0));
+         (job.groups == nullptr || HasRounds(job));
 }
 
 // Narrows the job to the whole units at its start, unless there are none.
@@ -139,13 +161,11 @@ bool CutAligned(KernelJob& job) {
     if (std::min(r.width, most) < unit) return false;
     Fold(r, std::min(r.width / unit * unit, most), 1);
   }
-  // Division by an invariant integer (Granlund and Montgomery, 1994), exact below 2^31.
   const uint64_t across = r.width / unit;
-  const auto shift = static_cast<uint32_t>(std::bit_width(across - 1));
+  if (job.groups != nullptr) job.rounds = RoundsOf(job.grid);
   job.aligned = {.first_block = block,
                  .count = format::Low(across * r.rows),
-                 .row_multiplier = format::Low(CeilDivide(uint64_t{1} << (31 + shift), across)),
-                 .row_shift = shift,
+                 .row = DivisorOf(across),
                  .row_gap = format::Low((r.source_stride - r.width) / 4)};
   return true;
 }
@@ -174,8 +194,11 @@ void CutGeneral(LaunchShape shape, KernelJob& job) {
 
 Packing PackingOf(const KernelJob& job) {
   if (job.input == Input::kBits || !DrawsWords(job)) return Packing::kRaw;
-  if (job.paired) return Packing::kScaledFp4;
-  if (job.element_size == 1) return job.groups != nullptr ? Packing::kScaledFp8 : Packing::kFp8;
+  const bool divides = Divides(job.rule);
+  if (job.paired && job.narrow.mantissa_bits == 0) return Packing::kDividedI4;
+  if (job.paired) return divides ? Packing::kDividedFp4 : Packing::kScaledFp4;
+  if (job.groups != nullptr) return divides ? Packing::kDividedFp8 : Packing::kScaledFp8;
+  if (job.element_size == 1) return Packing::kFp8;
   if (job.element_size == 2) return job.narrow.mantissa_bits == 7 ? Packing::kBf16 : Packing::kF16;
   return job.element_size == 4 ? Packing::kF32 : Packing::kF64;
 }

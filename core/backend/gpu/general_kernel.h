@@ -3,6 +3,7 @@
 #ifndef SAMESEED_CORE_BACKEND_GPU_GENERAL_KERNEL_H_
 #define SAMESEED_CORE_BACKEND_GPU_GENERAL_KERNEL_H_
 
+#include "core/backend/gpu/narrowing.h"
 #include "core/backend/gpu/primitives.h"
 
 namespace sameseed::gpu {
@@ -15,8 +16,8 @@ class GeneralKernel {
 
   struct Shared {
     QuantileRows quantile;
-    format::CrcFactor local_factor;
-    format::CrcFactor global_factor;
+    SharedFactor local_factor;
+    SharedFactor global_factor;
     Sums sums;
   };
 

@@ -41,8 +41,21 @@ struct Sums {
 // Where a job's elements come from. The first four draw words, and are format::Distribution's.
 enum class Input : uint32_t { kBits, kUniform, kNormal, kTruncatedNormal, kPattern, kMemory };
 
-// How the aligned kernels store values. kRaw is for inputs that give bytes, not numbers.
-enum class Packing : uint32_t { kRaw, kF32, kF64, kBf16, kF16, kFp8, kScaledFp8, kScaledFp4 };
+// How the aligned kernels store values. kRaw is for inputs that give bytes, not numbers. A scaled
+// value is multiplied by its group's factor, and a divided one is divided by it.
+enum class Packing : uint32_t {
+  kRaw,
+  kF32,
+  kF64,
+  kBf16,
+  kF16,
+  kFp8,
+  kScaledFp8,
+  kScaledFp4,
+  kDividedFp8,
+  kDividedFp4,
+  kDividedI4
+};
 
 enum class Action : uint32_t {
   kFill,          // Stores the elements, sums them, or both.
@@ -70,15 +83,48 @@ SAMESEED_PORTABLE constexpr uint32_t UnitElements(uint32_t element_size) {
   return element_size >= 4 ? 4 : 16 / element_size;
 }
 
+// Division by an invariant integer (Granlund and Montgomery, 1994), exact below 2^31.
+struct Divisor {
+  SAMESEED_PORTABLE uint32_t Into(uint32_t dividend) const {
+    return format::Multiply(2 * dividend, multiplier).high >> shift;
+  }
+
+  uint32_t value = 0;
+  uint32_t multiplier = 0;
+  uint32_t shift = 0;
+};
+
 // A rectangle for the aligned kernels: under 2^31 whole units, whose Philox blocks share the upper
-// half of their number. Unit u lies in row 2u * row_multiplier >> (32 + row_shift).
+// half of their number.
 struct AlignedUnits {
   uint64_t first_block = 0;
   uint32_t count = 0;
   uint32_t per_tile = 0;
-  uint32_t row_multiplier = 0;
-  uint32_t row_shift = 0;
+  Divisor row;           // The units in each.
   uint32_t row_gap = 0;  // The Philox blocks between one row's end and the next row's start.
+};
+
+// The aligned kernels scale this many elements with one factor.
+inline constexpr uint32_t kRoundElements = 16;
+
+// A format::GroupGrid in 32 bits, whose columns are rounds of kRoundElements.
+struct RoundGrid {
+  SAMESEED_PORTABLE uint32_t GroupOf(uint32_t round) const {
+    const uint32_t line = width.Into(round);
+    const uint32_t matrix = height.Into(line);
+    const uint32_t band =
+        matrix * groups_down + group_height.Into(line - matrix * height.value + row_phase);
+    return band * groups_across + group_width.Into(round - line * width.value + column_phase);
+  }
+
+  Divisor height;
+  Divisor width;
+  Divisor group_height;
+  Divisor group_width;
+  uint32_t row_phase = 0;
+  uint32_t column_phase = 0;
+  uint32_t groups_down = 0;
+  uint32_t groups_across = 0;
 };
 
 // A rectangle for the general kernel. A thread takes one unit from every `row_step`th row, so its
@@ -117,6 +163,7 @@ struct KernelJob {
   format::ScaleRule rule = format::ScaleRule::kDynamic;
   format::NarrowFloat narrow;
   format::GroupGrid grid;
+  RoundGrid rounds;  // The same, for the aligned kernels.
   uint64_t first_group = 0;
   uint32_t* groups = nullptr;  // The bits of an f32 for each scaling group, if there are any.
   const uint32_t* global =

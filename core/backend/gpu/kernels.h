@@ -31,7 +31,8 @@ using WithAndWithoutSums = KernelList<AlignedKernel<kInput, kPackings, false>...
 template <Input kInput>
 using InEveryPacking =
     WithAndWithoutSums<kInput, Packing::kF32, Packing::kF64, Packing::kBf16, Packing::kF16,
-                       Packing::kFp8, Packing::kScaledFp8, Packing::kScaledFp4>;
+                       Packing::kFp8, Packing::kScaledFp8, Packing::kScaledFp4,
+                       Packing::kDividedFp8, Packing::kDividedFp4, Packing::kDividedI4>;
 
 template <uint32_t... kSizes>
 using WithAndWithoutSteps =

@@ -81,23 +81,6 @@ SAMESEED_PORTABLE void Load16(const uint8_t* from, uint64_t* quads) {
 #endif
 }
 
-// The codes of two values that do not overflow, the first in the lower half.
-template <Packing kPacking>
-SAMESEED_PORTABLE uint32_t RoundPair(const format::NarrowFloat& type, float first, float second) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  uint32_t pair;
-  if constexpr (kPacking == Packing::kBf16) {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-  } else {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-  }
-  return pair;
-#else
-  return kPacking == Packing::kBf16 ? format::RoundToBf16(first) | format::RoundToBf16(second) << 16
-                                    : RoundTo(type, first) | RoundTo(type, second) << 16;
-#endif
-}
-
 // The threads of a tile fill these tables together.
 SAMESEED_PORTABLE void ShareQuantile(const Launch& launch, QuantileRows& rows, Thread thread) {
   for (uint32_t i = thread.index; i < 256; i += thread.count) {
@@ -105,37 +88,62 @@ SAMESEED_PORTABLE void ShareQuantile(const Launch& launch, QuantileRows& rows, T
   }
 }
 
-SAMESEED_PORTABLE void ShareFactor(uint64_t factor, format::CrcFactor& table, Thread thread) {
+SAMESEED_PORTABLE uint32_t RotateLeft(uint32_t word, uint32_t bits) {
+#if defined(__CUDA_ARCH__)
+  return __funnelshift_l(word, word, bits);
+#else
+  return word << bits | word >> (32 - bits) % 32;
+#endif
+}
+
+// A table in shared memory, at an address whose lowest byte is zero. A row's sixteen entries span
+// the memory's banks exactly once, so look-ups never conflict.
+struct alignas(256) SharedFactor {
+  uint64_t product[16][16];
+};
+
+// Times says which four bits each row of this table is for.
+SAMESEED_PORTABLE void ShareFactor(uint64_t factor, SharedFactor& table, Thread thread) {
   for (uint32_t i = thread.index; i < 256; i += thread.count) {
-    table.product[i / 16][i % 16] = format::CrcMultiply(uint64_t{i % 16} << (i / 16 * 4), factor);
+    const uint32_t nibble = i / 16;
+    const uint64_t word = RotateLeft(i % 16, nibble % 8 * 4 + 3);
+    table.product[nibble][i % 16] = format::CrcMultiply(word << nibble / 8 * 32, factor);
   }
 }
 
 SAMESEED_PORTABLE uint32_t ByteOf(uint32_t word, uint32_t index) {
-#if defined(__CUDA_ARCH__)
-  return __byte_perm(word, 0, 0x4440 + index);
-#else
   return word >> (8 * index) & 255;
+}
+
+// The entry of a row whose offset, in bytes, is byte `index` of `offsets`.
+SAMESEED_PORTABLE uint64_t EntryAt(const SharedFactor& factor, uint32_t row, uint32_t offsets,
+                                   uint32_t index) {
+#if defined(__CUDA_ARCH__)
+  // One instruction picks the byte out and makes it the lowest of the table's address.
+  const uint32_t first = __byte_perm(offsets, __cvta_generic_to_shared(&factor), 0x7650 + index);
+  return static_cast<const uint64_t*>(__cvta_shared_to_generic(first))[16 * row];
+#else
+  return factor.product[row][ByteOf(offsets, index) / 8];
 #endif
 }
 
-// format::CrcMultiply. Two masks turn four nibbles into offsets, which then take one instruction
-// each to pick out.
-SAMESEED_PORTABLE uint64_t Times(const format::CrcFactor& factor, uint64_t crc) {
+// format::CrcMultiply, four bits at a time. Each half of the CRC is cut into nibbles from its bit 3
+// on, wrapping round. Every other nibble then lies where a mask alone makes it an offset of 8-byte
+// entries, and one rotation puts the rest there.
+SAMESEED_PORTABLE uint64_t Times(const SharedFactor& factor, uint64_t crc) {
   uint64_t product = 0;
   SAMESEED_UNROLL
   for (uint32_t nibble = 0; nibble < 16; ++nibble) {
     const uint32_t word = nibble < 8 ? format::Low(crc) : format::High(crc);
-    const uint32_t offsets = (nibble % 2 == 0 ? word << 3 : word >> 1) & 0x78787878;
-    const auto* row = reinterpret_cast<const uint8_t*>(factor.product[nibble]);
-    product ^= *reinterpret_cast<const uint64_t*>(row + ByteOf(offsets, nibble % 8 / 2));
+    const uint32_t offsets = (nibble % 2 == 0 ? word : RotateLeft(word, 28)) & 0x78787878;
+    product ^= EntryAt(factor, nibble, offsets, nibble % 8 / 2);
   }
   return product;
 }
 
 // Adds a unit to a thread's running sums, one for each quad.
 template <uint32_t kQuads>
-SAMESEED_PORTABLE void Fold(const format::CrcFactor& factor, const uint64_t (&quads)[kQuads],
+SAMESEED_PORTABLE void Fold(const SharedFactor& factor, const uint64_t (&quads)[kQuads],
                             uint64_t (&sums)[kQuads]) {
   SAMESEED_UNROLL
   for (uint32_t q = 0; q < kQuads; ++q) sums[q] = Times(factor, sums[q]) ^ quads[q];
