@@ -1,5 +1,5 @@
-# Turns on CUDA. Unless told otherwise, compiles for every architecture from sm_75 to sm_120 that
-# the toolkit knows, and keeps PTX of the newest for later GPUs.
+# The plug-in for NVIDIA's GPUs. Unless told otherwise, it has code for every architecture from sm_75
+# to sm_120 that the toolkit knows, and PTX of the newest for later GPUs.
 
 if(NOT CMAKE_CUDA_COMPILER AND DEFINED ENV{CUDACXX})
   set(CMAKE_CUDA_COMPILER "$ENV{CUDACXX}")
@@ -23,13 +23,19 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
 endif()
 
 set(CMAKE_CUDA_STANDARD 17)
-# The static runtime loads the driver on first use, so the programs start where there is none.
-set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)  # So that a machine needs only the driver.
 enable_language(CUDA)
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
   message(FATAL_ERROR "sameseed needs CUDA Toolkit 12 or later")
 endif()
 
-# The check of the emitted PTX compiles with the same flags.
+# The count of instructions compiles with the same flags.
 file(STRINGS "${PROJECT_SOURCE_DIR}/core/backend/gpu/nvcc_flags.txt" nvcc_flags REGEX "^-")
 add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags};--threads=0>")
+
+add_library(sameseed_cuda_code OBJECT core/backend/gpu/device.cu)
+target_include_directories(sameseed_cuda_code PRIVATE "${PROJECT_SOURCE_DIR}")
+set_target_properties(sameseed_cuda_code PROPERTIES CUDA_VISIBILITY_PRESET hidden)
+sameseed_plugin(cuda $<TARGET_OBJECTS:sameseed_cuda_code>)
+set_target_properties(sameseed_cuda PROPERTIES LINKER_LANGUAGE CUDA)
+install(FILES cmake/cuda-runtime-notice.txt DESTINATION "${notice_destination}")

@@ -74,28 +74,32 @@ add_library(sameseed_backend STATIC
   backend/cpu/vector_kernels.cc
   backend/gpu/cutting.cc
   backend/gpu/gpu_backend.cc
+  backend/gpu/pools.cc
   backend/gpu/queue.cc
+  backend/gpu/runtimes.cc
+  backend/gpu/shipment.cc
   backend/raw_crc.cc)
-target_link_libraries(sameseed_backend PUBLIC sameseed_spec PRIVATE PkgConfig::SAMESEED_CORE_LIBS)
-if(SAMESEED_CUDA)
-  target_sources(sameseed_backend PRIVATE backend/gpu/device.cu)
-else()
-  target_sources(sameseed_backend PRIVATE backend/gpu/no_device.cc)
-endif()
+target_link_libraries(sameseed_backend
+  PUBLIC sameseed_spec
+  PRIVATE PkgConfig::SAMESEED_CORE_LIBS ${CMAKE_DL_LIBS})
+add_dependencies(sameseed_backend plugins)
 
 file(READ format/known_answers.txt known_answers)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS format/known_answers.txt)
 file(CONFIGURE OUTPUT known_answers.inc CONTENT "R\"answers(@known_answers@)answers\"\n" @ONLY)
 
 add_library(sameseed_engine STATIC
+  engine/batch.cc
   engine/cursor.cc
   engine/device_memory.cc
   engine/dispatcher.cc
   engine/engine.cc
   engine/exact_moments.cc
   engine/gathering.cc
+  engine/gpu.cc
   engine/hardware.cc
   engine/known_answers.cc
+  engine/look_ahead.cc
   engine/norms.cc
   engine/orthogonal.cc
   engine/parallel.cc
@@ -105,7 +109,7 @@ add_library(sameseed_engine STATIC
   engine/statistics.cc
   engine/tables.cc)
 target_include_directories(sameseed_engine PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-set_source_files_properties(engine/engine.cc PROPERTIES
+set_source_files_properties(backend/gpu/runtimes.cc engine/engine.cc PROPERTIES
   COMPILE_DEFINITIONS SAMESEED_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sameseed_engine
   PUBLIC sameseed_backend Threads::Threads

@@ -10,6 +10,7 @@ BatchRun::BatchRun(const Resources& resources, absl::Span<const Task> tasks, Opt
       window_(resources.engine.team().size() + 2),
       cursor_(tasks, resources.engine.dispatcher(), resources.engine.team(),
               {.with_bytes = options_.with_bytes,
+               .with_checksums = options_.sink == nullptr,
                .max_bytes = BufferPool::kBufferBytes,
                .skipped_elements = options_.skipped_elements}) {}
 
@@ -82,8 +83,7 @@ void BatchRun::Make(Made& made) try {
     made.bytes = resources_.buffers.Take(made.batch.bytes);
     if (made.bytes == nullptr) throw std::bad_alloc();
   }
-  made.status = made.batch.Compute(resources_.engine.dispatcher(), made.bytes.get(), nullptr,
-                                   options_.sink == nullptr);
+  made.status = made.batch.Compute(resources_.engine.dispatcher(), made.bytes.get(), nullptr);
   if (made.status.ok() && options_.sink != nullptr) {
     made.status = made.batch.WriteTo(*options_.sink, made.bytes.get());
   }

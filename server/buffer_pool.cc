@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "core/engine/batch.h"
+
 namespace sameseed::server {
 
 bool BufferPool::TryBorrow() {
@@ -17,7 +19,7 @@ std::shared_ptr<uint8_t> BufferPool::Take(uint64_t size) {
     memory = std::move(idle_.back());
     idle_.pop_back();
   }
-  if (memory == nullptr) memory = dispatcher_.Allocate(kBufferBytes);
+  if (memory == nullptr) memory = AllocateBuffer(kBufferBytes);
   uint8_t* address = memory.get();
   if (address == nullptr) return nullptr;
   return {address, [this, memory = std::move(memory)](uint8_t* /*address*/) mutable {

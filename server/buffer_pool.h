@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "core/base/mutex.h"
-#include "core/engine/dispatcher.h"
 
 namespace sameseed::server {
 
@@ -19,8 +18,7 @@ class BufferPool {
  public:
   static constexpr uint64_t kBufferBytes = 512 << 10;
 
-  BufferPool(const Dispatcher& dispatcher, int64_t spare)
-      : dispatcher_(dispatcher), most_idle_(spare), spare_(spare) {}
+  explicit BufferPool(int64_t spare) : most_idle_(spare), spare_(spare) {}
 
   bool TryBorrow();
   void Return() { ++spare_; }
@@ -29,7 +27,6 @@ class BufferPool {
   std::shared_ptr<uint8_t> Take(uint64_t size);
 
  private:
-  const Dispatcher& dispatcher_;
   const size_t most_idle_;
   std::atomic<int64_t> spare_;
   absl::Mutex mutex_;

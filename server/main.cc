@@ -86,9 +86,9 @@ void AddFlags(Flags& flags, ServerOptions& o) {
             "Also serve gRPC health here, without TLS, for probes");
   flags.Add(
       "device", "NAME", [&o](absl::string_view text) { return ChooseDevice(text, o.engine); },
-      "auto (default), cpu, cuda or cuda:N");
+      "auto (default), cpu, cuda, hip, or one GPU such as cuda:0");
   flags.Switch("strict-device", o.engine.strict_device,
-               "With cuda, fail a request rather than compute on the CPU");
+               "With a GPU, fail a request rather than compute on the CPU");
   flags.Add("threads", "N", ParseThreads, o.engine.threads,
             "Threads that generate (default: the processors, or the container's quota)");
   flags.Add("cpu-target", "NAME", AsText, o.engine.cpu_target,

@@ -94,7 +94,7 @@ class GrpcServer final : public Server {
         engine_(std::move(engine)),
         secrets_(std::move(secrets)),
         admission_(options_.admission),
-        buffers_(engine_->dispatcher(), SpareBuffers()),
+        buffers_(SpareBuffers()),
         cache_(options_.cached_checksums),
         metrics_(*engine_, admission_, cache_),
         turns_(std::make_unique<TurnQueue>(engine_->team().size())),
@@ -153,7 +153,7 @@ class GrpcServer final : public Server {
   }
 
   bool HasLostItsGpus() const {
-    if (options_.engine.device != DeviceChoice::kCuda) return false;
+    if (!options_.engine.asks_for_gpu()) return false;
     const std::vector<BackendReport> backends =
         engine_->dispatcher().Reports();  // The CPU is first.
     return std::none_of(backends.begin() + 1, backends.end(), std::mem_fn(&BackendReport::in_use));

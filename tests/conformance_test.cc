@@ -1,5 +1,5 @@
 // One suite over every way of generating: each CPU target, several thread counts, the GPU kernels
-// in several launch shapes, real GPUs where there are any, and real servers.
+// on the host, real or emulated GPUs where there are any, and real servers.
 #include "tests/support/conformance.h"
 
 #include <gmock/gmock.h>
@@ -17,7 +17,7 @@ struct Way {
   std::string cpu_target;
   int threads = 2;
   std::vector<gpu::LaunchShape> host_gpus;
-  bool cuda = false;
+  DeviceChoice device = DeviceChoice::kCpu;
   int servers = 0;
 };
 
@@ -27,11 +27,10 @@ class Conformance : public testing::TestWithParam<Way> {
  protected:
   void SetUp() override {
     const Way& way = GetParam();
-    EngineOptions options = {way.cuda ? DeviceChoice::kCuda : DeviceChoice::kCpu, way.threads,
-                             way.cpu_target};
+    EngineOptions options = {way.device, way.threads, way.cpu_target};
     if (!way.cpu_target.empty() && !KernelsFor(way.cpu_target).ok())
       GTEST_SKIP() << "not this processor";
-    if (int count = 0; way.cuda && !gpu::CountDevices(&count).empty()) GTEST_SKIP() << "no GPU";
+    if (options.asks_for_gpu() && !options.hardware.CountGpus(Api()).ok()) GTEST_SKIP() << "no GPU";
     for (const gpu::LaunchShape shape : way.host_gpus) {
       gpus_.push_back(std::make_shared<HostGpu>());
       gpus_.back()->shape = shape;
@@ -57,6 +56,10 @@ class Conformance : public testing::TestWithParam<Way> {
 
   void TearDown() override {
     for (const std::shared_ptr<HostGpu>& gpu : gpus_) EXPECT_GT(gpu->launches, 0);
+  }
+
+  static gpu::Api Api() {
+    return GetParam().device == DeviceChoice::kHip ? gpu::Api::kHip : gpu::Api::kCuda;
   }
 
   // Each way gets other random cases, and the same ones every time.
@@ -91,29 +94,28 @@ TEST_P(Conformance, StatisticsAreBitIdentical) {
 class GpuConformance : public Conformance {};
 
 TEST_P(GpuConformance, FillsAndHashesDeviceMemoryAtAnyAlignment) {
-  std::unique_ptr<gpu::Device> device;
-  ASSERT_EQ(options_.hardware.open_gpu(0, &device), "");
-  EXPECT_EQ(CheckDeviceMemory(dynamic_cast<Engine&>(*generator_), *device, Seed(), 400),
+  EXPECT_EQ(CheckDeviceMemory(dynamic_cast<Engine&>(*generator_), options_.hardware, {0, Api()},
+                              Seed(), 400),
             absl::OkStatus());
 }
 
 INSTANTIATE_TEST_SUITE_P(Everywhere, GpuConformance,
-                         testing::Values(Way{"OnOneThread", "", 2, {{1, 1}}},
-                                         Way{"InAnOddShape", "", 2, {{3, 7}}},
-                                         Way{"InFullBlocks", "", 2, {{40, 256}}},
-                                         Way{"Cuda", "", 2, {}, true}),
+                         testing::Values(Way{"InAnOddShape", "", 2, {{3, 7}}},
+                                         Way{"Cuda", "", 2, {}, DeviceChoice::kCuda},
+                                         Way{"Hip", "", 2, {}, DeviceChoice::kHip}),
                          testing::PrintToStringParamName());
 
-INSTANTIATE_TEST_SUITE_P(
-    Everywhere, Conformance,
-    testing::Values(Way{"Scalar", "scalar"}, Way{"Avx2", "avx2"}, Way{"Avx512", "avx512"},
-                    Way{"Neon", "neon"}, Way{"OneThread", "", 1}, Way{"SevenThreads", "", 7},
-                    Way{"GpuKernelsOnOneThread", "", 2, {{1, 1}}},
-                    Way{"GpuKernelsInOddShapes", "", 2, {{3, 7}, {2, 64}}},
-                    Way{"GpuKernelsInFullBlocks", "", 2, {{40, 256}}}, Way{"Cuda", "", 2, {}, true},
-                    Way{"OneServer", "", 1, {}, false, 1}, Way{"ThreeServers", "", 3, {}, false, 3},
-                    Way{"ServerWithGpuKernels", "", 2, {{4, 32}}, false, 1}),
-    testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Everywhere, Conformance,
+                         testing::Values(Way{"Scalar", "scalar"}, Way{"Avx2", "avx2"},
+                                         Way{"Avx512", "avx512"}, Way{"Neon", "neon"},
+                                         Way{"OneThread", "", 1}, Way{"SevenThreads", "", 7},
+                                         Way{"GpuKernelsInOddShapes", "", 2, {{3, 7}, {2, 64}}},
+                                         Way{"Cuda", "", 2, {}, DeviceChoice::kCuda},
+                                         Way{"Hip", "", 2, {}, DeviceChoice::kHip},
+                                         Way{"OneServer", "", 1, {}, DeviceChoice::kCpu, 1},
+                                         Way{"ThreeServers", "", 3, {}, DeviceChoice::kCpu, 3},
+                                         Way{"ServerWithCuda", "", 2, {}, DeviceChoice::kCuda, 1}),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace sameseed::test

@@ -6,6 +6,7 @@ set_target_properties(sameseed_c PROPERTIES
   EXPORT_NAME sameseed
   VERSION ${PROJECT_VERSION}
   SOVERSION 1
+  INSTALL_RPATH "$ORIGIN/sameseed"
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_include_directories(sameseed_c INTERFACE "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")

@@ -102,8 +102,9 @@ absl::Status FillBuffer(const Weights& weights, const Task& task, const sameseed
                         const Context& context) {
   SAMESEED_RETURN_IF_ERROR(At(Label(task.name), CheckRoom("buffer", buffer.size, task.bytes())));
   if (task.bytes() > 0) SAMESEED_RETURN_IF_ERROR(NotNull({{"the buffer's data", buffer.data}}));
-  if (buffer.memory == SAMESEED_CUDA_MEMORY) {
-    return FillDevice(weights, {&task, 1}, {&buffer.data, 1}, buffer.device, buffer.stream,
+  if (buffer.memory == SAMESEED_CUDA_MEMORY || buffer.memory == SAMESEED_HIP_MEMORY) {
+    const gpu::Api api = buffer.memory == SAMESEED_HIP_MEMORY ? gpu::Api::kHip : gpu::Api::kCuda;
+    return FillDevice(weights, {&task, 1}, {&buffer.data, 1}, {buffer.device, api}, buffer.stream,
                       context);
   }
   if (buffer.memory != SAMESEED_HOST_MEMORY)

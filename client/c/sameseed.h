@@ -40,9 +40,9 @@ const char* sameseed_last_error(void);
 /* An engine does the work. It tests the hardware that it will use, so keep one for many calls. */
 typedef struct sameseed_engine sameseed_engine;
 
-/* `device` is "cpu", "auto", "cuda" or "cuda:N", and NULL is "cpu". It says where work for host
- * memory and hashing are done; any engine can fill a GPU's memory. With 0 `threads`, it uses as
- * many as the process may keep busy. No choice here changes a bit. */
+/* `device` is "cpu", "auto", "cuda", "hip", or one GPU such as "cuda:0", and NULL is "cpu". It says
+ * where work for host memory and hashing are done; any engine can fill a GPU's memory. With 0
+ * `threads`, it uses as many as the process may keep busy. No choice here changes a bit. */
 sameseed_status sameseed_engine_new(const char* device, int threads, sameseed_engine** engine);
 void sameseed_engine_free(sameseed_engine* engine);
 
@@ -98,15 +98,19 @@ typedef struct sameseed_tensor {
 sameseed_status sameseed_model_tensor(const sameseed_model* model, size_t tensor,
                                       const sameseed_tensor** description);
 
-typedef enum sameseed_memory { SAMESEED_HOST_MEMORY = 0, SAMESEED_CUDA_MEMORY = 1 } sameseed_memory;
+typedef enum sameseed_memory {
+  SAMESEED_HOST_MEMORY = 0,
+  SAMESEED_CUDA_MEMORY = 1,
+  SAMESEED_HIP_MEMORY = 2
+} sameseed_memory;
 
 /* Zero every field that does not apply. */
 typedef struct sameseed_buffer {
   void* data;
   uint64_t size;  /* In bytes. A buffer that is too small is refused, and left untouched. */
   int32_t memory; /* A sameseed_memory. */
-  int32_t device; /* For CUDA: the GPU's number, */
-  void* stream;   /* and the cudaStream_t to work on. */
+  int32_t device; /* For a GPU's memory: that GPU's number, */
+  void* stream;   /* and the cudaStream_t or hipStream_t to work on. */
 } sameseed_buffer;
 
 /* Writes a tensor's elements to the start of the buffer, little-endian and in row-major order.
@@ -114,8 +118,9 @@ typedef struct sameseed_buffer {
  * `slice` has one range for each of the tensor's `rank` axes, and costs only its own size. If it is
  * NULL, the slice is that of the description. Scales take no other.
  *
- * With CUDA memory it may return before the stream has done the work. After a failure, the buffer's
- * contents are undefined. */
+ * With a GPU's memory it may return before the stream has done the work. Memory that is not on the
+ * named GPU is refused, and so is a stream that is being captured into a graph. After a failure,
+ * the buffer's contents are undefined. */
 sameseed_status sameseed_fill(sameseed_engine* engine, const sameseed_model* model, size_t tensor,
                               const sameseed_range* slice, size_t rank,
                               const sameseed_buffer* buffer);

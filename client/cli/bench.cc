@@ -8,6 +8,7 @@
 #include "client/cli/report.h"
 #include "client/cli/session.h"
 #include "core/base/file.h"
+#include "core/engine/batch.h"
 #include "core/engine/memory_sink.h"
 
 namespace sameseed::cli {
@@ -71,7 +72,7 @@ absl::StatusOr<Trial> TrialOf(const Case& c, Engine& engine, Sink& sink) {
 absl::Status Bench(const Flags& flags) {
   SAMESEED_ASSIGN_OR_RETURN(const EngineOptions options, EngineOptionsOf(flags));
   SAMESEED_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Create(options));
-  const std::shared_ptr<uint8_t> memory = engine->dispatcher().Allocate(4 * kSide * kSide);
+  const std::shared_ptr<uint8_t> memory = AllocateBuffer(4 * kSide * kSide);
   if (memory == nullptr) return absl::ResourceExhaustedError("out of memory");
   MemorySink sink({memory.get(), memory.get() + kSide * kSide, memory.get() + 2 * kSide * kSide});
   std::vector<Trial> trials = {{"memset, as f32", 32, [&] {

@@ -59,8 +59,8 @@ std::string AsTable(const Capabilities& c) {
   return FormatTable(rows);
 }
 
-// The results, and why there is no GPU among them if there is none.
-std::vector<SelfTestResult> TestEverything(std::string& no_gpu) {
+// The results. Each runtime that has no GPU is added to `skipped`.
+std::vector<SelfTestResult> TestEverything(std::vector<BackendReport>& skipped) {
   const Hardware hardware;
   std::vector<SelfTestResult> results;
   const CpuKernels* trusted = &ScalarKernels();
@@ -68,13 +68,16 @@ std::vector<SelfTestResult> TestEverything(std::string& no_gpu) {
     results.push_back(sameseed::SelfTest(*kernels, nullptr, SelfTestDepth::kFull));
     if (results.back().status.ok() && trusted == &ScalarKernels()) trusted = kernels;
   }
-  int gpus = 0;
-  no_gpu = hardware.count_gpus(&gpus);
-  for (int ordinal = 0; ordinal < gpus; ++ordinal) {
-    const absl::StatusOr<std::shared_ptr<GpuBackend>> gpu = hardware.OpenGpu(ordinal);
-    results.push_back(gpu.ok()
-                          ? sameseed::SelfTest(*trusted, *gpu, SelfTestDepth::kFull)
-                          : SelfTestResult{absl::StrCat("cuda:", ordinal), 0, 0, gpu.status()});
+  for (const gpu::Api api : gpu::kApis) {
+    const absl::StatusOr<int> count = hardware.CountGpus(api);
+    if (!count.ok()) {
+      skipped.push_back({std::string(Name(api)), false, std::string(count.status().message())});
+    }
+    for (gpu::Id id(0, api); id.ordinal < count.value_or(0); ++id.ordinal) {
+      const absl::StatusOr<std::shared_ptr<GpuBackend>> gpu = hardware.OpenGpu(id);
+      results.push_back(gpu.ok() ? sameseed::SelfTest(*trusted, gpu->get(), SelfTestDepth::kFull)
+                                 : SelfTestResult{id.name(), 0, 0, gpu.status()});
+    }
   }
   return results;
 }
@@ -98,11 +101,11 @@ absl::Status Info(const Flags& flags) {
 }
 
 absl::Status SelfTest(const Flags& flags) {
-  std::string no_gpu;
+  std::vector<BackendReport> skipped;
   bool ok = true;
   std::vector<std::string> items;
   std::vector<std::vector<std::string>> rows = {{"back end", "answers", "time", "result"}};
-  for (const auto& [backend, answers, seconds, status] : TestEverything(no_gpu)) {
+  for (const auto& [backend, answers, seconds, status] : TestEverything(skipped)) {
     ok &= status.ok();
     rows.push_back({backend, absl::StrCat(answers), absl::StrFormat("%.1f ms", seconds * 1000),
                     status.ok() ? "passed" : absl::StrCat("FAILED: ", status.message())});
@@ -114,10 +117,10 @@ absl::Status SelfTest(const Flags& flags) {
                         .Text("problem", status.message())
                         .Close());
   }
-  if (!no_gpu.empty()) {
-    rows.push_back({"cuda", "-", "-", "skipped: " + no_gpu});
+  for (const auto& [name, in_use, problem] : skipped) {
+    rows.push_back({name, "-", "-", "skipped: " + problem});
     items.push_back(
-        Json().Text("name", "cuda").Text("result", "skipped").Text("problem", no_gpu).Close());
+        Json().Text("name", name).Text("result", "skipped").Text("problem", problem).Close());
   }
   SAMESEED_RETURN_IF_ERROR(
       Print(flags.json ? Json().Boolean("ok", ok).List("backends", items).Close() + "\n"

@@ -99,9 +99,10 @@ void AddThreads(const Group& group, Flags& f) {
 
 void AddLocal(CLI::App& command, Flags& f) {
   const Group group(command, "In this process (the default)");
-  group.Text("--device", "NAME", f.device, "auto (default), cpu, cuda or cuda:N");
+  group.Text("--device", "NAME", f.device,
+             "auto (default), cpu, cuda, hip, or one GPU such as cuda:0");
   group.Switch("--strict-device", f.strict_device,
-               "With cuda, fail rather than compute on the CPU");
+               "With a GPU, fail rather than compute on the CPU");
   AddThreads(group, f);
   group.Text("--cpu-target", "NAME", f.cpu_target,
              "scalar, avx2, avx512 or neon; default: the best");

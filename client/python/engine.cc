@@ -78,17 +78,16 @@ std::vector<Pair> Checksums(const EngineHandle& engine, std::vector<Task> tasks)
 }
 
 // A GPU's calls stay on the caller's thread, whose default stream may be its own.
-void FillCuda(const EngineHandle& engine, const std::vector<Task>& tasks,
-              const Addresses& addresses, int ordinal, uintptr_t stream) {
-  Run(Work::kBrief, [&](Caller&) {
-    return engine->FillDevice(tasks, Pointers(addresses), ordinal, Pointer(stream));
-  });
+void FillGpu(const EngineHandle& engine, const std::vector<Task>& tasks, const Addresses& addresses,
+             gpu::Id id, uintptr_t stream) {
+  Run(Work::kBrief,
+      [&](Caller&) { return engine->FillDevice(tasks, Pointers(addresses), id, Pointer(stream)); });
 }
 
-std::vector<Pair> HashCuda(const EngineHandle& engine, const std::vector<Task>& tasks,
-                           const Addresses& addresses, int ordinal, uintptr_t stream) {
+std::vector<Pair> HashGpu(const EngineHandle& engine, const std::vector<Task>& tasks,
+                          const Addresses& addresses, gpu::Id id, uintptr_t stream) {
   return PairsOf(Run(Work::kBrief, [&](Caller&) {
-    return engine->HashDevice(tasks, Pointers(addresses), ordinal, Pointer(stream));
+    return engine->HashDevice(tasks, Pointers(addresses), id, Pointer(stream));
   }));
 }
 
@@ -104,6 +103,9 @@ std::vector<uint8_t*> HostMemory(const std::vector<Task>& tasks, const Addresses
 }
 
 void BindEngine(nb::module_& m) {
+  nb::class_<gpu::Id>(m, "Gpu").def("__init__", [](gpu::Id* id, int ordinal, bool hip) {
+    new (id) gpu::Id(ordinal, hip ? gpu::Api::kHip : gpu::Api::kCuda);
+  });
   nb::class_<EngineHandle>(m, "Engine")
       .def_static("create",
                   [](int threads) {
@@ -113,12 +115,12 @@ void BindEngine(nb::module_& m) {
       .def("checksums", Checksums)
       .def("hash_memory", HashTask)
       .def("hash_strided", HashStrided)
-      .def("check_cuda",
-           [](const EngineHandle& engine, int ordinal) {
-             Run(Work::kBrief, [&](Caller&) { return engine->CheckDevice(ordinal); });
+      .def("check_gpu",
+           [](const EngineHandle& engine, gpu::Id id) {
+             Run(Work::kBrief, [&](Caller&) { return engine->CheckDevice(id); });
            })
-      .def("fill_cuda", FillCuda)
-      .def("hash_cuda", HashCuda);
+      .def("fill_gpu", FillGpu)
+      .def("hash_gpu", HashGpu);
 }
 
 }  // namespace sameseed::python

@@ -82,9 +82,6 @@ class Backend {
 
   virtual std::string name() const = 0;
 
-  // Whether it can do this task's pieces.
-  virtual bool Supports(const Task& task) const = 0;
-
   // Writes a piece's bytes to host memory at `out`, and its checksum to `checksum`. Either may be
   // null.
   virtual absl::Status Fill(const Piece& piece, uint8_t* out, Checksum* checksum) = 0;

@@ -15,38 +15,6 @@ constexpr size_t kMaxItems = 512;
 
 }  // namespace
 
-absl::Status Batch::Compute(Dispatcher& dispatcher, uint8_t* buffer, Sink* sink,
-                            bool with_checksums) {
-  for (Item& item : items) {
-    if (item.piece.range.size() == 0) continue;
-    uint8_t* out = sink != nullptr ? sink->Address(item.task) + item.offset() : buffer;
-    SAMESEED_RETURN_IF_ERROR(
-        dispatcher.Fill(item.piece, out, with_checksums ? &item.checksum : nullptr));
-    if (buffer != nullptr) buffer += item.piece.bytes();
-    // A batch may now wait long for a slow reader, and should not keep these alive.
-    item.piece.tables.clear();
-    item.piece.scales = nullptr;
-    item.piece.gathered = nullptr;
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Batch::WriteTo(Sink& sink, const uint8_t* buffer) const {
-  for (const Item& item : items) {
-    const size_t size = item.piece.bytes();
-    if (size > 0) SAMESEED_RETURN_IF_ERROR(sink.Write(item.task, item.offset(), {buffer, size}));
-    buffer += size;
-  }
-  return absl::OkStatus();
-}
-
-void Batch::AddTo(absl::Span<Checksum> checksums) const {
-  for (const Item& item : items) {
-    checksums[item.task].Add(item.checksum,
-                             item.piece.task->bytes() - item.offset() - item.piece.bytes());
-  }
-}
-
 Cursor::Cursor(absl::Span<const Task> tasks, Dispatcher& dispatcher, ThreadTeam& team,
                Options options)
     : tasks_(tasks),
@@ -54,7 +22,8 @@ Cursor::Cursor(absl::Span<const Task> tasks, Dispatcher& dispatcher, ThreadTeam&
       team_(team),
       options_(options),
       position_(tasks.empty() ? 0 : tasks[0].range.begin),
-      tables_(tasks) {}
+      tables_(tasks),
+      ahead_(dispatcher) {}
 
 uint64_t Cursor::MemoryNeeded(absl::Span<const Task> tasks) {
   uint64_t most = 0;
@@ -69,22 +38,32 @@ uint64_t Cursor::MemoryNeeded(absl::Span<const Task> tasks) {
 }
 
 absl::StatusOr<Batch> Cursor::Next() {
+  const auto cut = [this] { return CutBatch(); };
+  if (ahead_.empty()) {
+    Batch batch = cut();
+    if (batch.items.empty() && !all_cut()) {
+      SAMESEED_RETURN_IF_ERROR(Prepare());
+      batch = cut();
+    }
+    if (!ahead_.Suits(batch)) return batch;
+    ahead_.Load(std::move(batch), cut);
+  }
+  if (ahead_.wants_load()) ahead_.Load(cut(), cut);
+  return ahead_.Take();
+}
+
+Batch Cursor::CutBatch() {
   const auto wants_bytes = [this] {
     return options_.with_bytes &&
            (task_ > 0 || position_ - tasks_[0].range.begin >= options_.skipped_elements);
   };
-  Batch batch;
-  if (done()) return batch;
+  Batch batch = {.with_checksums = options_.with_checksums};
+  if (all_cut()) return batch;
   batch.with_bytes = wants_bytes();
   uint64_t work = 0;
-  for (bool prepared = false;
-       !done() && batch.items.size() < kMaxItems && wants_bytes() == batch.with_bytes;) {
+  while (!all_cut() && batch.items.size() < kMaxItems && wants_bytes() == batch.with_bytes) {
     std::optional<Piece> cut = Cut(batch.with_bytes);
-    if (!cut) {
-      if (!batch.items.empty() || std::exchange(prepared, true)) break;
-      SAMESEED_RETURN_IF_ERROR(Prepare());
-      continue;
-    }
+    if (!cut) break;
     Piece& piece = *cut;
     work +=
         piece.range.size() * ElementCost(*piece.task) +
@@ -135,11 +114,11 @@ void Cursor::MoveOn(uint64_t position) {
   position_ = position;
   if (position_ < tasks_[task_].range.end) return;
   ++task_;
-  if (done() || !IsPreparedBefore(tasks_, task_)) {
+  if (all_cut() || !IsPreparedBefore(tasks_, task_)) {
     tables_.MoveTo(task_);
     window_.reset();
   }
-  if (!done()) position_ = tasks_[task_].range.begin;
+  if (!all_cut()) position_ = tasks_[task_].range.begin;
 }
 
 }  // namespace sameseed

@@ -92,10 +92,10 @@ absl::Status MakeRound(absl::Span<Target> targets, uint64_t slots, gpu::Queue& q
 absl::Status CopyFromCpu(const Task& task, uint8_t* to, gpu::Queue& queue, Dispatcher& cpu,
                          ThreadTeam& team) {
   std::vector<uint8_t> staged;
-  for (Cursor cursor({&task, 1}, cpu, team, {}); !cursor.done();) {
+  for (Cursor cursor({&task, 1}, cpu, team, {.with_checksums = false}); !cursor.done();) {
     SAMESEED_ASSIGN_OR_RETURN(Batch batch, cursor.Next());
     staged.resize(batch.bytes);
-    SAMESEED_RETURN_IF_ERROR(batch.Compute(cpu, staged.data(), nullptr, false));
+    SAMESEED_RETURN_IF_ERROR(batch.Compute(cpu, staged.data(), nullptr));
     SAMESEED_RETURN_IF_ERROR(queue.CopyIn(to, staged.data(), staged.size()));
     to += staged.size();
   }
@@ -105,21 +105,78 @@ absl::Status CopyFromCpu(const Task& task, uint8_t* to, gpu::Queue& queue, Dispa
 // The CPU does the task again, to say which element and step are at fault.
 absl::Status ExplainFailure(const Task& task, Dispatcher& cpu, ThreadTeam& team) {
   SAMESEED_RETURN_IF_ERROR(RunPipeline({&task, 1}, cpu, team, nullptr, {}, nullptr));
-  return At(Label(task.name), absl::InternalError("a step failed on the GPU, but not on the CPU"));
+  return At(Label(task.name), absl::DataLossError("a step failed on the GPU, but not on the CPU"));
 }
 
-absl::StatusOr<Checksum> HashOnCpu(const Task& task, const uint8_t* from, gpu::Queue& queue) {
-  Hasher hasher(task.region, task.range.begin);
-  std::vector<uint8_t> staged;
-  for (uint64_t done = 0; done < task.bytes(); done += kStagedBytes) {
-    staged.resize(std::min(kStagedBytes, task.bytes() - done));
-    SAMESEED_RETURN_IF_ERROR(queue.Download(staged.data(), from + done, staged.size()));
-    hasher.Update(staged.data(), ElementsIn(task.region.dtype, staged.size()));
+// Hashes the chosen tasks on the CPU. Small ones share a wait.
+absl::Status HashOnCpu(absl::Span<const size_t> chosen, absl::Span<const Task> tasks,
+                       absl::Span<void* const> addresses, gpu::Queue& queue,
+                       absl::Span<Checksum> checksums) {
+  uint64_t total = 0;
+  for (const size_t i : chosen) total += tasks[i].bytes();
+  if (total == 0) return absl::OkStatus();
+  SAMESEED_ASSIGN_OR_RETURN(const auto pinned, queue.Pinned(std::min(total, kStagedBytes)));
+  std::optional<Hasher> hasher;  // Of the task at `hashed`.
+  struct Place {
+    size_t task = 0;  // Among the chosen.
+    uint64_t byte = 0;
+  } copied, hashed;
+  // Calls `visit` for each stretch of the next bytes that fit in the pinned memory.
+  const auto walk = [&](Place& place, auto visit) -> absl::Status {
+    for (uint64_t used = 0; place.task < chosen.size();) {
+      const size_t i = chosen[place.task];
+      const uint64_t length = std::min(tasks[i].bytes() - place.byte, kStagedBytes);
+      if (used + length > pinned->size) break;
+      SAMESEED_RETURN_IF_ERROR(visit(i, place.byte, pinned->bytes + used, length));
+      used += length;
+      place.byte += length;
+      if (place.byte == tasks[i].bytes()) place = {place.task + 1};
+    }
+    return absl::OkStatus();
+  };
+  const auto copy = [&](size_t i, uint64_t byte, uint8_t* staged, uint64_t length) {
+    return queue.CopyOut(staged, static_cast<uint8_t*>(addresses[i]) + byte, length);
+  };
+  const auto hash = [&](size_t i, uint64_t byte, uint8_t* staged, uint64_t length) {
+    if (byte == 0) hasher.emplace(tasks[i].region, tasks[i].range.begin);
+    hasher->Update(staged, ElementsIn(tasks[i].region.dtype, length));
+    if (byte + length == tasks[i].bytes()) checksums[i] = hasher->Finish();
+    return absl::OkStatus();
+  };
+  while (hashed.task < chosen.size()) {
+    SAMESEED_RETURN_IF_ERROR(walk(copied, copy));
+    SAMESEED_RETURN_IF_ERROR(queue.Wait());
+    SAMESEED_RETURN_IF_ERROR(walk(hashed, hash));
   }
-  return hasher.Finish();
+  return absl::OkStatus();
 }
 
 }  // namespace
+
+absl::Status CheckCallersMemory(absl::Span<const Task> tasks, absl::Span<void* const> addresses,
+                                gpu::Runtime& runtime, gpu::Id id, gpu::Stream stream) {
+  if (tasks.size() != addresses.size()) {
+    return BadInput("there are ", tasks.size(), " tasks, but ", addresses.size(), " addresses");
+  }
+  const auto status_of = [&](const gpu::Error& error) {
+    return error.empty() ? absl::OkStatus() : At(id.name(), absl::InternalError(error));
+  };
+  SAMESEED_RETURN_IF_ERROR(status_of(runtime.CheckStream(id.ordinal, stream)));
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const uint64_t size = tasks[i].bytes();
+    if (size == 0) continue;
+    if (addresses[i] == nullptr) return At(Label(tasks[i].name), BadInput("its address is null"));
+    for (const uint64_t offset : {uint64_t{0}, size - 1}) {
+      bool reaches = false;
+      SAMESEED_RETURN_IF_ERROR(status_of(
+          runtime.Reaches(id.ordinal, static_cast<uint8_t*>(addresses[i]) + offset, &reaches)));
+      if (reaches) continue;
+      return At(Label(tasks[i].name), BadInput(offset == 0 ? "its memory" : "the end of its memory",
+                                               " is not on ", id.name()));
+    }
+  }
+  return absl::OkStatus();
+}
 
 absl::Status FillDeviceMemory(absl::Span<const Task> tasks, absl::Span<void* const> addresses,
                               gpu::Queue& queue, Dispatcher& cpu, ThreadTeam& team) {
@@ -183,13 +240,15 @@ absl::StatusOr<std::vector<Checksum>> HashDeviceMemory(absl::Span<const Task> ta
   }
   std::vector<gpu::Sums> sums(tasks.size());
   SAMESEED_RETURN_IF_ERROR(queue.Download(sums.data(), on_device, sums.size() * sizeof(sums[0])));
+  std::vector<size_t> left;
   for (size_t i = 0; i < tasks.size(); ++i) {
-    const Task& task = tasks[i];
-    SAMESEED_ASSIGN_OR_RETURN(checksums[i],
-                              on_gpu(task.region)
-                                  ? gpu::ChecksumOf({&task, task.range}, sums[i])
-                                  : HashOnCpu(task, static_cast<uint8_t*>(addresses[i]), queue));
+    if (on_gpu(tasks[i].region)) {
+      checksums[i] = gpu::ChecksumOf({&tasks[i], tasks[i].range}, sums[i]);
+    } else if (tasks[i].bytes() > 0) {
+      left.push_back(i);
+    }
   }
+  SAMESEED_RETURN_IF_ERROR(HashOnCpu(left, tasks, addresses, queue, absl::MakeSpan(checksums)));
   return checksums;
 }
 

@@ -10,6 +10,11 @@
 
 namespace sameseed {
 
+// Refuses what would ruin the caller's context or graph: memory that is not on that GPU, and a
+// stream that is being captured.
+absl::Status CheckCallersMemory(absl::Span<const Task> tasks, absl::Span<void* const> addresses,
+                                gpu::Runtime& runtime, gpu::Id id, gpu::Stream stream);
+
 // Writes each task's bytes at its address, in a few launches however many tasks there are. It
 // waits for the stream only if there are steps, to learn whether one failed. What the GPU has no
 // kernel for is made by `cpu`, a dispatcher without GPUs, and copied.

@@ -3,18 +3,15 @@
 #define SAMESEED_CORE_ENGINE_DISPATCHER_H_
 
 #include <atomic>
-#include <deque>
 #include <functional>
-#include <map>
 #include <memory>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "core/backend/cpu/cpu_backend.h"
-#include "core/backend/gpu/gpu_backend.h"
 #include "core/base/mutex.h"
-#include "core/engine/generator.h"
+#include "core/engine/gpu.h"
 
 namespace sameseed {
 
@@ -27,6 +24,17 @@ enum class CpuFallback : uint8_t { kSilent, kWarn, kRefuse };
 // or if there is none to do.
 std::string WhyNotOnGpu(const Task& task);
 
+// The most work that a GPU is given at once: a few milliseconds of its time, which is long beside a
+// launch and short beside a deadline.
+inline constexpr uint64_t kGpuPieceWork = uint64_t{1} << 29;
+
+// A piece's place in a shipment. The default is for a piece that no GPU has started on.
+struct Ticket {
+  Gpu* gpu = nullptr;
+  std::shared_ptr<gpu::Shipment> shipment;
+  size_t index = 0;
+};
+
 // Thread-safe.
 class Dispatcher {
  public:
@@ -36,7 +44,7 @@ class Dispatcher {
     uint64_t with_bytes = 0;
   };
 
-  Dispatcher(const CpuKernels& kernels, const std::vector<std::shared_ptr<GpuBackend>>& gpus,
+  Dispatcher(const CpuKernels& kernels, std::vector<std::shared_ptr<Gpu>> gpus,
              Thresholds thresholds, Warn warn, CpuFallback fallback = CpuFallback::kSilent);
 
   CpuBackend& cpu() { return cpu_; }
@@ -46,36 +54,44 @@ class Dispatcher {
   // bytes to hand over and is much faster for being given more.
   uint64_t PieceLimit(const Task& task, bool with_bytes) const;
 
-  absl::Status Fill(const Piece& piece, uint8_t* out, Checksum* checksum);
+  // Whether this task's pieces go to a GPU, if one is ready.
+  bool PrefersGpu(const Task& task, bool with_bytes) const;
+
+  // Whether shipments hold little enough pinned memory for a large one to be added.
+  bool HasRoomToShip() const;
+
+  // Starts the next GPU on these pieces, and returns the ticket of the first. If no GPU can start,
+  // the ticket has no shipment, and Fill will try each piece alone.
+  Ticket Ship(absl::Span<const gpu::Order> orders, bool with_checksums);
+
+  absl::Status Fill(const Piece& piece, const Ticket& ticket, uint8_t* out, Checksum* checksum);
   absl::Status FindAmax(const Piece& piece, const AmaxTable& table);
 
   // Warns, once for each cause, or fails, if the GPU cannot do this task and that is not silent.
   absl::Status AllowOnCpu(const Task& task);
 
-  // Memory for Fill to write to, pinned if that helps a GPU. Null if there is none to be had.
-  std::shared_ptr<uint8_t> Allocate(size_t size) const;
-
   std::vector<BackendReport> Reports() const;
 
  private:
-  struct Gpu {
-    std::shared_ptr<GpuBackend> backend;
-    std::atomic<bool> failed = false;
-  };
+  using Work = absl::FunctionRef<absl::Status(Backend&)>;
 
-  bool Suits(const Gpu& gpu, const Task& task, bool with_bytes) const;
-  absl::Status Run(const Piece& piece, bool with_bytes,
-                   const std::function<absl::Status(Backend&)>& work);
+  absl::Status Run(const Piece& piece, bool with_bytes, Work work);
+
+  // Decides what a GPU's failure at `work` means. Returns an error only if the request is at fault.
+  absl::Status Blame(Gpu& gpu, const absl::Status& failure, Work work);
+
+  void WarnOnce(absl::string_view cause, const std::string& message);
 
   CpuBackend cpu_;
-  std::deque<Gpu> gpus_;
+  const std::vector<std::shared_ptr<Gpu>> gpus_;
   const Thresholds thresholds_;
   const Warn warn_;
   const CpuFallback fallback_;
+  // The GPUs take turns at single pieces, and at shipments.
   std::atomic<size_t> turn_ = 0;
-  mutable absl::Mutex mutex_;
-  std::set<absl::string_view> announced_ ABSL_GUARDED_BY(mutex_);
-  std::map<const Gpu*, std::string> problems_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<size_t> shipments_ = 0;
+  absl::Mutex mutex_;
+  std::set<std::string> announced_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed

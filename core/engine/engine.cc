@@ -10,22 +10,6 @@
 
 namespace sameseed {
 
-namespace {
-
-absl::Status CheckAddresses(absl::Span<const Task> tasks, absl::Span<void* const> addresses) {
-  if (tasks.size() != addresses.size()) {
-    return BadInput("there are ", tasks.size(), " tasks, but ", addresses.size(), " addresses");
-  }
-  for (size_t i = 0; i < tasks.size(); ++i) {
-    if (addresses[i] == nullptr && tasks[i].bytes() > 0) {
-      return At(Label(tasks[i].name), BadInput("its address is null"));
-    }
-  }
-  return absl::OkStatus();
-}
-
-}  // namespace
-
 absl::string_view Version() { return SAMESEED_VERSION; }
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(EngineOptions options) {
@@ -45,7 +29,9 @@ Engine::Engine(EngineOptions options, TrustedBackends trusted)
       trusted_(std::move(trusted)),
       dispatcher_(*trusted_.kernels, trusted_.gpus, trusted_.thresholds, options_.warn,
                   trusted_.fallback),
-      team_(options_.threads) {}
+      team_(options_.threads) {
+  for (const std::shared_ptr<Gpu>& gpu : trusted_.gpus) gpus_.emplace(gpu->id(), gpu);
+}
 
 absl::StatusOr<std::vector<Checksum>> Engine::Generate(absl::Span<const Task> tasks, Sink* sink,
                                                        const Progress& progress) {
@@ -88,25 +74,28 @@ Capabilities Engine::capabilities() const {
   return self;
 }
 
-absl::StatusOr<std::shared_ptr<GpuBackend>> Engine::GpuAt(int ordinal) {
-  const MutexLock lock(mutex_);
-  if (const auto known = callers_gpus_.find(ordinal); known != callers_gpus_.end()) {
-    return known->second;
-  }
-  absl::StatusOr<std::shared_ptr<GpuBackend>> gpu =
-      trusted_.OpenTestedGpu(options_.hardware, ordinal);
-  const bool wrong_bits = absl::IsDataLoss(gpu.status());
-  if (wrong_bits) gpu = absl::UnavailableError(gpu.status().message());
-  if (gpu.ok() || wrong_bits) callers_gpus_.emplace(ordinal, gpu);
-  return gpu;
+absl::StatusOr<GpuBackend*> Engine::OpenGpu(gpu::Id id) {
+  MutexLock lock(mutex_);
+  std::shared_ptr<Gpu>& gpu = gpus_[id];
+  if (gpu == nullptr) gpu = trusted_.NewGpu(options_.hardware, id);
+  lock.Unlock();
+  return gpu->Open();
 }
 
-absl::Status Engine::CheckDevice(int ordinal) { return GpuAt(ordinal).status(); }
+absl::StatusOr<GpuBackend*> Engine::OpenGpuFor(absl::Span<const Task> tasks,
+                                               absl::Span<void* const> addresses, gpu::Id id,
+                                               gpu::Stream stream) {
+  SAMESEED_ASSIGN_OR_RETURN(gpu::Runtime* const runtime, options_.hardware.RuntimeOf(id));
+  // Opening allocates memory, which would ruin a capture, so the checks come first.
+  SAMESEED_RETURN_IF_ERROR(CheckCallersMemory(tasks, addresses, *runtime, id, stream));
+  return OpenGpu(id);
+}
+
+absl::Status Engine::CheckDevice(gpu::Id id) { return OpenGpu(id).status(); }
 
 absl::Status Engine::FillDevice(absl::Span<const Task> tasks, absl::Span<void* const> addresses,
-                                int ordinal, gpu::Stream stream) {
-  SAMESEED_RETURN_IF_ERROR(CheckAddresses(tasks, addresses));
-  SAMESEED_ASSIGN_OR_RETURN(const std::shared_ptr<GpuBackend> gpu, GpuAt(ordinal));
+                                gpu::Id id, gpu::Stream stream) {
+  SAMESEED_ASSIGN_OR_RETURN(GpuBackend* const gpu, OpenGpuFor(tasks, addresses, id, stream));
   for (const Task& task : tasks) SAMESEED_RETURN_IF_ERROR(dispatcher_.AllowOnCpu(task));
   Dispatcher cpu(*trusted_.kernels, {}, {}, options_.warn);
   gpu::Queue queue = gpu->QueueOn(stream);
@@ -115,9 +104,8 @@ absl::Status Engine::FillDevice(absl::Span<const Task> tasks, absl::Span<void* c
 
 absl::StatusOr<std::vector<Checksum>> Engine::HashDevice(absl::Span<const Task> tasks,
                                                          absl::Span<void* const> addresses,
-                                                         int ordinal, gpu::Stream stream) {
-  SAMESEED_RETURN_IF_ERROR(CheckAddresses(tasks, addresses));
-  SAMESEED_ASSIGN_OR_RETURN(const std::shared_ptr<GpuBackend> gpu, GpuAt(ordinal));
+                                                         gpu::Id id, gpu::Stream stream) {
+  SAMESEED_ASSIGN_OR_RETURN(GpuBackend* const gpu, OpenGpuFor(tasks, addresses, id, stream));
   gpu::Queue queue = gpu->QueueOn(stream);
   return HashDeviceMemory(tasks, addresses, queue);
 }

@@ -32,24 +32,25 @@ class Engine final : public Generator {
   // Saves the cost of the checksums.
   absl::Status Fill(absl::Span<const Task> tasks, Sink& sink, const Progress& progress) override;
 
-  // Writes each task's bytes at its address in the memory of GPU `ordinal`, in the order of the
-  // caller's stream. It takes a few launches in all, and waits for the stream only if there are
-  // steps. What the GPU cannot generate is made on the CPU and copied. After an error the memory's
-  // contents are undefined. A stream that is being captured into a graph is refused.
+  // Writes each task's bytes at its address in the memory of a GPU, in the order of the caller's
+  // stream. It takes a few launches in all, and waits for the stream only if there are steps. What
+  // the GPU cannot generate is made on the CPU and copied. Memory that is not on that GPU is
+  // refused, and so is a stream that is being captured into a graph. After any other error the
+  // memory's contents are undefined.
   absl::Status FillDevice(absl::Span<const Task> tasks, absl::Span<void* const> addresses,
-                          int ordinal, gpu::Stream stream);
-  absl::Status FillDevice(const Task& task, int ordinal, void* out, gpu::Stream stream) {
-    return FillDevice({&task, 1}, {&out, 1}, ordinal, stream);
+                          gpu::Id id, gpu::Stream stream);
+  absl::Status FillDevice(const Task& task, gpu::Id id, void* out, gpu::Stream stream) {
+    return FillDevice({&task, 1}, {&out, 1}, id, stream);
   }
 
   // The checksums of the bytes that are at those addresses, worked out on that GPU. It waits for
   // the stream.
   absl::StatusOr<std::vector<Checksum>> HashDevice(absl::Span<const Task> tasks,
-                                                   absl::Span<void* const> addresses, int ordinal,
+                                                   absl::Span<void* const> addresses, gpu::Id id,
                                                    gpu::Stream stream);
 
   // Whether those can use that GPU: it opens, and passes its self-test.
-  absl::Status CheckDevice(int ordinal);
+  absl::Status CheckDevice(gpu::Id id);
 
   // For schedulers other than this one: see cursor.h.
   Dispatcher& dispatcher() { return dispatcher_; }
@@ -58,16 +59,19 @@ class Engine final : public Generator {
  private:
   Engine(EngineOptions options, TrustedBackends trusted);
 
-  absl::StatusOr<std::shared_ptr<GpuBackend>> GpuAt(int ordinal);
+  absl::StatusOr<GpuBackend*> OpenGpu(gpu::Id id);
+
+  // Checks what a caller has handed over, and then opens the GPU.
+  absl::StatusOr<GpuBackend*> OpenGpuFor(absl::Span<const Task> tasks,
+                                         absl::Span<void* const> addresses, gpu::Id id,
+                                         gpu::Stream stream);
 
   const EngineOptions options_;
   const TrustedBackends trusted_;
   Dispatcher dispatcher_;
   ThreadTeam team_;
   absl::Mutex mutex_;
-  // Remembers a GPU that gave wrong bits. Any other failure is tried again, since memory may have
-  // been short.
-  std::map<int, absl::StatusOr<std::shared_ptr<GpuBackend>>> callers_gpus_ ABSL_GUARDED_BY(mutex_);
+  std::map<gpu::Id, std::shared_ptr<Gpu>> gpus_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace sameseed

@@ -43,26 +43,27 @@ absl::Status FindCpu(const EngineOptions& options, TrustedBackends& trusted) {
   return status;
 }
 
-absl::Status FindGpus(const EngineOptions& options, TrustedBackends& trusted) {
-  int count = 0;
-  std::string why = options.hardware.count_gpus(&count);
-  if (!why.empty()) trusted.rejected.push_back({"cuda", false, why});
-  if (why.empty() && options.gpu >= count) {
-    why = absl::StrCat("there is no cuda:", *options.gpu, "; the last GPU is cuda:", count - 1);
+// Adds a runtime's GPUs, and returns why if none of them can be used.
+absl::Status FindGpus(const EngineOptions& options, gpu::Api api, TrustedBackends& trusted) {
+  const absl::StatusOr<int> count = options.hardware.CountGpus(api);
+  if (!count.ok()) {
+    trusted.rejected.push_back(
+        {std::string(Name(api)), false, std::string(count.status().message())});
+    return count.status();
   }
-  for (int ordinal = 0; ordinal < count; ++ordinal) {
+  if (options.gpu)
+    SAMESEED_RETURN_IF_ERROR(options.hardware.RuntimeOf({*options.gpu, api}).status());
+  absl::Status problem;
+  bool any = false;
+  for (int ordinal = 0; ordinal < *count; ++ordinal) {
     if (options.gpu.value_or(ordinal) != ordinal) continue;
-    const auto gpu = trusted.OpenTestedGpu(options.hardware, ordinal);
-    if (gpu.ok()) {
-      trusted.gpus.push_back(*gpu);
-      continue;
-    }
-    why = std::string(gpu.status().message());
-    trusted.rejected.push_back({absl::StrCat("cuda:", ordinal), false, why});
-    options.warn(why + "; it is set aside");
+    trusted.gpus.push_back(trusted.NewGpu(options.hardware, {ordinal, api}));
+    const absl::Status status = trusted.gpus.back()->Open().status();
+    any |= status.ok();
+    problem.Update(status);
+    if (!status.ok()) options.warn(absl::StrCat(status.message(), "; it is not in use"));
   }
-  if (options.device == DeviceChoice::kAuto || !trusted.gpus.empty()) return absl::OkStatus();
-  return absl::UnavailableError("cannot use CUDA: " + why);
+  return any ? absl::OkStatus() : problem;
 }
 
 }  // namespace
@@ -71,8 +72,9 @@ absl::Status ChooseDevice(absl::string_view text, EngineOptions& options) {
   const std::vector<std::string> fields =
       absl::StrSplit(absl::AsciiStrToLower(text), absl::MaxSplits(':', 1));
   options.gpu.reset();
-  if (fields[0] == "cuda" || fields[0] == "gpu") {
-    options.device = DeviceChoice::kCuda;
+  if (fields[0] == "cuda" || fields[0] == "gpu" || fields[0] == "hip" || fields[0] == "rocm") {
+    const bool amd = fields[0] == "hip" || fields[0] == "rocm";
+    options.device = amd ? DeviceChoice::kHip : DeviceChoice::kCuda;
     if (fields.size() == 1) return absl::OkStatus();
     if (!absl::SimpleAtoi(fields[1], &options.gpu.emplace()) || *options.gpu < 0) {
       return BadInput(Excerpt(text), " does not end in a GPU's number, as cuda:0 does");
@@ -80,7 +82,7 @@ absl::Status ChooseDevice(absl::string_view text, EngineOptions& options) {
   } else if (fields.size() == 1 && (fields[0] == "auto" || fields[0] == "cpu")) {
     options.device = fields[0] == "auto" ? DeviceChoice::kAuto : DeviceChoice::kCpu;
   } else {
-    return BadInput(UnknownName("device", text, {"auto", "cpu", "cuda"}));
+    return BadInput(UnknownName("device", text, {"auto", "cpu", "cuda", "hip"}));
   }
   return absl::OkStatus();
 }
@@ -91,40 +93,61 @@ absl::StatusOr<int> ParseThreads(absl::string_view text) {
   return BadInput(threads, " is outside the limits of 1 to ", kMaxThreads);
 }
 
-absl::StatusOr<std::shared_ptr<GpuBackend>> Hardware::OpenGpu(int ordinal) const {
-  std::unique_ptr<gpu::Device> device;
+absl::StatusOr<int> Hardware::CountGpus(gpu::Api api) const {
+  SAMESEED_ASSIGN_OR_RETURN(gpu::Runtime* const runtime, load_runtime(api));
   int count = 0;
-  gpu::Error error = count_gpus(&count);  // Which knows best why there is none.
-  if (error.empty()) error = open_gpu(ordinal, &device);
+  const gpu::Error error = runtime->CountDevices(&count);
+  if (!error.empty()) return absl::UnavailableError(error);
+  return count;
+}
+
+absl::StatusOr<gpu::Runtime*> Hardware::RuntimeOf(gpu::Id id) const {
+  const absl::StatusOr<int> count = CountGpus(id.api);
+  if (!count.ok()) return At("cannot open " + id.name(), count.status());
+  if (id.ordinal >= 0 && id.ordinal < *count) return load_runtime(id.api);
+  return absl::UnavailableError(absl::StrCat("there is no ", id.name(), "; the last GPU is ",
+                                             gpu::Id(*count - 1, id.api).name()));
+}
+
+absl::StatusOr<std::shared_ptr<GpuBackend>> Hardware::OpenGpu(gpu::Id id) const {
+  SAMESEED_ASSIGN_OR_RETURN(gpu::Runtime* const runtime, RuntimeOf(id));
+  std::unique_ptr<gpu::Device> device;
+  const gpu::Error error = runtime->OpenDevice(id.ordinal, &device);
   if (!error.empty()) {
-    return absl::UnavailableError(absl::StrCat("cannot open GPU ", ordinal, ": ", error));
+    return absl::UnavailableError(absl::StrCat("cannot open ", id.name(), ": ", error));
   }
   return GpuBackend::Create(std::move(device));
 }
 
-absl::StatusOr<std::shared_ptr<GpuBackend>> TrustedBackends::OpenTestedGpu(const Hardware& hardware,
-                                                                           int ordinal) const {
-  SAMESEED_ASSIGN_OR_RETURN(std::shared_ptr<GpuBackend> gpu, hardware.OpenGpu(ordinal));
-  const SelfTestResult result = SelfTest(*kernels, gpu, SelfTestDepth::kQuick);
-  if (absl::IsDataLoss(result.status)) return absl::DataLossError(Passes(result).message());
-  SAMESEED_RETURN_IF_ERROR(Passes(result));
-  return gpu;
+std::shared_ptr<Gpu> TrustedBackends::NewGpu(const Hardware& hardware, gpu::Id id) const {
+  return std::make_shared<Gpu>(
+      id, [hardware, id, cpu = kernels]() -> absl::StatusOr<std::shared_ptr<GpuBackend>> {
+        SAMESEED_ASSIGN_OR_RETURN(std::shared_ptr<GpuBackend> gpu, hardware.OpenGpu(id));
+        const SelfTestResult result = SelfTest(*cpu, gpu.get(), SelfTestDepth::kQuick);
+        if (result.status.ok()) return gpu;
+        const bool lasting = absl::IsDataLoss(result.status) || gpu->IsBroken();
+        return lasting ? absl::DataLossError(Passes(result).message()) : result.status;
+      });
 }
 
 absl::StatusOr<TrustedBackends> TrustedBackends::Find(const EngineOptions& options) {
-  TrustedBackends trusted;
-  bool wants_gpus = options.device == DeviceChoice::kCuda;
-  if (options.strict_device && !wants_gpus) return BadInput("--strict-device needs --device cuda");
-  if (wants_gpus) {
-    trusted.fallback = options.strict_device ? CpuFallback::kRefuse : CpuFallback::kWarn;
+  if (options.strict_device && !options.asks_for_gpu()) {
+    return BadInput("--strict-device needs --device cuda or --device hip");
   }
+  TrustedBackends trusted;
   SAMESEED_RETURN_IF_ERROR(FindCpu(options, trusted));
-  if (options.device == DeviceChoice::kAuto) {
-    wants_gpus = options.expected_work / options.threads > kWorkInOneSecond;
+  if (options.asks_for_gpu()) {
+    trusted.fallback = options.strict_device ? CpuFallback::kRefuse : CpuFallback::kWarn;
+    const bool cuda = options.device == DeviceChoice::kCuda;
+    SAMESEED_RETURN_IF_ERROR(
+        At(cuda ? "cannot use CUDA" : "cannot use HIP",
+           FindGpus(options, cuda ? gpu::Api::kCuda : gpu::Api::kHip, trusted)));
+  } else if (options.device == DeviceChoice::kAuto &&
+             options.expected_work / options.threads > kWorkInOneSecond) {
     trusted.thresholds = {kLeastGpuTask,
                           options.threads < kThreadsThatOutrunPcie ? kLeastGpuTask : UINT64_MAX};
+    for (const gpu::Api api : gpu::kApis) FindGpus(options, api, trusted).IgnoreError();
   }
-  if (wants_gpus) SAMESEED_RETURN_IF_ERROR(FindGpus(options, trusted));
   return trusted;
 }
 

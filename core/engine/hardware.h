@@ -13,7 +13,7 @@
 
 namespace sameseed {
 
-enum class DeviceChoice : uint8_t { kAuto, kCpu, kCuda };
+enum class DeviceChoice : uint8_t { kAuto, kCpu, kCuda, kHip };
 
 inline constexpr int kMaxThreads = 1024;
 absl::StatusOr<int> ParseThreads(absl::string_view text);
@@ -21,45 +21,52 @@ absl::StatusOr<int> ParseThreads(absl::string_view text);
 // What a machine has. The defaults look at this one.
 struct Hardware {
   std::vector<const CpuKernels*> cpu_targets = AvailableKernels();  // Best first.
-  std::function<gpu::Error(int* count)> count_gpus = gpu::CountDevices;
-  std::function<gpu::Error(int ordinal, std::unique_ptr<gpu::Device>*)> open_gpu = gpu::OpenDevice;
+  std::function<absl::StatusOr<gpu::Runtime*>(gpu::Api)> load_runtime = gpu::LoadRuntime;
+
+  // UNAVAILABLE, saying why, if there are none.
+  absl::StatusOr<int> CountGpus(gpu::Api api) const;
+
+  // The runtime that has this GPU. UNAVAILABLE, saying why, if there is no such GPU.
+  absl::StatusOr<gpu::Runtime*> RuntimeOf(gpu::Id id) const;
 
   // Not yet self-tested.
-  absl::StatusOr<std::shared_ptr<GpuBackend>> OpenGpu(int ordinal) const;
+  absl::StatusOr<std::shared_ptr<GpuBackend>> OpenGpu(gpu::Id id) const;
 };
 
 struct EngineOptions {
+  bool asks_for_gpu() const { return device >= DeviceChoice::kCuda; }
+
   DeviceChoice device = DeviceChoice::kAuto;
   int threads = 0;         // 0 for as many as the process may keep busy.
   std::string cpu_target;  // Empty for the best.
   // The WorkOf all that will be asked. Starting a GPU takes about a second, so kAuto only does so
   // for work that would take the CPU longer.
   uint64_t expected_work = UINT64_MAX;
-  // Told of any back end that is set aside and, under kCuda, of work that goes to the CPU. If
-  // empty, that goes to stderr.
+  // Told of any back end that is set aside and, if a GPU is asked for, of work that goes to the
+  // CPU. If empty, that goes to stderr.
   Warn warn;
   Hardware hardware;
-  std::optional<int> gpu;      // Under kCuda, the only one to use. By default they all take turns.
-  bool strict_device = false;  // Under kCuda, whether to fail rather than compute on the CPU.
+  // These two apply if a GPU is asked for.
+  std::optional<int> gpu;      // The only one to use. By default they all take turns.
+  bool strict_device = false;  // Whether to fail rather than compute on the CPU.
 };
 
-// Sets options.device and options.gpu from "auto", "cpu", "cuda" or "cuda:N".
+// Sets options.device and options.gpu from "auto", "cpu", "cuda", "hip", "cuda:N" or "hip:N".
 absl::Status ChooseDevice(absl::string_view text, EngineOptions& options);
 
-// The back ends that passed their self-tests, and reports of those that did not.
+// The back ends that an engine may use. None is used before it has passed its self-test.
 struct TrustedBackends {
   // UNAVAILABLE if the options ask for something that is missing or faulty.
   static absl::StatusOr<TrustedBackends> Find(const EngineOptions& options);
 
-  // DATA_LOSS if the GPU works, but gives wrong bits.
-  absl::StatusOr<std::shared_ptr<GpuBackend>> OpenTestedGpu(const Hardware& hardware,
-                                                            int ordinal) const;
+  // A GPU that will be tested against `kernels` when it is opened.
+  std::shared_ptr<Gpu> NewGpu(const Hardware& hardware, gpu::Id id) const;
 
   const CpuKernels* kernels = nullptr;
-  std::vector<std::shared_ptr<GpuBackend>> gpus;
+  std::vector<std::shared_ptr<Gpu>> gpus;
   Dispatcher::Thresholds thresholds;
   CpuFallback fallback = CpuFallback::kSilent;
-  std::vector<BackendReport> rejected;
+  std::vector<BackendReport> rejected;  // CPU targets that failed, and runtimes without a GPU.
 };
 
 }  // namespace sameseed

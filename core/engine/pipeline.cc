@@ -30,7 +30,9 @@ class Pipeline {
         in_place_(sink != nullptr && AllHaveAddresses(tasks, *sink)),
         small_(WorkOf(tasks) <= format::kChunkElements),
         cursor_(tasks, dispatcher, team,
-                {.with_bytes = sink != nullptr, .max_bytes = kBufferBytes}) {}
+                {.with_bytes = sink != nullptr,
+                 .with_checksums = !checksums.empty(),
+                 .max_bytes = kBufferBytes}) {}
 
   absl::Status Run() {
     if (team_.size() == 1 || small_) {
@@ -87,8 +89,7 @@ class Pipeline {
       if (work.buffer == nullptr)
         return {{}, absl::ResourceExhaustedError("out of memory"), nullptr};
     }
-    work.status = work.batch.Compute(dispatcher_, work.buffer.get(), in_place_ ? sink_ : nullptr,
-                                     !checksums_.empty());
+    work.status = work.batch.Compute(dispatcher_, work.buffer.get(), in_place_ ? sink_ : nullptr);
     if (work.buffer != nullptr && !sink_->ordered()) Deliver(work);
     return work;
   }
@@ -112,7 +113,7 @@ class Pipeline {
   // The most recently used buffer is the likeliest to be in this core's cache.
   std::shared_ptr<uint8_t> TakeBuffer() {
     const MutexLock lock(mutex_);
-    if (idle_buffers_.empty()) return dispatcher_.Allocate(std::min(kBufferBytes, total_));
+    if (idle_buffers_.empty()) return AllocateBuffer(std::min(kBufferBytes, total_));
     std::shared_ptr<uint8_t> buffer = std::move(idle_buffers_.back());
     idle_buffers_.pop_back();
     return buffer;

@@ -17,23 +17,34 @@ namespace {
 
 constexpr uint64_t kQuickWork = 50000;
 
+// Calls `visit` with each batch of the tasks. The CPU finds any scales that its pieces need.
+absl::Status ForEachBatch(absl::Span<const Task> tasks, Dispatcher& cpu, ThreadTeam& team,
+                          absl::FunctionRef<absl::Status(Batch&)> visit) {
+  for (Cursor cursor(tasks, cpu, team, {}); !cursor.done();) {
+    SAMESEED_ASSIGN_OR_RETURN(Batch batch, cursor.Next());
+    SAMESEED_RETURN_IF_ERROR(visit(batch));
+  }
+  return absl::OkStatus();
+}
+
 // A GPU sums its bytes before it stores them, so the bytes that arrive are summed here as well.
-absl::Status Check(const KnownAnswer& answer, Dispatcher& dispatcher, ThreadTeam& team) {
+absl::Status Check(const KnownAnswer& answer, GpuBackend* gpu, Dispatcher& cpu, ThreadTeam& team) {
   std::vector<Checksum> reported(answer.tasks.size());
   std::vector<uint64_t> delivered(answer.tasks.size());
   std::string bytes;
-  for (Cursor cursor(answer.tasks, dispatcher, team, {}); !cursor.done();) {
-    SAMESEED_ASSIGN_OR_RETURN(Batch batch, cursor.Next());
-    bytes.assign(batch.bytes, 0);
-    SAMESEED_RETURN_IF_ERROR(
-        batch.Compute(dispatcher, reinterpret_cast<uint8_t*>(bytes.data()), nullptr, true));
-    batch.AddTo(absl::MakeSpan(reported));
-    absl::string_view rest = bytes;
-    for (const Batch::Item& item : batch.items) {
-      delivered[item.task] = Crc64(rest.substr(0, item.piece.bytes()), delivered[item.task]);
-      rest.remove_prefix(item.piece.bytes());
+  SAMESEED_RETURN_IF_ERROR(ForEachBatch(answer.tasks, cpu, team, [&](Batch& batch) {
+    for (auto& [task, piece, checksum, ticket] : batch.items) {
+      if (piece.range.size() == 0) continue;
+      Backend* backend = &cpu.cpu();
+      if (gpu != nullptr && GpuBackend::Supports(*piece.task)) backend = gpu;
+      bytes.assign(piece.bytes(), 0);
+      SAMESEED_RETURN_IF_ERROR(
+          backend->Fill(piece, reinterpret_cast<uint8_t*>(bytes.data()), &checksum));
+      delivered[task] = Crc64(bytes, delivered[task]);
     }
-  }
+    batch.AddTo(absl::MakeSpan(reported));
+    return absl::OkStatus();
+  }));
   if (answer.checksums.size() != reported.size()) return absl::InternalError("it has no checksum");
   for (size_t i = 0; i < reported.size(); ++i) {
     const Checksum& known = answer.checksums[i];
@@ -49,30 +60,34 @@ absl::Status Check(const KnownAnswer& answer, Dispatcher& dispatcher, ThreadTeam
 
 // Requests that between them reach every GPU kernel: whole, with a carry in Philox's counter; as
 // aligned columns; and out of alignment. The CPU, which has passed its own test, gives the answers.
+// All have one seed, so that each kernel is launched once for them all.
 std::string RequestsForEveryKernel() {
-  std::string lines = "3 4 0 u32 none [70] [] [] bits\n0 0 0 i64 none [3,5] [] [1] constant(-7)\n";
+  std::string lines;
+  const auto add = [&](const auto&... fields) {
+    absl::StrAppend(&lines, "11400714819323198485 81985529216486895 ", fields..., "\n");
+  };
+  add("0 u32 none [70] [] [] bits");
+  add("0 i64 none [3,5] [] [1] constant(-7)");
+  const auto inits = {"uniform(-1e-4, 3)", "normal(std=0.02)", "truncated_normal(1, 2)"};
   for (const char* encoding : {"f32 none", "f64 none", "bf16 none", "f16 none", "f8_e4m3fn none",
                                "f8_e5m2fnuz none", "f8_e5m2 dynamic", "f8_e4m3fnuz dynamic:row",
                                "f8_e4m3fn dynamic:block", "f8_e4m3fn compressed:row"}) {
-    for (const char* init : {"uniform(-1e-4, 3)", "normal(std=0.02)", "truncated_normal(1, 2)"}) {
-      absl::StrAppend(&lines, "3 4 17179868184 ", encoding, " [4,528] [] [] ", init, "\n",  //
-                      "3 4 0 ", encoding, " [3,176] [:,16:160] [] ", init, "\n",            //
-                      "3 4 1 ", encoding, " [3,41] [:,2:39] [] ", init, "\n");
+    for (const char* init : inits) {
+      add("17179868184 ", encoding, " [4,528] [] [] ", init);
+      add("0 ", encoding, " [3,176] [:,16:160] [] ", init);
+      add("1 ", encoding, " [3,41] [:,2:39] [] ", init);
     }
-    absl::StrAppend(&lines, "3 4 0 ", encoding, " [3,7] [] [] normal; log(exp(x) + 1); expm1(x)\n",
-                    "3 4 0 ", encoding, " [3,19] [] [1] constant(0.3)\n");
+    add("0 ", encoding, " [3,7] [] [] normal; log(exp(x) + 1); expm1(x)");
+    add("0 ", encoding, " [3,19] [] [1] constant(0.3)");
   }
-  for (const char* encoding : {"f4_e2m1fn nvfp4", "f4_e2m1fn nvfp4:compressed",
-                               "f4_e2m1fn mx:rceil", "f8_e4m3fn mx:compressed"}) {
-    for (const char* init :
-         {"uniform(-1e-4, 3)", "normal(std=0.02)", "truncated_normal(1, 2)", "normal; exp(x)"}) {
-      absl::StrAppend(&lines, "3 4 17179868184 ", encoding, " [4,544] [] [] ", init, "\n",  //
-                      "3 4 1 ", encoding, " [3,64] [:,2:58] [1] ", init, "\n");
+  for (const char* encoding :
+       {"f4_e2m1fn nvfp4", "f4_e2m1fn nvfp4:compressed", "f4_e2m1fn mx:rceil",
+        "f8_e4m3fn mx:compressed", "i4 group32:bf16", "i4 group128:f16"}) {
+    for (const char* init : inits) {
+      add("17179868184 ", encoding, " [4,640] [] [] ", init);
+      add("1 ", encoding, " [3,128] [:,8:64] [1] ", init);
     }
-  }
-  for (const char* encoding : {"i4 group32:bf16", "i4 group128:f16"}) {
-    absl::StrAppend(&lines, "3 4 0 ", encoding, " [2,640] [] [] normal(std=0.02)\n",  //
-                    "3 4 1 ", encoding, " [3,128] [:,8:64] [1] uniform(-1, 3)\n");
+    add("0 ", encoding, " [2,128] [] [] normal; exp(x)");
   }
   return lines;
 }
@@ -85,8 +100,31 @@ struct Made {
   std::vector<Checksum> checksums;
 };
 
-absl::Status CheckEveryKernel(const CpuKernels& kernels, GpuBackend& gpu, Dispatcher& dispatcher,
-                              ThreadTeam& team) {
+// Makes the tasks as RunPipeline would with this GPU, but in one shipment.
+absl::Status MakeInOneShipment(absl::Span<const Task> tasks, GpuBackend& gpu, Dispatcher& cpu,
+                               ThreadTeam& team, Sink& sink, absl::Span<Checksum> checksums) {
+  Batch all;
+  SAMESEED_RETURN_IF_ERROR(ForEachBatch(tasks, cpu, team, [&](Batch& batch) {
+    all.items.insert(all.items.end(), batch.items.begin(), batch.items.end());
+    return absl::OkStatus();
+  }));
+  std::vector<gpu::Order> orders;
+  for (const Batch::Item& item : all.items) {
+    if (GpuBackend::Supports(*item.piece.task)) orders.push_back({&item.piece, true});
+  }
+  SAMESEED_ASSIGN_OR_RETURN(const auto shipment, gpu.Ship(orders, true));
+  size_t order = 0;
+  for (Batch::Item& item : all.items) {
+    uint8_t* const out = sink.Address(item.task) + item.offset();
+    SAMESEED_RETURN_IF_ERROR(GpuBackend::Supports(*item.piece.task)
+                                 ? shipment->Collect(order++, item.piece, out, &item.checksum)
+                                 : cpu.cpu().Fill(item.piece, out, &item.checksum));
+  }
+  all.AddTo(checksums);
+  return absl::OkStatus();
+}
+
+absl::Status CheckEveryKernel(GpuBackend& gpu, Dispatcher& cpu, ThreadTeam& team) {
   SAMESEED_ASSIGN_OR_RETURN(const std::vector<KnownAnswer> requests,
                             ParseKnownAnswers(RequestsForEveryKernel()));
   std::vector<Task> tasks;
@@ -103,16 +141,18 @@ absl::Status CheckEveryKernel(const CpuKernels& kernels, GpuBackend& gpu, Dispat
     return addresses;
   };
   const Made blank = {std::string(offsets.back(), 0), std::vector<Checksum>(tasks.size())};
-  const auto make = [&](Dispatcher& with, Made& made) {
-    MemorySink sink(addresses_in(reinterpret_cast<uint8_t*>(made.bytes.data())));
-    return RunPipeline(tasks, with, team, &sink, absl::MakeSpan(made.checksums), nullptr);
+  const auto sink_in = [&](Made& made) {
+    return MemorySink(addresses_in(reinterpret_cast<uint8_t*>(made.bytes.data())));
   };
-  Dispatcher cpu(kernels, {}, {}, nullptr);
   Made expected = blank;
-  Made through_the_host = blank;
+  Made shipped = blank;
   Made in_place = blank;
-  SAMESEED_RETURN_IF_ERROR(make(cpu, expected));
-  SAMESEED_RETURN_IF_ERROR(make(dispatcher, through_the_host));
+  MemorySink from_cpu = sink_in(expected);
+  MemorySink from_gpu = sink_in(shipped);
+  SAMESEED_RETURN_IF_ERROR(
+      RunPipeline(tasks, cpu, team, &from_cpu, absl::MakeSpan(expected.checksums), nullptr));
+  SAMESEED_RETURN_IF_ERROR(
+      MakeInOneShipment(tasks, gpu, cpu, team, from_gpu, absl::MakeSpan(shipped.checksums)));
   SAMESEED_RETURN_IF_ERROR(gpu.OnOwnStream([&](gpu::Queue& queue) -> absl::Status {
     SAMESEED_ASSIGN_OR_RETURN(uint8_t* const memory, queue.Zeros<uint8_t>(offsets.back()));
     const std::vector<uint8_t*> typed = addresses_in(memory);
@@ -121,37 +161,34 @@ absl::Status CheckEveryKernel(const CpuKernels& kernels, GpuBackend& gpu, Dispat
     SAMESEED_ASSIGN_OR_RETURN(in_place.checksums, HashDeviceMemory(tasks, addresses, queue));
     return queue.Download(in_place.bytes.data(), memory, in_place.bytes.size());
   }));
-  if (through_the_host == expected && in_place == expected) return absl::OkStatus();
+  if (shipped == expected && in_place == expected) return absl::OkStatus();
   return absl::DataLossError("its kernels disagree with the CPU");
 }
 
 }  // namespace
 
-SelfTestResult SelfTest(const CpuKernels& kernels, const std::shared_ptr<GpuBackend>& gpu,
-                        SelfTestDepth depth) {
+SelfTestResult SelfTest(const CpuKernels& kernels, GpuBackend* gpu, SelfTestDepth depth) {
   static const auto& answers =
       *new absl::StatusOr<std::vector<KnownAnswer>>(ParseKnownAnswers(KnownAnswersText()));
   const auto start = std::chrono::steady_clock::now();
   SelfTestResult result;
-  std::vector<std::shared_ptr<GpuBackend>> gpus;
-  if (gpu != nullptr) gpus.push_back(gpu);
-  Dispatcher dispatcher(kernels, gpus, {}, [&](const std::string& gpu_error) {
-    result.status = absl::InternalError(gpu_error);
-  });
+  Dispatcher cpu(kernels, {}, {}, nullptr);
   ThreadTeam team(1);
-  result.backend = gpu != nullptr ? gpu->name() : dispatcher.cpu().name();
+  result.backend = gpu != nullptr ? gpu->name() : cpu.cpu().name();
   result.status = answers.status();
+  const bool quick = depth == SelfTestDepth::kQuick;
   for (size_t i = 0; result.status.ok() && i < answers->size(); ++i) {
     const KnownAnswer& answer = (*answers)[i];
-    if (depth == SelfTestDepth::kQuick && WorkOf(answer.tasks) > kQuickWork) continue;
-    if (gpu != nullptr && !gpu->Supports(answer.tasks[0])) continue;
-    const absl::Status status = Check(answer, dispatcher, team);
+    if (quick && (gpu != nullptr || WorkOf(answer.tasks) > kQuickWork)) continue;
+    if (gpu != nullptr && !GpuBackend::Supports(answer.tasks[0])) continue;
+    const absl::Status status = Check(answer, gpu, cpu, team);
     if (!status.ok()) result.status = At("known answer " + Quote(answer.line), status);
     if (result.status.ok()) ++result.answers;
   }
-  if (gpu != nullptr && result.status.ok()) {
-    const absl::Status status = CheckEveryKernel(kernels, *gpu, dispatcher, team);
-    result.status.Update(status);
+  if (gpu != nullptr && result.status.ok()) result.status = CheckEveryKernel(*gpu, cpu, team);
+  // No step fails on the CPU, so one that failed has been given wrong bits.
+  if (absl::IsInvalidArgument(result.status)) {
+    result.status = absl::DataLossError(result.status.message());
   }
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;

@@ -13,7 +13,7 @@
 namespace sameseed {
 
 enum class SelfTestDepth : uint8_t {
-  kQuick,  // The small answers, which still reach every kernel.
+  kQuick,  // Reaches every kernel: by the small answers on a CPU, and by agreement on a GPU.
   kFull,
 };
 
@@ -26,8 +26,7 @@ struct SelfTestResult {
 
 // Tests `gpu`, which must also agree with `kernels` on each of its own kernels; or, if it is null,
 // tests `kernels`.
-SelfTestResult SelfTest(const CpuKernels& kernels, const std::shared_ptr<GpuBackend>& gpu,
-                        SelfTestDepth depth);
+SelfTestResult SelfTest(const CpuKernels& kernels, GpuBackend* gpu, SelfTestDepth depth);
 
 }  // namespace sameseed
 

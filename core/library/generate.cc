@@ -139,12 +139,12 @@ absl::Status Fill(const Weights& weights, absl::Span<const Task> tasks, Sink& si
 }
 
 absl::Status FillDevice(const Weights& weights, absl::Span<const Task> tasks,
-                        absl::Span<void* const> addresses, int ordinal, gpu::Stream stream,
+                        absl::Span<void* const> addresses, gpu::Id id, gpu::Stream stream,
                         const Context& context) {
-  SAMESEED_RETURN_IF_ERROR(context.cpu.FillDevice(tasks, addresses, ordinal, stream));
+  SAMESEED_RETURN_IF_ERROR(context.cpu.FillDevice(tasks, addresses, id, stream));
   if (!weights.from_lock()) return absl::OkStatus();
   SAMESEED_ASSIGN_OR_RETURN(const auto checksums,
-                            context.cpu.HashDevice(tasks, addresses, ordinal, stream));
+                            context.cpu.HashDevice(tasks, addresses, id, stream));
   return CheckAgainstLock(weights, tasks, CrcsOf(checksums), context);
 }
 

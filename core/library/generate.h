@@ -61,7 +61,7 @@ absl::Status Fill(const Weights& weights, absl::Span<const Task> tasks, Sink& si
 // The same in the memory of a GPU, as Engine::FillDevice does. With a lock, it waits for the
 // stream.
 absl::Status FillDevice(const Weights& weights, absl::Span<const Task> tasks,
-                        absl::Span<void* const> addresses, int ordinal, gpu::Stream stream,
+                        absl::Span<void* const> addresses, gpu::Id id, gpu::Stream stream,
                         const Context& context);
 
 // One result for each of the chosen tasks.

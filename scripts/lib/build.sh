@@ -34,3 +34,16 @@ build() {
     ninja -C "$folder" -j "$(nproc)" "${targets[@]}"
   ) 9>"$folder/.lock" </dev/null >&2 || die "the build failed"
 }
+
+# build_main [-DOPTION]... [TARGET]...: the usual build, with a plug-in for any GPU that is here.
+build_main() { build "$BUILD" "-DSAMESEED_CUDA=$(cuda_setting)" "-DSAMESEED_HIP=$(hip_setting)" "$@"; }
+
+# The GPU plug-ins, with the compilers that the wheel has, and the emulated GPUs, in $BUILD/gpu.
+build_emulator() {
+  need build
+  conda_environment cuda
+  use_conda_rocm
+  CUDACXX=$TOOLS/cuda/bin/nvcc build "$BUILD/gpu" -DSAMESEED_PROGRAMS=OFF -DSAMESEED_CUDA=ON \
+    -DCMAKE_CUDA_ARCHITECTURES=90-virtual -DSAMESEED_HIP=ON -DSAMESEED_HIP_TARGETS=gfx942 \
+    -DSAMESEED_EMULATOR=ON emulator
+}

@@ -124,6 +124,30 @@ use_conda_toolchain() {
     conda_environment cuda
     export CUDACXX=$TOOLS/cuda/bin/nvcc
   fi
+  if [[ $(hip_setting) == ON ]]; then use_conda_rocm; fi
+}
+
+# unpack_wheel REQUIREMENT FOLDER [PIP_OPTION]...: for files that only a wheel on PyPI has.
+unpack_wheel() {
+  conda_environment python3.12
+  "$TOOLS/python3.12/bin/pip" install -q --root-user-action ignore --no-compile --no-deps --only-binary :all: --target "$2" \
+    "${@:3}" "$1" >&2 || die "could not fetch $1"
+}
+
+# Enough of ROCm to compile with. conda-forge has all but HIP's headers, which Triton's wheel has.
+use_conda_rocm() {
+  export ROCM_PATH=$TOOLS/rocm
+  conda_environment rocm
+  (
+    flock 9
+    [[ ! -f $ROCM_PATH/share/hip/version ]] || exit 0
+    unpack_wheel triton==3.9.0 "$ROCM_PATH/triton"
+    cp -r "$ROCM_PATH"/triton/triton/backends/amd/include/hip "$ROCM_PATH/include"
+    rm -r "$ROCM_PATH/triton"
+    mkdir -p "$ROCM_PATH/share/hip"
+    sed -n 's/^#define \(HIP_VERSION_\(MAJOR\|MINOR\|PATCH\)\) /\1=/p' \
+      "$ROCM_PATH/include/hip/hip_version.h" >"$ROCM_PATH/share/hip/version"
+  ) 9>"$ROCM_PATH/.lock" || exit
 }
 
 find_nvcc() { command -v nvcc || command -v /usr/local/cuda/bin/nvcc; }
@@ -133,6 +157,17 @@ cuda_setting() {
   if [[ -n ${SAMESEED_CUDA:-} ]]; then
     echo "$SAMESEED_CUDA"
   elif nvidia-smi -L >/dev/null 2>&1 && { [[ $TOOLCHAIN == conda ]] || find_nvcc >/dev/null; }; then
+    echo ON
+  else
+    echo OFF
+  fi
+}
+
+# The same for AMD's GPUs, and SAMESEED_HIP.
+hip_setting() {
+  if [[ -n ${SAMESEED_HIP:-} ]]; then
+    echo "$SAMESEED_HIP"
+  elif [[ -e /dev/kfd && ($TOOLCHAIN == conda || -d ${ROCM_PATH:-/opt/rocm}/include/hip) ]]; then
     echo ON
   else
     echo OFF

@@ -1,5 +1,6 @@
 // What scripts/gpu-check runs on a machine with a GPU: conformance, the sweep of all words against
-// the CPU, cuRAND's words, and benchmarks. Its one argument is examples/deepseek-v3.yaml.
+// the CPU, cuRAND's words, and benchmarks. Its one argument is examples/deepseek-v3.yaml, or
+// --self-test to stop after that, which runs every kernel.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -137,9 +138,10 @@ void Benchmark(Engine& engine, gpu::Device& device, void* memory, const std::str
 }
 
 int Main(const std::string& manifest) {
-  int count = 0;
-  if (const gpu::Error why = gpu::CountDevices(&count); !why.empty()) {
-    std::printf("skipped: %s\n", why.c_str());
+  const Hardware hardware;
+  const absl::StatusOr<gpu::Runtime*> runtime = hardware.RuntimeOf(0);
+  if (!runtime.ok()) {
+    std::printf("skipped: %s\n", runtime.status().ToString().c_str());
     return kExitFailure;
   }
   std::unique_ptr<Engine> engine;
@@ -148,9 +150,10 @@ int Main(const std::string& manifest) {
   const std::vector<BackendReport> backends = engine->capabilities().backends;
   std::printf("%s, against %s; started and self-tested in %.2f s\n", backends.at(1).name.c_str(),
               backends[0].name.c_str(), start);
+  if (manifest == "--self-test") return 0;
   std::unique_ptr<gpu::Device> device;
   void* memory = nullptr;
-  Require(gpu::OpenDevice(0, &device));
+  Require((*runtime)->OpenDevice(0, &device));
   Require(device->Allocate(gpu::Memory::kDevice, 4 * kBenchElements, &memory));
   int passed = 0;
   int failed = 0;
@@ -171,7 +174,7 @@ int Main(const std::string& manifest) {
   report("statistics", [&] { return CheckStatistics(*engine, 3, 100); });
   report("cuRAND's words", [&] { return MatchesCurand(*engine); });
   report("filling and hashing device memory",
-         [&] { return CheckDeviceMemory(*engine, *device, 4, 2000); });
+         [&] { return CheckDeviceMemory(*engine, hardware, 0, 4, 2000); });
   report("every encoding, and steps", [&] { return EncodesLikeTheCpu(*engine); });
   report("a slice past 2^32 elements", [&] { return HashesLikeTheCpu(*engine); });
   const auto on_gpu = [](const format::Distribution& distribution, uint32_t first, float* out) {

@@ -95,12 +95,13 @@ def test_init_keeps_to_the_current_stream_and_does_not_wait_for_it():
     assert same_bits(before, earlier) and same_bits(after, weight) and not same_bits(after, before)
 
 
-def test_capture_in_a_graph_is_refused():
-    tensor = fill_(torch.empty(99, device="cuda"), "normal", seed=1)
+@pytest.mark.parametrize("init", ["normal", "eye"])
+def test_capture_in_a_graph_is_refused(init):
+    tensor = fill_(torch.empty(9, 9, device="cuda"), "normal", seed=1)
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         tensor.zero_()
         with pytest.raises(sameseed.DeviceError, match="cannot be captured"):
-            fill_(tensor, "normal", seed=1)
+            fill_(tensor, init, seed=1)
 
 
 def test_a_model_takes_a_few_launches():
@@ -159,7 +160,7 @@ def test_a_tensor_of_over_16_gib_crosses_every_32_bit_limit():
     assert check(init_(model, manifest, seed=3), manifest, seed=3) == manifest.digest(seed=3)
 
 
-def test_fsdp2_under_nccl(monkeypatch):
+def test_a_sharded_model_with_buffers_under_nccl(monkeypatch):
     from torch.distributed.fsdp import fully_shard
 
     monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
@@ -170,6 +171,11 @@ def test_fsdp2_under_nccl(monkeypatch):
             model = LLAMA()
         init_(fully_shard(model), manifest)
         assert model.lm_head.weight.is_cuda and check(model, manifest) == manifest.digest()
+        expected = dict(LLAMA().named_buffers())
+        for name, buffer in model.named_buffers():
+            assert buffer.is_cuda and same_bits(buffer, expected.pop(name)), name
+        assert not expected
+        assert model(torch.zeros(1, 4, dtype=torch.long, device="cuda")).logits.isfinite().all()
     finally:
         dist.destroy_process_group()
 

@@ -207,3 +207,13 @@ def test_fsdp1_digests_and_checkpoints_on_uneven_shards():
 def test_deferred_models_seeds_and_audits_on_two_ranks():
     printed = torchrun(2, Path(__file__).with_name("on_two_ranks.py"))
     assert printed.count("all scenarios passed") == 2
+
+
+def test_the_gpus_of_rocms_pytorch_go_to_hip(monkeypatch):
+    from sameseed._engine import engine
+    from sameseed.torch._memory import _gpu_of
+
+    for rocm, name in ((None, "cuda:99"), ("6.4", "hip:99")):
+        monkeypatch.setattr(torch.version, "hip", rocm)
+        with pytest.raises(sameseed.DeviceError, match=name):
+            engine().check_gpu(_gpu_of(torch.device("cuda:99")))

@@ -8,8 +8,7 @@ namespace {
 
 class Buffers : public testing::Test {
  protected:
-  Dispatcher dispatcher_{ScalarKernels(), {}, {}, nullptr};
-  BufferPool pool_{dispatcher_, 2};
+  BufferPool pool_{2};
 };
 
 TEST_F(Buffers, OnlySoManyCanBeBorrowedAtOnce) {

@@ -87,7 +87,7 @@ class Jobs : public testing::Test {
   // One thread in the engine keeps oneTBB, which ThreadSanitizer cannot see into, out of this.
   const std::unique_ptr<Engine> engine_ = test::CpuEngine(1);
   Admission admission_{{.memory = 1 << 30, .active = 3, .queued = 100}};
-  BufferPool buffers_{engine_->dispatcher(), 2};
+  BufferPool buffers_{2};
   std::unique_ptr<TurnQueue> turns_ = std::make_unique<TurnQueue>(3);
   ChecksumCache cache_{2};
   const Job::Context context_ = {{*engine_, *turns_, buffers_}, admission_, cache_, 1ULL << 41};

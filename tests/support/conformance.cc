@@ -89,7 +89,8 @@ absl::Status CheckRandomLayouts(Generator& generator, uint64_t seed, int count) 
   return CheckTasks(generator, tasks, equals);
 }
 
-absl::Status CheckDeviceMemory(Engine& engine, gpu::Device& device, uint64_t seed, int count) {
+absl::Status CheckDeviceMemory(Engine& engine, const Hardware& hardware, gpu::Id id, uint64_t seed,
+                               int count) {
   constexpr uint8_t kUntouched = 0xA5;
   std::vector<Task> tasks = AnyTasks(seed, count);
   Dice dice(seed);
@@ -106,12 +107,13 @@ absl::Status CheckDeviceMemory(Engine& engine, gpu::Device& device, uint64_t see
   expected.resize(expected.size() + 32, kUntouched);
 
   reference::Bytes actual(expected.size(), kUntouched);
-  gpu::Queue queue(device, nullptr, nullptr);
+  SAMESEED_ASSIGN_OR_RETURN(const auto gpu, hardware.OpenGpu(id));
+  gpu::Queue queue = gpu->QueueOn(nullptr);
   SAMESEED_ASSIGN_OR_RETURN(uint8_t* const memory, queue.Upload(actual.data(), actual.size()));
   std::vector<void*> addresses(tasks.size());
   for (size_t i = 0; i < tasks.size(); ++i) addresses[i] = memory + offsets[i];
-  SAMESEED_RETURN_IF_ERROR(engine.FillDevice(tasks, addresses, 0, nullptr));
-  SAMESEED_ASSIGN_OR_RETURN(const auto hashed, engine.HashDevice(tasks, addresses, 0, nullptr));
+  SAMESEED_RETURN_IF_ERROR(engine.FillDevice(tasks, addresses, id, nullptr));
+  SAMESEED_ASSIGN_OR_RETURN(const auto hashed, engine.HashDevice(tasks, addresses, id, nullptr));
   SAMESEED_RETURN_IF_ERROR(queue.Download(actual.data(), memory, actual.size()));
   const size_t same = std::ranges::mismatch(actual, expected).in1 - actual.begin();
   for (size_t i = 0; i < tasks.size(); ++i) {

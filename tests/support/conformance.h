@@ -25,7 +25,8 @@ absl::Status CheckRandomPartitions(Generator& generator, uint64_t seed, int coun
 absl::Status CheckStatistics(Generator& generator, uint64_t seed, int count);
 
 // Random slices written to, and hashed in, the memory of `device`, which is the engine's GPU 0.
-absl::Status CheckDeviceMemory(Engine& engine, gpu::Device& device, uint64_t seed, int count);
+absl::Status CheckDeviceMemory(Engine& engine, const Hardware& hardware, gpu::Id id, uint64_t seed,
+                               int count);
 
 }  // namespace sameseed::test
 

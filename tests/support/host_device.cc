@@ -12,6 +12,8 @@ namespace {
 using gpu::Error;
 using gpu::Stream;
 
+constexpr char kRuined[] = "uncorrectable ECC error";
+
 template <typename Kernel>
 struct Emulation {
   // Backwards, since a GPU promises no order.
@@ -45,6 +47,7 @@ class HostDevice final : public gpu::Device {
   }
   void Free(gpu::Memory /*memory*/, void* address) override { std::free(address); }
   Error Borrow(size_t size, void** address, Stream /*stream*/) override {
+    if (gpu_->out_of_memory) return "out of memory";
     return Allocate(gpu::Memory::kDevice, size, address);
   }
   void GiveBack(void* address, Stream /*stream*/) override { std::free(address); }
@@ -54,9 +57,15 @@ class HostDevice final : public gpu::Device {
   }
   void FreeStream(Stream /*stream*/) override {}
   Error Wait(Stream /*stream*/) override {
-    ++gpu_->waits;
-    return "";
+    return gpu_->launches > gpu_->fail_from_launch ? kRuined : "";
   }
+
+  // Work is done at once, so every event has passed.
+  Error NewEvent(gpu::Event* event) override { return NewStream(event); }
+  void FreeEvent(gpu::Event /*event*/) override {}
+  Error Record(gpu::Event /*event*/, Stream /*stream*/) override { return ""; }
+  bool HasPassed(gpu::Event /*event*/) override { return true; }
+  Error WaitFor(gpu::Event /*event*/) override { return ""; }
 
   Error Copy(void* to, const void* from, size_t size, Stream /*stream*/) override {
     std::memcpy(to, from, size);
@@ -73,7 +82,7 @@ class HostDevice final : public gpu::Device {
     uint8_t* written = first.input == gpu::Input::kMemory ? nullptr : first.bytes;
     if (gpu_->launches++ >= gpu_->fail_from_launch) {
       if (written != nullptr) *written = 0xEE;
-      return "uncorrectable ECC error";
+      return kRuined;
     }
     if (tiles == 0) return "invalid configuration argument";
     InDefaultFloatEnvironment([&] {
@@ -93,17 +102,36 @@ class HostDevice final : public gpu::Device {
   const std::shared_ptr<HostGpu> gpu_;
 };
 
+class HostRuntime final : public gpu::Runtime {
+ public:
+  explicit HostRuntime(std::vector<std::shared_ptr<HostGpu>> gpus) : gpus_(std::move(gpus)) {}
+
+  Error CountDevices(int* count) override {
+    *count = static_cast<int>(gpus_.size());
+    return "";
+  }
+  Error OpenDevice(int ordinal, std::unique_ptr<gpu::Device>* device) override {
+    *device = std::make_unique<HostDevice>(gpus_.at(ordinal));
+    return "";
+  }
+  Error CheckStream(int /*ordinal*/, Stream /*stream*/) override { return ""; }
+  Error Reaches(int /*ordinal*/, const void* /*address*/, bool* reaches) override {
+    *reaches = true;
+    return "";
+  }
+
+ private:
+  const std::vector<std::shared_ptr<HostGpu>> gpus_;
+};
+
 }  // namespace
 
 EngineOptions WithHostGpus(const std::vector<std::shared_ptr<HostGpu>>& gpus, int threads) {
   EngineOptions options = {.device = DeviceChoice::kCuda, .threads = threads};
-  options.hardware.count_gpus = [gpus](int* count) {
-    *count = static_cast<int>(gpus.size());
-    return Error();
-  };
-  options.hardware.open_gpu = [gpus](int ordinal, std::unique_ptr<gpu::Device>* device) {
-    *device = std::make_unique<HostDevice>(gpus.at(ordinal));
-    return Error();
+  options.hardware.load_runtime = [runtime = std::make_shared<HostRuntime>(gpus)](
+                                      gpu::Api api) -> absl::StatusOr<gpu::Runtime*> {
+    if (api == gpu::Api::kCuda) return runtime.get();
+    return absl::UnavailableError("the host's GPUs are CUDA's");
   };
   return options;
 }

@@ -1,4 +1,5 @@
-// A gpu::Device that runs the real kernel bodies on the host, one simulated thread after another.
+// A gpu::Runtime that runs the kernels' bodies on the host, one thread after another. It needs no
+// GPU compiler, takes any launch shape, and can be given faults. tests/gpu emulates the rest.
 #ifndef SAMESEED_TESTS_SUPPORT_HOST_DEVICE_H_
 #define SAMESEED_TESTS_SUPPORT_HOST_DEVICE_H_
 
@@ -15,8 +16,9 @@ namespace sameseed::test {
 struct HostGpu {
   gpu::LaunchShape shape = {3, 8};
   std::atomic<int> launches = 0;
-  std::atomic<int> fail_from_launch = INT32_MAX;  // After scribbling on the output.
-  std::atomic<int> waits = 0;
+  // This launch scribbles on its output, and ruins the context.
+  std::atomic<int> fail_from_launch = INT32_MAX;
+  std::atomic<bool> out_of_memory = false;
   // This one flips a bit of what it stores or, if it stores nothing, of what it sums.
   std::optional<size_t> faulty_kernel;
 };

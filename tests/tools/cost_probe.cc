@@ -49,7 +49,7 @@ void Probe(Engine& engine, char** arguments) {
   for (; !cursor.done(); ++turns) {
     const Clock::time_point start = Clock::now();
     Batch batch = test::Must(cursor.Next());
-    if (!batch.Compute(engine.dispatcher(), buffer.data(), nullptr, true).ok()) std::abort();
+    if (!batch.Compute(engine.dispatcher(), buffer.data(), nullptr).ok()) std::abort();
     batch.AddTo(absl::MakeSpan(checksums));
     const std::chrono::duration<double> taken = Clock::now() - start;
     all += taken;

@@ -73,6 +73,9 @@ class IndexMap:
     def compose(self, second: IndexMap, /) -> tuple[list[IndexMap], list[IndexMap]] | None:
         """What passes through `second`, and the rest. None if that is too many pieces."""
 
+class Gpu:
+    def __init__(self, ordinal: int, hip: bool, /) -> None: ...
+
 class Engine:
     @staticmethod
     def create(threads: int, /) -> Engine: ...
@@ -81,12 +84,12 @@ class Engine:
     def hash_memory(self, task: Task, address: int, /) -> _Checksum: ...
     def hash_strided(self, task: Task, where: IndexMap, address: int, /) -> int:
         """The share of a map's sources in a task's tensor. They must rise, and lie side by side."""
-    def check_cuda(self, ordinal: int, /) -> None: ...
-    def fill_cuda(
-        self, tasks: Sequence[Task], addresses: Sequence[int], ordinal: int, stream: int, /
+    def check_gpu(self, gpu: Gpu, /) -> None: ...
+    def fill_gpu(
+        self, tasks: Sequence[Task], addresses: Sequence[int], gpu: Gpu, stream: int, /
     ) -> None: ...
-    def hash_cuda(
-        self, tasks: Sequence[Task], addresses: Sequence[int], ordinal: int, stream: int, /
+    def hash_gpu(
+        self, tasks: Sequence[Task], addresses: Sequence[int], gpu: Gpu, stream: int, /
     ) -> list[_Checksum]: ...
 
 class Layout:

@@ -14,7 +14,6 @@ class CpuBackend final : public Backend {
   const CpuKernels& kernels() const { return kernels_; }
 
   std::string name() const override { return "cpu:" + std::string(kernels_.target); }
-  bool Supports(const Task& /*task*/) const override { return true; }
   absl::Status Fill(const Piece& piece, uint8_t* out, Checksum* checksum) override;
   absl::Status FindAmax(const Piece& piece, const AmaxTable& table) override;
 

@@ -1,5 +1,5 @@
-// The kernels' entry points and the runtime's calls, for CUDA and HIP. Logic belongs in the
-// other files, where linters and tests without a GPU can reach it.
+// The plug-in for CUDA or for HIP: the kernels' entry points and the runtime's calls. Logic belongs
+// in the other files, where linters can reach it.
 #if defined(__HIP__)
 #include <hip/hip_runtime.h>
 #define GPU(name) hip##name
@@ -7,6 +7,7 @@
 #define GPU_HOST_ALLOC(address, size) hipHostMalloc(address, size, hipHostMallocPortable)
 #define GPU_HOST_FREE hipHostFree
 using DeviceProperties = hipDeviceProp_t;
+using PointerAttributes = hipPointerAttribute_t;
 #else
 #include <cuda_runtime.h>
 #include <dlfcn.h>
@@ -15,6 +16,7 @@ using DeviceProperties = hipDeviceProp_t;
 #define GPU_HOST_ALLOC(address, size) cudaHostAlloc(address, size, cudaHostAllocPortable)
 #define GPU_HOST_FREE cudaFreeHost
 using DeviceProperties = cudaDeviceProp;
+using PointerAttributes = cudaPointerAttributes;
 #endif
 
 #include "core/backend/gpu/device.h"
@@ -70,6 +72,21 @@ Error Check(GPU(Error_t) error) {
 }
 
 GPU(Stream_t) Native(Stream stream) { return static_cast<GPU(Stream_t)>(stream); }
+GPU(Event_t) NativeEvent(Event event) { return static_cast<GPU(Event_t)>(event); }
+
+// Makes a call on one device, and leaves the thread's current device as it was. A thread that had
+// chosen none is not given device 0, since that would take memory on a GPU not asked for.
+template <typename Call>
+Error On(int ordinal, Call call) {
+  int current = 0;
+  if (Error error = Check(GPU(GetDevice)(&current)); !error.empty()) return error;
+  if (current == ordinal) return Check(call());
+  const bool chosen = HasContext();
+  if (Error error = Check(GPU(SetDevice)(ordinal)); !error.empty()) return error;
+  const Error error = Check(call());
+  if (chosen) Check(GPU(SetDevice)(current));  // If that one fails, it is no fault of this one.
+  return error;
+}
 
 class RealDevice final : public Device {
  public:
@@ -80,7 +97,7 @@ class RealDevice final : public Device {
                 (properties.maxThreadsPerMultiProcessor / kBlockThreads)) {}
 
   ~RealDevice() override {
-    if (scratch_ != nullptr) Check(GPU(MemPoolDestroy)(scratch_));
+    if (scratch_ != nullptr) Here([&] { return GPU(MemPoolDestroy)(scratch_); });
   }
 
   Error Open() {
@@ -91,7 +108,9 @@ class RealDevice final : public Device {
     uint64_t kept = kKeptScratchBytes;
     const Error error = Here([&] { return GPU(MemPoolCreate)(&scratch_, &pool); });
     if (!error.empty()) return "cannot make a stream-ordered memory pool: " + error;
-    return Check(GPU(MemPoolSetAttribute)(scratch_, GPU(MemPoolAttrReleaseThreshold), &kept));
+    return Here([&] {
+      return GPU(MemPoolSetAttribute)(scratch_, GPU(MemPoolAttrReleaseThreshold), &kept);
+    });
   }
 
   std::string name() const override { return name_; }
@@ -108,11 +127,6 @@ class RealDevice final : public Device {
   }
 
   Error Borrow(size_t size, void** address, Stream stream) override {
-    // A graph would replay the copy of a list of jobs from host memory that has since been freed.
-    auto capture = GPU(StreamCaptureStatusNone);
-    const Error error = Here([&] { return GPU(StreamIsCapturing)(Native(stream), &capture); });
-    if (!error.empty()) return error;
-    if (capture != GPU(StreamCaptureStatusNone)) return "this work cannot be captured in a graph";
     return Here([&] { return GPU(MallocFromPoolAsync)(address, size, scratch_, Native(stream)); });
   }
 
@@ -129,6 +143,29 @@ class RealDevice final : public Device {
 
   void FreeStream(Stream stream) override {
     Here([&] { return GPU(StreamDestroy)(Native(stream)); });
+  }
+
+  Error NewEvent(Event* event) override {
+    GPU(Event_t) native = nullptr;
+    Error error = Here([&] { return GPU(EventCreateWithFlags)(&native, GPU(EventDisableTiming)); });
+    *event = native;
+    return error;
+  }
+
+  void FreeEvent(Event event) override {
+    Here([&] { return GPU(EventDestroy)(NativeEvent(event)); });
+  }
+
+  Error Record(Event event, Stream stream) override {
+    return Here([&] { return GPU(EventRecord)(NativeEvent(event), Native(stream)); });
+  }
+
+  bool HasPassed(Event event) override {
+    return Here([&] { return GPU(EventQuery)(NativeEvent(event)); }).empty();
+  }
+
+  Error WaitFor(Event event) override {
+    return Here([&] { return GPU(EventSynchronize)(NativeEvent(event)); });
   }
 
   Error Copy(void* to, const void* from, size_t size, Stream stream) override {
@@ -154,18 +191,9 @@ class RealDevice final : public Device {
   }
 
  private:
-  // Makes a call on this device, and leaves the thread's current device as it was. A thread that
-  // had chosen none is not given device 0, since that would take memory on a GPU not asked for.
   template <typename Call>
   Error Here(Call call) const {
-    int current = 0;
-    if (Error error = Check(GPU(GetDevice)(&current)); !error.empty()) return error;
-    if (current == ordinal_) return Check(call());
-    const bool chosen = HasContext();
-    if (Error error = Check(GPU(SetDevice)(ordinal_)); !error.empty()) return error;
-    const Error error = Check(call());
-    if (chosen) Check(GPU(SetDevice)(current));  // If that one fails, it is no fault of this one.
-    return error;
+    return On(ordinal_, call);
   }
 
   const int ordinal_;
@@ -174,26 +202,48 @@ class RealDevice final : public Device {
   GPU(MemPool_t) scratch_ = nullptr;
 };
 
-}  // namespace
-
-Error CountDevices(int* count) {
-  *count = 0;
-  int driver = 0;
-  if (GPU(DriverGetVersion)(&driver) != GPU(Success) || driver == 0) {
-    return "no GPU driver is installed";
+class RealRuntime final : public Runtime {
+ public:
+  Error CountDevices(int* count) override {
+    *count = 0;
+    const Error error = Check(GPU(GetDeviceCount)(count));
+    return error.empty() && *count == 0 ? "the driver found no GPU" : error;
   }
-  const Error error = Check(GPU(GetDeviceCount)(count));
-  return error.empty() && *count == 0 ? "the driver found no GPU" : error;
-}
 
-Error OpenDevice(int ordinal, std::unique_ptr<Device>* device) {
-  DeviceProperties properties;
-  Error error = Check(GPU(GetDeviceProperties)(&properties, ordinal));
-  if (!error.empty()) return error;
-  auto opened = std::make_unique<RealDevice>(ordinal, properties);
-  error = opened->Open();
-  if (error.empty()) *device = std::move(opened);
-  return error;
-}
+  Error OpenDevice(int ordinal, std::unique_ptr<Device>* device) override {
+    DeviceProperties properties;
+    Error error = Check(GPU(GetDeviceProperties)(&properties, ordinal));
+    if (!error.empty()) return error;
+    auto opened = std::make_unique<RealDevice>(ordinal, properties);
+    error = opened->Open();
+    if (error.empty()) *device = std::move(opened);
+    return error;
+  }
 
+  // A graph would replay copies from host memory that has since been used for something else.
+  Error CheckStream(int ordinal, Stream stream) override {
+    auto capture = GPU(StreamCaptureStatusNone);
+    const Error error =
+        On(ordinal, [&] { return GPU(StreamIsCapturing)(Native(stream), &capture); });
+    if (!error.empty() || capture == GPU(StreamCaptureStatusNone)) return error;
+    return "this work cannot be captured in a graph";
+  }
+
+  // Managed memory, and pinned memory that is mapped at its own address, belong to no one GPU.
+  Error Reaches(int ordinal, const void* address, bool* reaches) override {
+    PointerAttributes found = {};
+    const Error error = On(ordinal, [&] { return GPU(PointerGetAttributes)(&found, address); });
+    *reaches = found.type == GPU(MemoryTypeDevice) ? found.device == ordinal
+               : found.type == GPU(MemoryTypeHost) ? found.devicePointer == address
+                                                   : found.type == GPU(MemoryTypeManaged);
+    return error;
+  }
+};
+
+}  // namespace
 }  // namespace sameseed::gpu
+
+sameseed::gpu::Runtime* sameseed_gpu_runtime() {
+  static auto* const runtime = new sameseed::gpu::RealRuntime;
+  return runtime;
+}

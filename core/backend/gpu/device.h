@@ -1,5 +1,5 @@
 // The few calls that the GPU back end needs from a vendor's runtime. device.cu gives them for CUDA
-// and HIP; the tests give them for the host, so that everything above runs without a GPU.
+// and HIP, each as a plug-in that runtimes.h loads.
 #ifndef SAMESEED_CORE_BACKEND_GPU_DEVICE_H_
 #define SAMESEED_CORE_BACKEND_GPU_DEVICE_H_
 
@@ -12,8 +12,9 @@ namespace sameseed::gpu {
 
 struct Launch;
 
-// A cudaStream_t or a hipStream_t.
+// A cudaStream_t or a hipStream_t, and likewise an event.
 using Stream = void*;
+using Event = void*;
 
 // Empty for success. This header stays clear of Abseil, so that GPU compilers never meet it.
 using Error = std::string;
@@ -25,7 +26,7 @@ struct LaunchShape {
   uint32_t threads = 1;  // In each block.
 };
 
-// Thread-safe. Calls that take a stream may return before their work is done.
+// One GPU. Thread-safe. Calls that take a stream may return before their work is done.
 class Device {
  public:
   virtual ~Device() = default;
@@ -45,7 +46,14 @@ class Device {
   virtual Error NewStream(Stream* stream) = 0;
   virtual void FreeStream(Stream stream) = 0;
 
-  // Host memory that is not pinned has been read by the time this returns.
+  virtual Error NewEvent(Event* event) = 0;
+  virtual void FreeEvent(Event event) = 0;
+  // The event will have passed once the stream has done all that it has been given so far.
+  virtual Error Record(Event event, Stream stream) = 0;
+  virtual bool HasPassed(Event event) = 0;
+  virtual Error WaitFor(Event event) = 0;
+
+  // Host memory must be pinned, and is in use until the stream has done the copy.
   virtual Error Copy(void* to, const void* from, size_t size, Stream stream) = 0;
   virtual Error Zero(void* address, size_t size, Stream stream) = 0;
   // Runs a kernel of kernels.h, with full_shape().threads on each tile.
@@ -53,10 +61,25 @@ class Device {
   virtual Error Wait(Stream stream) = 0;
 };
 
-// Fails, saying why, if there are none.
-Error CountDevices(int* count);
-Error OpenDevice(int ordinal, std::unique_ptr<Device>* device);
+// One vendor's GPUs. Thread-safe.
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+
+  // Fails, saying why, if there are none.
+  virtual Error CountDevices(int* count) = 0;
+  virtual Error OpenDevice(int ordinal, std::unique_ptr<Device>* device) = 0;
+
+  // Fails if the stream is being captured into a graph. Asking does not disturb the capture.
+  virtual Error CheckStream(int ordinal, Stream stream) = 0;
+
+  // Sets `reaches` to whether that GPU's kernels may use the byte at this address.
+  virtual Error Reaches(int ordinal, const void* address, bool* reaches) = 0;
+};
 
 }  // namespace sameseed::gpu
+
+// A plug-in's one entry point. Its runtime lasts as long as the process.
+extern "C" __attribute__((visibility("default"))) sameseed::gpu::Runtime* sameseed_gpu_runtime();
 
 #endif  // SAMESEED_CORE_BACKEND_GPU_DEVICE_H_

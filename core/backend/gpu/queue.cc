@@ -11,18 +11,10 @@ namespace {
 // Bounds the memory of the lists, and the tiles of a launch.
 constexpr size_t kMostPendingJobs = 4096;
 
-// CUDA promises not to wait for the stream only when it copies at most this much unpinned memory.
-constexpr size_t kMostBytesWithoutWaiting = 64 << 10;
-
 }  // namespace
 
-absl::Status StatusOf(const Device& device, const Error& error) {
-  if (error.empty()) return absl::OkStatus();
-  return absl::InternalError(absl::StrCat(device.name(), ": ", error));
-}
-
-Queue::Queue(Device& device, const Tables* tables, Stream stream)
-    : device_(device), tables_(tables), stream_(stream) {}
+Queue::Queue(Device& device, PinnedPool& pinned, const Tables* tables, Stream stream)
+    : device_(device), pinned_(pinned), tables_(tables), stream_(stream) {}
 
 Queue::~Queue() {
   for (void* address : borrowed_) device_.GiveBack(address, stream_);
@@ -53,19 +45,37 @@ absl::StatusOr<void*> Queue::UploadBytes(const void* from, size_t size) {
 }
 
 absl::Status Queue::CopyIn(void* to, const void* from, size_t size) {
-  for (size_t done = 0; done < size; done += kMostBytesWithoutWaiting) {
-    SAMESEED_RETURN_IF_ERROR(StatusOf(
-        device_,
-        device_.Copy(static_cast<uint8_t*>(to) + done, static_cast<const uint8_t*>(from) + done,
-                     std::min(kMostBytesWithoutWaiting, size - done), stream_)));
+  for (size_t done = 0, length = 0; done < size; done += length) {
+    length = std::min(size - done, PinnedPool::kMedium);
+    if (staging_ == nullptr || staging_->size - staged_ < length) {
+      staging_ = nullptr;
+      SAMESEED_ASSIGN_OR_RETURN(staging_, pinned_.Lend(length, stream_));
+      staged_ = 0;
+    }
+    uint8_t* const pinned = staging_->bytes + std::exchange(staged_, staged_ + length);
+    std::memcpy(pinned, static_cast<const uint8_t*>(from) + done, length);
+    SAMESEED_RETURN_IF_ERROR(
+        StatusOf(device_, device_.Copy(static_cast<uint8_t*>(to) + done, pinned, length, stream_)));
   }
   return absl::OkStatus();
 }
 
-absl::Status Queue::Download(void* to, const void* from, size_t size) {
+absl::Status Queue::CopyOut(uint8_t* pinned, const void* from, size_t size) {
   SAMESEED_RETURN_IF_ERROR(Launch());
-  SAMESEED_RETURN_IF_ERROR(StatusOf(device_, device_.Copy(to, from, size, stream_)));
-  return StatusOf(device_, device_.Wait(stream_));
+  return StatusOf(device_, device_.Copy(pinned, from, size, stream_));
+}
+
+absl::Status Queue::Download(void* to, const void* from, size_t size) {
+  SAMESEED_ASSIGN_OR_RETURN(const PinnedPool::Loan pinned,
+                            Pinned(std::min(size, PinnedPool::kLarge)));
+  for (size_t done = 0; done < size; done += pinned->size) {
+    const size_t length = std::min(size - done, pinned->size);
+    SAMESEED_RETURN_IF_ERROR(
+        CopyOut(pinned->bytes, static_cast<const uint8_t*>(from) + done, length));
+    SAMESEED_RETURN_IF_ERROR(Wait());
+    std::memcpy(static_cast<uint8_t*>(to) + done, pinned->bytes, length);
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<const format::Instruction*> Queue::StepsOf(const Source& source) {

@@ -8,19 +8,16 @@
 
 #include "absl/status/statusor.h"
 #include "core/backend/backend.h"
-#include "core/backend/gpu/device.h"
 #include "core/backend/gpu/job.h"
+#include "core/backend/gpu/pools.h"
 
 namespace sameseed::gpu {
 
-// An INTERNAL error that names the device, unless `error` is empty.
-absl::Status StatusOf(const Device& device, const Error& error);
-
-// Not thread-safe. Only Download waits for the GPU. The device memory that a queue hands out lasts
-// until the stream has done all that was launched before the queue was destroyed.
+// Not thread-safe. Only Wait and Download wait for the GPU. The device memory that a queue hands
+// out lasts until the stream has done all that was launched before the queue was destroyed.
 class Queue {
  public:
-  Queue(Device& device, const Tables* tables, Stream stream);
+  Queue(Device& device, PinnedPool& pinned, const Tables* tables, Stream stream);
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
   ~Queue();
@@ -56,10 +53,19 @@ class Queue {
 
   absl::Status Launch();
 
-  // Copies from the host to the device, at once in the stream's order.
+  // Copies from the host to the device, at once in the stream's order. `from` is not needed
+  // after the call, since the bytes go through pinned memory.
   absl::Status CopyIn(void* to, const void* from, size_t size);
 
-  // Launches, copies from the device to the host, and waits for the stream.
+  // Host memory for CopyOut.
+  absl::StatusOr<PinnedPool::Loan> Pinned(size_t size) { return pinned_.Lend(size, stream_); }
+
+  // Launches, and copies from the device to pinned memory, in the stream's order.
+  absl::Status CopyOut(uint8_t* pinned, const void* from, size_t size);
+
+  absl::Status Wait() { return StatusOf(device_, device_.Wait(stream_)); }
+
+  // Launches, and waits until the bytes have reached any memory of the host.
   absl::Status Download(void* to, const void* from, size_t size);
 
  private:
@@ -77,9 +83,12 @@ class Queue {
   absl::StatusOr<const format::Instruction*> StepsOf(const Source& source);
 
   Device& device_;
+  PinnedPool& pinned_;
   const Tables* const tables_;
   const Stream stream_;
   std::vector<void*> borrowed_;
+  PinnedPool::Loan staging_;
+  size_t staged_ = 0;  // How much of it has been used.
   std::map<const format::Program*, const format::Instruction*> steps_;
   std::map<std::pair<size_t, uint64_t>, std::vector<KernelJob>> pending_;  // By kernel and seed.
   size_t pending_jobs_ = 0;

@@ -118,16 +118,32 @@ TEST_F(Faults, AGpuThatFlipsOneBitIsSetAside) {
 }
 
 TEST_F(Faults, AGpuThatCouldNotRunItsSelfTestIsTriedAgain) {
+  const auto second = std::make_shared<HostGpu>();
+  second->out_of_memory = true;
+  const std::unique_ptr<Engine> engine = Must(Create(WithHostGpus({gpu_, second})));
+  EXPECT_THAT(engine->CheckDevice(1).ToString(), HasSubstr("out of memory"));
+  EXPECT_FALSE(engine->capabilities().backends[2].in_use);
+  second->out_of_memory = false;
+  EXPECT_EQ(engine->CheckDevice(1), absl::OkStatus());
+  second->launches = 0;
+  for (int i = 0; i < 2; ++i) ExpectRightBytes(*engine);
+  EXPECT_GT(second->launches, 0);
+}
+
+TEST_F(Faults, AGpuThatIsShortOfMemoryStaysInUse) {
   const std::unique_ptr<Engine> engine = Must(Create(WithHostGpus({gpu_})));
-  gpu_->fail_from_launch = 0;
-  EXPECT_FALSE(engine->CheckDevice(0).ok());
-  gpu_->fail_from_launch = INT32_MAX;
-  EXPECT_EQ(engine->CheckDevice(0), absl::OkStatus());
+  gpu_->out_of_memory = true;
+  ExpectRightBytes(*engine);
+  EXPECT_THAT(warnings_, testing::ElementsAre(HasSubstr("out of memory; this GPU stays in use")));
+  gpu_->out_of_memory = false;
+  gpu_->launches = 0;
+  ExpectRightBytes(*engine);
+  EXPECT_GT(gpu_->launches, 0);
 }
 
 TEST_F(Faults, WorkThatAGpuFailsAtIsRedone) {
   const std::unique_ptr<Engine> engine = Must(Create(WithHostGpus({gpu_})));
-  gpu_->fail_from_launch = gpu_->launches + 2;
+  gpu_->fail_from_launch = gpu_->launches.load();
   ExpectRightBytes(*engine);
   EXPECT_THAT(warnings_, testing::ElementsAre(HasSubstr("uncorrectable ECC error")));
   EXPECT_FALSE(engine->capabilities().backends[1].in_use);

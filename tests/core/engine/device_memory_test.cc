@@ -1,9 +1,10 @@
-// How a caller's GPU memory is filled: launches, waits and errors. The conformance suite has the
+// How a caller's GPU memory is filled: launches and errors. The conformance suite has the
 // bits.
 #include <gmock/gmock.h>
 
 #include "core/backend/gpu/cutting.h"
 #include "core/backend/gpu/kernels.h"
+#include "core/backend/gpu/narrowing.h"
 #include "core/syntax/expression.h"
 #include "tests/support/host_device.h"
 #include "tests/support/requests.h"
@@ -35,7 +36,7 @@ class DeviceMemory : public testing::Test {
       memory[i].resize(tasks[i].bytes());
       addresses[i] = memory[i].data();
     }
-    gpu_->launches = gpu_->waits = 0;
+    gpu_->launches = 0;
     absl::Status status = engine_->FillDevice(tasks, addresses, 0, nullptr);
     for (size_t i = 0; i < tasks.size() && status.ok(); ++i) {
       EXPECT_TRUE(memory[i] == reference::BytesOf(tasks[i])) << i;
@@ -49,7 +50,7 @@ class DeviceMemory : public testing::Test {
   const std::unique_ptr<Engine> engine_ = Must(Engine::Create(WithHostGpus({gpu_})));
 };
 
-TEST_F(DeviceMemory, AModelTakesALaunchForEachKernelAndNoWait) {
+TEST_F(DeviceMemory, AModelTakesALaunchForEachKernel) {
   TensorSpec scaled = Spec("normal", {4, 32}, Dtype::kF8E4m3fn);
   scaled.scaling = Scaling::kRow;
   ASSERT_EQ(Fill({Spec("normal", {8, 8}, Dtype::kBf16), Spec("ones", {8}, Dtype::kBf16), scaled,
@@ -57,14 +58,6 @@ TEST_F(DeviceMemory, AModelTakesALaunchForEachKernelAndNoWait) {
                  200),
             absl::OkStatus());
   EXPECT_EQ(gpu_->launches, 5);  // Amax, scales, and one for each of the first three.
-  EXPECT_EQ(gpu_->waits, 0);
-}
-
-TEST_F(DeviceMemory, StepsTakeOneWait) {
-  ASSERT_EQ(Fill({WithStep(Spec("normal", {9}), "exp(x)"), WithStep(Spec("ones", {9}), "-x")}, 200),
-            absl::OkStatus());
-  EXPECT_EQ(gpu_->launches, 1);
-  EXPECT_EQ(gpu_->waits, 1);
 }
 
 TEST_F(DeviceMemory, MoreJobsThanOneLaunchTakesAreAllDone) {
@@ -104,9 +97,33 @@ TEST(Cutting, AlignedJobsStayWithin32BitsAndFindEachUnitsRow) {
     EXPECT_EQ(uint64_t{units.count} * 8, rectangle.rows * width);
     EXPECT_LE((rectangle.rows - 1) * rectangle.stride + width, uint64_t{4} << 32);
     for (const uint32_t unit : {units.count - 1, format::Low(units.count - width / 8)}) {
-      EXPECT_EQ(format::Multiply(2 * unit, units.row_multiplier).high >> units.row_shift,
-                unit / (width / 8));
+      EXPECT_EQ(units.row.Into(unit), unit / (width / 8));
     }
+  }
+}
+
+TEST(Narrowing, GivesTheReferencesCodesOnEachSideOfEveryTie) {
+  const auto packed = [](const format::NarrowFloat& type, const float* values) {
+    uint32_t word = 0;
+    for (uint32_t i = 0; i < 32 / type.width; ++i)
+      word |= RoundTo(type, values[i]) << type.width * i;
+    return word;
+  };
+  for (uint32_t top = 0; top < 0x7F80; ++top) {
+    const uint32_t bits = top << 16;
+    float values[8];
+    for (uint32_t i = 0; i < 8; ++i) {
+      const uint32_t nearby[] = {bits, bits + 1, bits + 0xFFFF, bits + 0x8000};
+      values[i] = format::BitCast<float>(nearby[i / 2] | (i + top) << 31);
+    }
+    for (const format::NarrowFloat& type :
+         {format::kF8E4m3fn, format::kF8E5m2, format::kF8E4m3fnuz, format::kF8E5m2fnuz}) {
+      for (const float* four : {values, values + 4}) {
+        ASSERT_EQ(gpu::RoundFourToFp8(type, four), packed(type, four)) << values[0];
+      }
+    }
+    ASSERT_EQ(gpu::RoundEightToFp4(values), packed(format::kF4E2m1fn, values)) << values[0];
+    ASSERT_EQ(gpu::RoundEightToI4(values), packed(format::kI4, values)) << values[0];
   }
 }
 

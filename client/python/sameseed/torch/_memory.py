@@ -77,6 +77,19 @@ def _index_within(box: Box, whole: Box) -> tuple[slice, ...]:
     return tuple(slice(b - start, e - start) for (b, e), (start, _) in zip(box, whole, strict=True))
 
 
+def _gpu_of(device: torch.device) -> _core.Gpu:
+    """ROCm's PyTorch calls its GPUs "cuda" too."""
+    return _core.Gpu(device.index, torch.version.hip is not None)
+
+
+def _refuse_capture(shards: Sequence[LocalSlice]) -> None:
+    """A graph would replay copies from host memory that has since been freed."""
+    for device in {shard.view.device for shard in shards if shard.view.is_cuda}:
+        with torch.cuda.device(device):
+            if torch.cuda.is_current_stream_capturing():
+                raise DeviceError(f"{device}: this work cannot be captured in a graph")
+
+
 def _by_gpu(shards: Sequence[LocalSlice]) -> tuple[dict[torch.device, list[int]], list[str]]:
     """Each usable GPU with the indices of the shards on it, and what is wrong with the others."""
     found: dict[torch.device, list[int]] = {}
@@ -87,7 +100,7 @@ def _by_gpu(shards: Sequence[LocalSlice]) -> tuple[dict[torch.device, list[int]]
     for device in list(found):
         try:
             with torch.cuda.device(device):
-                engine().check_cuda(device.index)
+                engine().check_gpu(_gpu_of(device))
         except DeviceError as error:
             problems.append(str(error))
             del found[device]
@@ -110,7 +123,7 @@ def _on_stream(
     with torch.cuda.device(gpu):
         stream = torch.cuda.current_stream(gpu).cuda_stream
         return method(
-            [p.task for p in shards], [p.view.data_ptr() for p in shards], gpu.index, stream
+            [p.task for p in shards], [p.view.data_ptr() for p in shards], _gpu_of(gpu), stream
         )
 
 
@@ -119,13 +132,14 @@ def fill(shards: Sequence[LocalSlice], generator: Generator, strict_device: bool
         raise InputError("strict_device: a server's weights pass through the CPU; drop one of them")
     for shard in shards:
         shard.check_memory(writing=True)
+    _refuse_capture(shards)
     gpus, causes = _by_gpu(shards if generator is engine() else [])
     causes += filter(None, (shards[i].task.why_not_on_gpu for held in gpus.values() for i in held))
     _allow_on_cpu(causes, strict_device)
     left = dict(enumerate(shards))
     for gpu, indices in gpus.items():
         direct = [left.pop(index) for index in indices if shards[index].in_place("cuda")]
-        _on_stream(engine().fill_cuda, direct, gpu)
+        _on_stream(engine().fill_gpu, direct, gpu)
     direct = [left.pop(index) for index in list(left) if shards[index].in_place("cpu")]
     generator.fill([shard.task for shard in direct], [shard.view.data_ptr() for shard in direct])
     for shard in shards:
@@ -136,7 +150,7 @@ def fill(shards: Sequence[LocalSlice], generator: Generator, strict_device: bool
             staged = slab.staged_on(device)
             memory = staged.view
             if memory.is_cuda:
-                _on_stream(engine().fill_cuda, [staged], memory.device)
+                _on_stream(engine().fill_gpu, [staged], memory.device)
             else:
                 generator.fill([slab.task], [memory.data_ptr()])
             slab.view.copy_(memory)
@@ -150,7 +164,7 @@ def _share_of(shard: LocalSlice, on_gpu: bool) -> int:
         staged = slab.staged_on(shard.view.device if on_gpu else "cpu")
         memory = staged.view.copy_(slab.view)
         if on_gpu:
-            share ^= _on_stream(engine().hash_cuda, [staged], memory.device)[0][1]
+            share ^= _on_stream(engine().hash_gpu, [staged], memory.device)[0][1]
         else:
             share ^= engine().hash_memory(slab.task, memory.data_ptr())[1]
     return share
@@ -160,12 +174,13 @@ def shares_of(shards: Sequence[LocalSlice]) -> list[int]:
     """From the bytes that are really there, hashed on their own device."""
     for shard in shards:
         shard.check_memory(writing=False)
+    _refuse_capture(shards)
     gpus, problems = _by_gpu(shards)
     _allow_on_cpu(problems)
     shares: dict[int, int] = {}
     for gpu, indices in gpus.items():
         direct = [index for index in indices if shards[index].in_place("cuda")]
-        hashed = _on_stream(engine().hash_cuda, [shards[index] for index in direct], gpu)
+        hashed = _on_stream(engine().hash_gpu, [shards[index] for index in direct], gpu)
         shares.update(zip(direct, (share for _, share in hashed), strict=True))
     return [
         shares[index] if index in shares else _share_of(shard, shard.view.device in gpus)
