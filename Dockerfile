@@ -11,11 +11,13 @@ WORKDIR /src
 COPY . .
 RUN SAMESEED_CUDA=ON scripts/build-deb
 
-# The CUDA runtime is linked in, and the container runtime brings the driver.
+# The CUDA runtime is in the plug-in, and the container runtime brings the driver.
 FROM ubuntu:24.04 AS cuda
 COPY --from=build-cuda /src/dist /tmp/dist
 RUN apt-get update && apt-get install -y --no-install-recommends /tmp/dist/*.deb \
     && rm -rf /tmp/dist /var/lib/apt/lists/*
+# GKE mounts the driver here, and does not tell the loader.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute
 ENV SAMESEED_LISTEN=0.0.0.0:50051 SAMESEED_HEALTH_LISTEN=127.0.0.1:50052
 USER 65532:65532

@@ -117,7 +117,8 @@ def test_the_default_chart_is_accepted(apply):
 
 
 def test_with_everything_on_the_probes_work_under_tls(apply, tmp_path):
-    made = apply(render("full", "--set", EVERYTHING))
+    made = apply(render("full", "--set", EVERYTHING, "--set", "runtimeClassName=nvidia"))
+    assert made["Deployment"]["spec"]["template"]["spec"]["runtimeClassName"] == "nvidia"
     assert "HorizontalPodAutoscaler" in made
     (container,) = made["Deployment"]["spec"]["template"]["spec"]["containers"]
     assert container["resources"]["limits"]["nvidia.com/gpu"] == "2" and container[

@@ -21,6 +21,7 @@ resources:
   limits: {cpu: "4", memory: 3Gi}
 
 gpus: 0 # For each replica.
+runtimeClassName: "" # Such as "nvidia", where that is not the nodes' default runtime.
 
 tls:
   secretName: "" # Holds tls.crt and tls.key, for the headless service's name.
