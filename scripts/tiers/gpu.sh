@@ -1,8 +1,11 @@
-# What can be checked of the GPU code without a GPU: its PTX, and HIP.
+# The GPU code without a GPU: both plug-ins on emulated GPUs, and what the compilers made of them.
 # shellcheck shell=bash
 
-need build
-need_python test
-if [[ $(uname -m) == x86_64 ]] && grep -qx ID=debian /etc/os-release; then need hip; fi
-need_conda cuda || say "There is no micromamba, so only a CUDA Toolkit on the PATH will be used"
-run_pytest tests/gpu
+if [[ $(uname -m) != x86_64 ]]; then
+  echo "skipped: the GPU compilers are set up for x86-64"
+  return
+fi
+build_with_python
+build_emulator
+need_conda rocm-runtime
+PYTHONPATH=$ROOT/$BUILD/python SAMESEED_GPU_BUILD=$ROOT/$BUILD/gpu run_pytest tests/gpu
