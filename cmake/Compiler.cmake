@@ -16,7 +16,7 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
   # GCC 12 raises these falsely, inside Abseil's inlined vectors and std::string.
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
-add_link_options(LINKER:--as-needed)
+add_link_options($<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
 
 if(SAMESEED_SANITIZE)
   add_compile_options(

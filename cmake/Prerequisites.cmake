@@ -50,8 +50,12 @@ if(missing)
   file(STRINGS "${PROJECT_SOURCE_DIR}/scripts/packages.txt" debian REGEX "^(build|python): ")
   list(TRANSFORM debian REPLACE "^[a-z]+: " "")
   list(JOIN debian " " debian)
+  file(STRINGS "${PROJECT_SOURCE_DIR}/scripts/conda-packages.txt" macos REGEX "^macos: ")
+  list(TRANSFORM macos REPLACE "^macos: " "")
+  list(JOIN macos " " macos)
   message(FATAL_ERROR
     " Building sameseed from source needs: ${missing}\n"
     " On Debian, as root: apt-get install ${debian}\n"
-    " On any Linux, without root: run scripts/build-wheel in a checkout, with micromamba on the PATH.")
+    " On any Linux, without root: run scripts/build-wheel in a checkout, with micromamba on the PATH.\n"
+    " On macOS: work in a conda environment that has ${macos}")
 endif()

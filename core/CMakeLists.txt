@@ -9,6 +9,7 @@ add_library(sameseed_spec STATIC
   base/float_environment.cc
   base/mutex.cc
   base/numbers.cc
+  base/platform_$<IF:$<PLATFORM_ID:Linux>,linux,posix>.cc
   base/process.cc
   base/sha256.cc
   base/text.cc

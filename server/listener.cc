@@ -17,11 +17,13 @@ void SetOption(int socket, int level, int name, int value) {
   setsockopt(socket, level, name, &value, sizeof(value));
 }
 
+Descriptor OpenSocket(int family) { return OwnSocket(socket(family, SOCK_STREAM, 0), false); }
+
 // Removes a socket's file that a killed server left behind.
 void RemoveIfAbandoned(const std::string& path, const SocketAddress& address) {
   struct stat file = {};
   if (lstat(path.c_str(), &file) != 0 || !S_ISSOCK(file.st_mode)) return;
-  const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const Descriptor probe = OpenSocket(AF_UNIX);
   if (connect(probe.get(), address.get(), address.size) != 0 && errno == ECONNREFUSED)
     unlink(path.c_str());
 }
@@ -38,15 +40,12 @@ bool LeavesSpare(int descriptor, int spare) {
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(const HostPort& wanted) {
   SAMESEED_ASSIGN_OR_RETURN(const std::vector<HostPort> addresses, wanted.Resolve());
   HostPort address = addresses[0];
-  const auto open = [](int family) {
-    return Descriptor(socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  };
   // "Any address" means both families, where the machine has both.
-  const bool dual = address.host == "0.0.0.0" && open(AF_INET6).get() >= 0;
+  const bool dual = address.host == "0.0.0.0" && OpenSocket(AF_INET6).valid();
   SAMESEED_ASSIGN_OR_RETURN(SocketAddress local,
                             SocketAddress::Of(dual ? HostPort{"::", address.port} : address));
   if (!address.path.empty()) RemoveIfAbandoned(address.path, local);
-  Descriptor listening = open(local.storage.ss_family);
+  Descriptor listening = OpenSocket(local.storage.ss_family);
   SetOption(listening.get(), SOL_SOCKET, SO_REUSEADDR, 1);
   SetOption(listening.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (bind(listening.get(), local.get(), local.size) != 0 ||
@@ -59,12 +58,18 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(const HostPort& wanted)
     getsockname(listening.get(), reinterpret_cast<sockaddr*>(&bound), &size);
     address.port = ntohs(bound.sin6_port);
   }
-  return std::unique_ptr<Listener>(new Listener(std::move(listening), std::move(address)));
+  std::unique_ptr<Listener> listener(new Listener(std::move(listening), std::move(address)));
+  int ends[2] = {};
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+    return FileError("listen on", wanted.ToString());
+  listener->stop_ = OwnSocket(ends[0], false);
+  listener->stopped_ = OwnSocket(ends[1], false);
+  return listener;
 }
 
 Listener::~Listener() {
   stopping_ = true;
-  shutdown(socket_.get(), SHUT_RDWR);  // Wakes the thread.
+  stop_ = Descriptor();
   if (thread_.joinable()) thread_.join();
   if (!address_.path.empty()) unlink(address_.path.c_str());
 }
@@ -79,9 +84,9 @@ void Listener::Accept(int spare, const OnConnection& on_connection) {
   constexpr int kPauseMs = 100;
   if (starved_)
     starved_ = !LeavesSpare(Descriptor(fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0)).get(), spare);
-  pollfd waiting = {socket_.get(), POLLIN, 0};
-  if (poll(&waiting, 1, starved_ ? kPauseMs : -1) <= 0) return;
-  const int connection = accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  pollfd waiting[] = {{socket_.get(), POLLIN, 0}, {stopped_.get(), POLLIN, 0}};
+  if (poll(waiting, 2, starved_ ? kPauseMs : -1) <= 0) return;
+  const int connection = OwnSocket(accept(socket_.get(), nullptr, nullptr), false).Release();
   if (LeavesSpare(connection, spare)) {
     SetOption(connection, IPPROTO_TCP, TCP_NODELAY, 1);
     on_connection(socket_.get(), connection);

@@ -43,6 +43,9 @@ class Listener {
   void Accept(int spare, const OnConnection& on_connection);
 
   const Descriptor socket_;
+  // Closing the first of this pair makes the second readable, which wakes the thread.
+  Descriptor stop_;
+  Descriptor stopped_;
   const HostPort address_;
   std::atomic<bool> starved_ = false;
   std::atomic<bool> stopping_ = false;

@@ -1,6 +1,4 @@
 // sameseed-server: flags, signals and exit statuses.
-#include <malloc.h>
-#include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -10,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "core/base/numbers.h"
+#include "core/base/platform.h"
 #include "core/base/process.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -125,11 +124,7 @@ absl::Status Serve(const ServerOptions& options) {
   sigaddset(&stop_signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);  // Before any thread starts, for all of them.
   // Buffers then go back to the system when they are freed, whichever thread made them.
-  mallopt(M_MMAP_THRESHOLD, 256 << 10);
-  if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;  // Each connection takes one, and the usual 1024 are few.
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
+  platform::ReleaseFreedBlocksFrom(256 << 10);
   CaptureGrpcLog();
 
   SAMESEED_ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(options));

@@ -9,19 +9,11 @@
 
 #include <cstdio>
 
-#include "core/base/file.h"
+#include "core/base/platform.h"
 #include "core/base/status.h"
 #include "server/log.h"
 
 namespace sameseed::server {
-namespace {
-
-double ResidentBytes() {
-  const std::string pages = ReadSmallFile("/proc/self/statm").value_or("0 0");
-  return std::strtod(&pages[pages.find(' ')], nullptr) * static_cast<double>(getpagesize());
-}
-
-}  // namespace
 
 class Metrics::State final : public prometheus::Collectable {
  public:
@@ -41,7 +33,8 @@ class Metrics::State final : public prometheus::Collectable {
     set("sameseed_active_requests", "Requests that are running.", load.active);
     set("sameseed_queued_requests", "Requests that wait for admission.", load.queued);
     set("sameseed_reserved_memory_bytes", "The part of the memory budget in use.", load.memory);
-    set("process_resident_memory_bytes", "Resident memory.", ResidentBytes());
+    set("process_resident_memory_bytes", "Resident memory.",
+        static_cast<double>(platform::ResidentBytes()));
     set("sameseed_threads", "Threads that generate.", engine_.team().size());
     const ChecksumCache::Counts cached = cache_.counts();
     const auto count = [&](const char* name, const char* help, uint64_t value) {

@@ -46,9 +46,24 @@ sameseed_test(server_tests
   LIBRARIES sameseed_jobs)
 sameseed_test(conformance_tests SOURCES conformance_test.cc LIBRARIES sameseed_server sameseed_client)
 
-add_library(fail_at MODULE support/fail_at.cc)
-set_target_properties(fail_at PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
-target_compile_options(fail_at PRIVATE -U_FORTIFY_SOURCE)
+if(LINUX)
+  add_library(fail_at MODULE support/fail_at.cc)
+  set_target_properties(fail_at PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+  target_compile_options(fail_at PRIVATE -U_FORTIFY_SOURCE)
+
+  # Both programs again, in portable/, with the calls that other systems get. The linker takes this
+  # object's functions, and so leaves Linux's in their archive.
+  add_library(posix_calls OBJECT ../core/base/platform_posix.cc)
+  target_link_libraries(posix_calls PRIVATE sameseed_spec)
+  foreach(program sameseed sameseed-server)
+    add_executable(portable_${program} $<TARGET_OBJECTS:${program}> $<TARGET_OBJECTS:posix_calls>)
+    get_target_property(libraries ${program} LINK_LIBRARIES)
+    list(FILTER libraries INCLUDE REGEX "^sameseed_")
+    target_link_libraries(portable_${program} PRIVATE ${libraries})
+    set_target_properties(portable_${program} PROPERTIES
+      OUTPUT_NAME ${program} RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/portable")
+  endforeach()
+endif()
 
 foreach(tool sweep write_known_answers)
   add_executable(${tool} tools/${tool}.cc)

@@ -11,9 +11,13 @@ set_target_properties(sameseed_c PROPERTIES
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_include_directories(sameseed_c INTERFACE "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(sameseed_c PRIVATE sameseed_library)
-# It is never unloaded, since worker threads may outlive the last engine.
-target_link_options(sameseed_c PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:-z,nodelete)
+if(APPLE)
+  target_link_options(sameseed_c PRIVATE "LINKER:-exported_symbol,_sameseed_*")
+else()
+  # It is never unloaded, since worker threads may outlive the last engine.
+  target_link_options(sameseed_c PRIVATE
+    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:-z,nodelete)
+endif()
 
 file(RELATIVE_PATH prefix_from_pkgconfig "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
 configure_file(sameseed.pc.in sameseed.pc @ONLY)

@@ -7,7 +7,7 @@
 #include "client/cli/progress_bar.h"
 #include "client/cli/report.h"
 #include "client/cli/session.h"
-#include "core/base/file.h"
+#include "core/base/platform.h"
 #include "core/engine/batch.h"
 #include "core/engine/memory_sink.h"
 
@@ -46,14 +46,6 @@ struct Trial {
   std::function<absl::Status()> run;
   std::vector<double> rates;  // In G elements a second.
 };
-
-std::string ProcessorName() {
-  const std::string info = ReadSmallFile("/proc/cpuinfo").value_or("");
-  const size_t key = info.find("model name");
-  if (key == std::string::npos) return "unknown processor";
-  const size_t start = info.find(": ", key) + 2;
-  return info.substr(start, info.find('\n', start) - start);
-}
 
 absl::StatusOr<Trial> TrialOf(const Case& c, Engine& engine, Sink& sink) {
   TensorSpec spec = {.shape = {kSide, kSide}, .dtype = c.dtype, .scaling = c.scaling};
@@ -116,13 +108,13 @@ absl::Status Bench(const Flags& flags) {
   }
   if (flags.json) {
     Json json;
-    json.Text("processor", ProcessorName())
+    json.Text("processor", platform::ProcessorName())
         .Text("backends", backends)
         .Integer("threads", self.threads);
     return Print(json.List("results", items).Close() + "\n");
   }
   return Print(absl::StrFormat("%s; %s; threads: %d. Medians of %d runs, checksums included.\n\n%s",
-                               ProcessorName(), backends, self.threads, kRounds,
+                               platform::ProcessorName(), backends, self.threads, kRounds,
                                FormatTable(rows)));
 }
 

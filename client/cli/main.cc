@@ -1,11 +1,11 @@
 // sameseed: flags and help.
-#include <malloc.h>
 
 #include <CLI/CLI.hpp>
 
 #include "absl/strings/match.h"
 #include "client/cli/commands.h"
 #include "client/cli/session.h"
+#include "core/base/platform.h"
 #include "core/base/process.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -289,8 +289,8 @@ class Program {
 int main(int argc, char** argv) {
   return sameseed::RunMain("sameseed", [&] {
     // Or gRPC's read buffers go back to the system, and are faulted in again, for every message.
-    mallopt(M_MMAP_THRESHOLD, 4 << 20);
-    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    sameseed::platform::ReleaseFreedBlocksFrom(4 << 20);
+    sameseed::platform::KeepFreedMemory(32 << 20);
     sameseed::cli::HandleStopSignals();
     return sameseed::cli::Program().Run(argc, argv);
   });

@@ -112,7 +112,7 @@ Handshake ShakeHands(const Endpoint& endpoint, const Security& security) {
   Handshake seen;
   const absl::StatusOr<SocketAddress> address = SocketAddress::Of(endpoint.address);
   if (!address.ok()) return seen;
-  const Descriptor connection(socket(address->storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const Descriptor connection = OwnSocket(socket(address->storage.ss_family, SOCK_STREAM, 0), true);
   const timeval limit = {1, 0};
   for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
     setsockopt(connection.get(), SOL_SOCKET, option, &limit, sizeof(limit));
@@ -125,8 +125,9 @@ Handshake ShakeHands(const Endpoint& endpoint, const Security& security) {
   sigaddset(&pipe, SIGPIPE);
   pthread_sigmask(SIG_BLOCK, &pipe, &before);
   const absl::Cleanup restore = [&] {
-    const timespec now = {};
-    sigtimedwait(&pipe, nullptr, &now);
+    sigset_t pending;
+    sigpending(&pending);
+    if (int taken = 0; sigismember(&pending, SIGPIPE) == 1) sigwait(&pipe, &taken);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     ERR_clear_error();
   };

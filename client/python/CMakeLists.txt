@@ -9,7 +9,11 @@ nanobind_add_module(_core NB_STATIC STABLE_ABI NB_DOMAIN sameseed
 target_link_libraries(_core PRIVATE sameseed_library sameseed_policy sameseed_request_writer)
 # Nothing but the entry point is exported, so no framework's copy of a library can be confused
 # with ours, whichever is imported first.
-target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+if(APPLE)
+  target_link_options(_core PRIVATE LINKER:-exported_symbol,_PyInit__core)
+else()
+  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+endif()
 
 # Loaded into a private descriptor pool, which works with any version of the protobuf package.
 add_custom_command(

@@ -1,10 +1,9 @@
 // The engine, on tasks and on memory that frameworks own.
-#include <sys/mman.h>
-
 #include <algorithm>
 
 #include "client/python/bindings.h"
 #include "core/base/arithmetic.h"
+#include "core/base/platform.h"
 #include "core/base/status.h"
 #include "core/engine/memory_sink.h"
 #include "core/plan/work.h"
@@ -21,14 +20,6 @@ std::vector<void*> Pointers(const Addresses& addresses) {
   std::vector<void*> pointers(addresses.size());
   std::transform(addresses.begin(), addresses.end(), pointers.begin(), Pointer);
   return pointers;
-}
-
-// Fresh memory otherwise takes longer to fault in than to fill.
-void AskForHugePages(uintptr_t address, uint64_t size) {
-  constexpr uint64_t kHugePage = 2 << 20;
-  const uint64_t begin = CeilDivide(address, kHugePage) * kHugePage;
-  const uint64_t end = (address + size) / kHugePage * kHugePage;
-  if (begin < end) madvise(Pointer(begin), end - begin, MADV_HUGEPAGE);
 }
 
 Pair HashMemory(ThreadTeam& team, const Region& region, const Runs& runs, uint64_t elements,
@@ -97,7 +88,8 @@ std::vector<uint8_t*> HostMemory(const std::vector<Task>& tasks, const Addresses
   std::vector<uint8_t*> pointers(tasks.size());
   for (size_t i = 0; i < tasks.size(); ++i) {
     pointers[i] = Pointer(addresses.at(i));
-    AskForHugePages(addresses[i], tasks[i].bytes());
+    // Fresh memory otherwise takes longer to fault in than to fill.
+    platform::AskForHugePages(pointers[i], tasks[i].bytes());
   }
   return pointers;
 }

@@ -29,6 +29,12 @@ Descriptor OpenForWriting(const std::string& path, int flags) {
   return Descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
 }
 
+Descriptor OwnSocket(int socket, bool blocking) {
+  if (socket >= 0) fcntl(socket, F_SETFD, FD_CLOEXEC);
+  if (socket >= 0 && !blocking) fcntl(socket, F_SETFL, O_NONBLOCK);
+  return Descriptor(socket);
+}
+
 absl::StatusOr<Descriptor> OpenForReading(const std::string& path) {
   Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (file.valid()) return file;

@@ -28,6 +28,7 @@ class Descriptor {
 
   int get() const { return fd_; }
   bool valid() const { return fd_ >= 0; }
+  int Release() { return std::exchange(fd_, -1); }
 
  private:
   int fd_ = -1;
@@ -36,6 +37,9 @@ class Descriptor {
 // As open(2), but never with the number of a standard stream, which a host program may have closed
 // and yet still print to.
 Descriptor OpenForWriting(const std::string& path, int flags);
+
+// Owns a new socket, or -1, and keeps it from any program that this one starts.
+Descriptor OwnSocket(int socket, bool blocking);
 
 // A path that does not exist is the caller's mistake, and so INVALID_ARGUMENT.
 absl::StatusOr<Descriptor> OpenForReading(const std::string& path);

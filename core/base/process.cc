@@ -35,7 +35,7 @@ int RunMain(const char* program, const std::function<int()>& main) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
+    files.rlim_cur = files.rlim_max;  // Each file and connection takes one, and 1024 are few.
     setrlimit(RLIMIT_NOFILE, &files);
   }
   // Debian builds Abseil with this check on, which slows every lock that gRPC takes.

@@ -9,15 +9,10 @@
 #include <algorithm>
 #include <atomic>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "core/base/arithmetic.h"
-#include "core/base/file.h"
 #include "core/base/float_environment.h"
+#include "core/base/platform.h"
 
 namespace sameseed {
 namespace {
@@ -29,47 +24,11 @@ std::atomic<bool> tbb_broken = false;
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { tbb_broken = tbb_in_use.load(); });
 
-std::string ReadOrEmpty(const std::string& path) { return ReadSmallFile(path).value_or(""); }
-
-// From "QUOTA PERIOD", in which a quota of "max" or -1 means none.
-int ParseQuota(const std::string& text) {
-  const std::vector<std::string> fields =
-      absl::StrSplit(text, absl::ByAnyChar(" \n"), absl::SkipEmpty());
-  uint64_t quota = 0;
-  uint64_t period = 0;
-  if (fields.size() != 2 || !absl::SimpleAtoi(fields[0], &quota) ||
-      !absl::SimpleAtoi(fields[1], &period) || period == 0) {
-    return 0;
-  }
-  return static_cast<int>(std::min<uint64_t>(CeilDivide(quota, period), 1 << 20));
-}
-
 }  // namespace
-
-int CpuQuota(const std::string& root) {
-  int least = 0;
-  const std::string groups = ReadOrEmpty(root + "/proc/self/cgroup");
-  for (const absl::string_view line : absl::StrSplit(groups, '\n')) {
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    const std::vector<std::string> controllers = absl::StrSplit(fields[1], ',');
-    const bool v1 = std::count(controllers.begin(), controllers.end(), "cpu") > 0;
-    if (!v1 && !fields[1].empty()) continue;
-    for (std::string group = fields[2] + "/"; group.find('/') != std::string::npos;) {
-      group.resize(group.rfind('/'));
-      const std::string folder = absl::StrCat(root, "/sys/fs/cgroup", v1 ? "/cpu" : "", group);
-      const int quota = ParseQuota(v1 ? ReadOrEmpty(folder + "/cpu.cfs_quota_us") + " " +
-                                            ReadOrEmpty(folder + "/cpu.cfs_period_us")
-                                      : ReadOrEmpty(folder + "/cpu.max"));
-      if (quota > 0 && (least == 0 || quota < least)) least = quota;
-    }
-  }
-  return least;
-}
 
 int DefaultThreads() {
   const int processors = tbb::info::default_concurrency();
-  const int quota = CpuQuota();
+  const int quota = platform::CpuQuota();
   return quota == 0 ? processors : std::min(processors, quota);
 }
 

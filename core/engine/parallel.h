@@ -13,10 +13,6 @@ namespace sameseed {
 // How many threads this process can keep busy: its processors, or fewer under a container's quota.
 int DefaultThreads();
 
-// The quota, rounded up to whole processors, of the control groups that `root`/proc/self/cgroup
-// names and of their ancestors. 0 if there is none.
-int CpuQuota(const std::string& root = "");
-
 // A fixed number of threads, the caller's among them. Thread-safe.
 class ThreadTeam {
  public:

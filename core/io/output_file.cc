@@ -10,6 +10,7 @@
 #include <filesystem>
 
 #include "absl/strings/match.h"
+#include "core/base/platform.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
@@ -33,8 +34,6 @@ std::string FolderOf(const fs::path& path) {
 absl::Status IsAFolder(const std::string& path) {
   return BadInput(Printable(path), ": is a folder; name a file");
 }
-
-std::string ProcPath(const Descriptor& file) { return absl::StrCat("/proc/self/fd/", file.get()); }
 
 }  // namespace
 
@@ -76,8 +75,8 @@ absl::Status OutputFile::Stage(const std::string& target, const std::string& sta
   const bool regular = replaces_ && S_ISREG(existing.st_mode);
   if (replaces_ && S_ISDIR(existing.st_mode)) return IsAFolder(path_);
   if (regular && access(target.c_str(), W_OK) != 0) return FileError("replace", path_);
-  file_ = OpenForWriting(staging, O_TMPFILE | O_WRONLY);
-  if (file_.valid() && access(ProcPath(file_).c_str(), F_OK) == 0) {
+  file_ = platform::OpenUnnamed(staging);
+  if (file_.valid()) {
     Claim(file_);
   } else {
     do {  // Until it is claimed, another run may take it for abandoned.
@@ -103,8 +102,7 @@ absl::Status OutputFile::CheckSpace(uint64_t bytes) const {
 }
 
 absl::Status OutputFile::Reserve(uint64_t bytes) {
-  if (target_.empty() || bytes == 0 ||
-      fallocate(file_.get(), 0, 0, static_cast<off_t>(bytes)) == 0) {
+  if (target_.empty() || bytes == 0 || platform::Reserve(file_, bytes)) {
     return absl::OkStatus();
   }
   const bool no_room = errno == ENOSPC || errno == EFBIG || errno == EDQUOT;
@@ -132,12 +130,11 @@ absl::Status OutputFile::WriteAt(uint64_t offset, absl::string_view bytes) {
 absl::Status OutputFile::Prepare(bool sync) {
   if (target_.empty() || std::exchange(prepared_, true)) return absl::OkStatus();
   // Without this, a power cut just after the rename could lose both the old file and the new one.
-  if ((replaces_ || sync) && fdatasync(file_.get()) != 0 && errno != EINVAL)
+  if ((replaces_ || sync) && !platform::Sync(file_) && errno != EINVAL)
     return FileError("write", path_);
   if (temporary_ == nullptr) {
     temporary_ = std::make_unique<TemporaryName>(FolderOf(target_));
-    if (linkat(AT_FDCWD, ProcPath(file_).c_str(), AT_FDCWD, temporary_->path().c_str(),
-               AT_SYMLINK_FOLLOW) != 0) {
+    if (!platform::GiveName(file_, temporary_->path())) {
       return FileError("create", path_);
     }
   }

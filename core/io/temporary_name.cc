@@ -13,6 +13,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/platform.h"
 
 namespace sameseed {
 namespace {
@@ -22,9 +23,8 @@ std::array<std::atomic<const char*>, 4096> names_in_use;
 
 // Some shared file systems keep each kernel's locks to itself, so a name says whose file it is.
 const std::string& OwnPrefix() {
-  static const auto* const prefix = new std::string(absl::StrCat(
-      ".sameseed-", ReadSmallFile("/proc/sys/kernel/random/boot_id").value_or("").substr(0, 8),
-      "-"));
+  static const auto* const prefix =
+      new std::string(absl::StrCat(".sameseed-", platform::KernelId(), "-"));
   return *prefix;
 }
 

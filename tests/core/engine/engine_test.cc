@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/base/platform.h"
 #include "core/engine/cursor.h"
 #include "core/syntax/expression.h"
 #include "tests/support/hostile_environment.h"
@@ -122,6 +123,7 @@ TEST(Statistics, StayAccurateFarFromZero) {
 }
 
 TEST(CpuQuota, IsTheLeastAmongTheGroupsAncestors) {
+  if (!std::filesystem::exists("/proc/self")) GTEST_SKIP() << "not Linux";
   const std::filesystem::path root = testing::TempDir() + "/quota-" + std::to_string(getpid());
   const auto write = [&](const std::string& path, const char* text) {
     std::filesystem::create_directories((root / path).parent_path());
@@ -129,13 +131,13 @@ TEST(CpuQuota, IsTheLeastAmongTheGroupsAncestors) {
   };
   write("proc/self/cgroup", "0::/pod/box\n");
   write("sys/fs/cgroup/pod/box/cpu.max", "max 100000\n");
-  EXPECT_EQ(CpuQuota(root), 0);
+  EXPECT_EQ(platform::CpuQuota(root), 0);
   write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
-  EXPECT_EQ(CpuQuota(root), 3);
+  EXPECT_EQ(platform::CpuQuota(root), 3);
   write("proc/self/cgroup", "4:cpu,cpuacct:/docker/1\n");
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
   write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(CpuQuota(root), 1);
+  EXPECT_EQ(platform::CpuQuota(root), 1);
   std::filesystem::remove_all(root);
 }
 

@@ -5,6 +5,7 @@ import ctypes
 import functools
 import math
 import mmap
+import sys
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import torch
 
 LEAST_RESERVED = 1 << 16  # Bytes.
 
-_MAP_NORESERVE = 0x4000
+_MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0  # macOS never reserves swap.
 _PAGES = "_sameseed_pages"  # The attribute of a reserved storage that holds its mapping.
 
 _mincore = ctypes.CDLL(None).mincore
@@ -24,8 +25,9 @@ _mincore.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p
 def _mapping(size: int) -> mmap.mmap:
     pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
     # Otherwise a write to one tensor could bring in the pages of its neighbour.
-    with contextlib.suppress(OSError):  # The kernel may have no huge pages.
-        pages.madvise(mmap.MADV_NOHUGEPAGE)
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # The kernel may have no huge pages.
+            pages.madvise(mmap.MADV_NOHUGEPAGE)
     return pages
 
 
