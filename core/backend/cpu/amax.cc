@@ -77,8 +77,15 @@ void AmaxOfSmallGroups(const CpuKernels& kernels, const format::GroupGrid& grid,
     stretch.reader->NextWords(count, tile);
     kernels.run_extremes(tile.bits, groups, grid.group_width, ends.data(), &ends[pitch]);
     kernels.values(*stretch.reader->source().distribution(), ends.data(), 2 * pitch, tile.bits);
-    for (size_t i = 0; i < groups; ++i)
-      *out++ = std::max(tile.bits[i] & ~format::kSignBit, tile.bits[pitch + i] & ~format::kSignBit);
+    // A fixed count lets the compiler vectorize this.
+    for (size_t i = 0; i < groups; i += 16) {
+      const uint32_t* least = tile.bits + i;
+      for (size_t k = 0; k < 16; ++k) {
+        ends[i + k] =
+            std::max<int32_t>(least[k] & ~format::kSignBit, least[pitch + k] & ~format::kSignBit);
+      }
+    }
+    out = std::copy_n(ends.data(), groups, out);
   }
 }
 
@@ -87,7 +94,7 @@ void AmaxOfSmallGroups(const CpuKernels& kernels, const format::GroupGrid& grid,
 absl::Status CpuBackend::FindAmax(const Piece& piece, const AmaxTable& table) {
   const format::GroupGrid grid = piece.task->grid();
   const auto search = [&](const Stretch& stretch) {
-    if (stretch.reader == nullptr || !stretch.reader->source().values_follow_words()) {
+    if (!stretch.values_follow_words()) {
       return AmaxFromValues(kernels_, grid, stretch, table);
     }
     (AreSmallGroups(grid, stretch.range) ? AmaxOfSmallGroups : AmaxFromWords)(kernels_, grid,

@@ -34,8 +34,13 @@ class Encoder {
   absl::Status WriteValues(const Stretch& stretch, Range elements, uint8_t* out) {
     if (stretch.reader != nullptr) stretch.reader->Expect(out);
     if (plain_) return stretch.Read(elements, tile_, out);
-    SAMESEED_RETURN_IF_ERROR(stretch.Read(elements, tile_, tile_.bits));
     const size_t count = elements.size();
+    if (encoding_.dtype == Dtype::kBf16 && stretch.values_follow_words()) {
+      stretch.reader->NextWords(count, tile_);
+      kernels_.bf16_values(*stretch.reader->source().distribution(), tile_.bits, count, out);
+      return absl::OkStatus();
+    }
+    SAMESEED_RETURN_IF_ERROR(stretch.Read(elements, tile_, tile_.bits));
     if (encoding_.scaled()) ScaleTile(elements);
     if (narrow_ != nullptr) {
       kernels_.round(*narrow_, tile_.bits, count, out);

@@ -91,10 +91,14 @@ struct CpuKernels {
   void (*transposed_words)(const format::Sequence& sequence, uint64_t first_block, uint64_t step,
                            size_t blocks, uint32_t* out, size_t pitch);
 
-  // ValueOf each word, for any kind but kBits. `out` may be `words`, or unaligned. In whole
-  // strides.
+  // ValueOf each word, for any kind but kBits. `out` may be unaligned, and does not overlap
+  // `words`. In whole strides.
   void (*values)(const format::Distribution& distribution, const uint32_t* words, size_t count,
                  void* out);
+
+  // The same values, rounded to bf16 before they leave their registers. None overflows.
+  void (*bf16_values)(const format::Distribution& distribution, const uint32_t* words, size_t count,
+                      void* out);
 
   // RoundTo of each value; those for a 16-bit type do not overflow, and 4-bit codes are paired. In
   // whole strides.

@@ -17,9 +17,12 @@ class Rounder {
 
   static void ToBf16(const uint32_t* values, size_t count, uint8_t* out) {
     for (size_t i = 0; i < count; i += 2 * kLanes) {
-      const auto high_halves = hn::ConcatOdd(D16(), Bf16(values + i + kLanes), Bf16(values + i));
-      hn::StoreU(hn::BitCast(D8(), high_halves), D8(), out + 2 * i);
+      StoreAsBf16(hn::LoadU(D(), values + i), hn::LoadU(D(), values + i + kLanes), out + 2 * i);
     }
+  }
+
+  static HWY_INLINE void StoreAsBf16(hn::Vec<D> first, hn::Vec<D> second, uint8_t* out) {
+    hn::StoreU(hn::BitCast(D8(), hn::ConcatOdd(D16(), Bf16(second), Bf16(first))), D8(), out);
   }
 
   template <int kMantissaBits>
@@ -62,8 +65,7 @@ class Rounder {
     return hn::BitCast(D8(), hn::Or(codes, hn::ShiftRight<4>(codes)));
   }
 
-  static HWY_INLINE hn::Vec<D16> Bf16(const uint32_t* values) {
-    const auto bits = hn::LoadU(D(), values);
+  static HWY_INLINE hn::Vec<D16> Bf16(hn::Vec<D> bits) {
     const auto odd = hn::TestBit(bits, hn::Set(D(), 0x10000));
     const auto half = hn::IfThenElse(odd, hn::Set(D(), 0x8000), hn::Set(D(), 0x7FFF));
     return hn::BitCast(D16(), hn::Add(bits, half));

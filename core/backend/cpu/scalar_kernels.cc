@@ -40,6 +40,15 @@ void Values(const format::Distribution& distribution, const uint32_t* words, siz
   }
 }
 
+void Bf16Values(const format::Distribution& distribution, const uint32_t* words, size_t count,
+                void* out) {
+  for (size_t i = 0; i < count; ++i) {
+    const uint16_t code =
+        RoundTo(format::kBf16, ValueOf(format::kQuantileTable, distribution, words[i]));
+    std::memcpy(static_cast<uint8_t*>(out) + 2 * i, &code, 2);
+  }
+}
+
 void Round(const format::NarrowFloat& type, const uint32_t* values, size_t count, void* out) {
   auto* bytes = static_cast<uint8_t*>(out);
   for (size_t i = 0; i < count; ++i) {
@@ -121,8 +130,8 @@ void Bins(const float* values, Binning binning, int32_t* out) {
 
 const CpuKernels& ScalarKernels() {
   static constexpr CpuKernels kKernels = {
-      "scalar", Words,    ScatteredWords, TransposedWords, Values,  Round,   Scale,
-      ScalesOf, Extremes, RunExtremes,    Steps,           Reflect, Moments, Bins};
+      "scalar", Words,    ScatteredWords, TransposedWords, Values,  Bf16Values, Round, Scale,
+      ScalesOf, Extremes, RunExtremes,    Steps,           Reflect, Moments,    Bins};
   return kKernels;
 }
 

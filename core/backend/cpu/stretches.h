@@ -51,6 +51,10 @@ struct Stretch {
     return absl::OkStatus();
   }
 
+  bool values_follow_words() const {
+    return reader != nullptr && reader->source().values_follow_words();
+  }
+
   Range range;
   TileReader* reader = nullptr;
   const uint8_t* gathered = nullptr;

@@ -134,10 +134,12 @@ absl::Status TileReader::Next(size_t count, Tile& tile, void* out) {
   const format::Distribution* distribution = source_.distribution();
   void* values = tile.bits;
   if (distribution != nullptr) {
-    NextWords(count, tile);
-    if (distribution->kind != format::Distribution::kBits) {
+    const bool are_bits = distribution->kind == format::Distribution::kBits;
+    Tile words;
+    NextWords(count, are_bits ? tile : words);
+    if (!are_bits) {
       if (source_.steps.empty()) values = out;
-      kernels_.values(*distribution, tile.bits, count, values);
+      kernels_.values(*distribution, words.bits, count, values);
     }
   } else if (encoding_.exact()) {
     NextIntegers(count, static_cast<uint8_t*>(values = out));

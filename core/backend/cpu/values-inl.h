@@ -1,5 +1,5 @@
-// format/distribution.h over vectors. Included once for each instruction set, and so without a
-// guard.
+// format/distribution.h over vectors. Included once for each instruction set, after round-inl.h,
+// and so without a guard.
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -20,7 +20,7 @@ using Bits = hn::Vec<hn::ScalableTag<uint32_t>>;
 constexpr size_t kLanes = hn::MaxLanes(kF32);
 constexpr size_t kMaskBytes = (kLanes + 7) / 8;
 // Vectors whose polynomials advance together, to hide their latency.
-constexpr size_t kValueWays = 4;
+constexpr size_t kValueWays = HWY_TARGET == HWY_AVX3 ? 6 : 4;
 
 static_assert(HWY_NATIVE_FMA, "MulAdd must round once");
 
@@ -62,12 +62,13 @@ class Quantile {
     return hn::Gt(hn::BitCast(kI32, depth), hn::Set(kI32, (kRows << 23) - 1));
   }
 
-  // The quantiles at depths whose sign bits are ignored. Lanes that miss get rubbish.
-  HWY_INLINE void At(const Bits (&depths)[kValueWays], Floats (&z)[kValueWays]) const {
-    Floats x[kValueWays];
-    Bits rows[kValueWays];
-    HWY_UNROLL(4)
-    for (size_t way = 0; way < kValueWays; ++way) {
+  // The quantiles at these depths. Lanes that miss get rubbish.
+  template <size_t kWays>
+  HWY_INLINE void At(const Bits (&depths)[kWays], Floats (&z)[kWays]) const {
+    Floats x[kWays];
+    Bits rows[kWays];
+    HWY_UNROLL(6)
+    for (size_t way = 0; way < kWays; ++way) {
       const Bits mantissa = hn::OrAnd(hn::Set(kU32, format::kOneBits), depths[way],
                                       hn::Set(kU32, format::kMantissaMask));
       x[way] = hn::Sub(AsFloats(mantissa), Splat(1));
@@ -79,8 +80,8 @@ class Quantile {
     }
     HWY_UNROLL(8)
     for (int term = format::kQuantileTerms - 2; term >= 0; --term) {
-      HWY_UNROLL(4)
-      for (size_t way = 0; way < kValueWays; ++way)
+      HWY_UNROLL(6)
+      for (size_t way = 0; way < kWays; ++way)
         z[way] = hn::MulAdd(z[way], x[way], Coefficients(term, rows[way]));
     }
   }
@@ -113,18 +114,41 @@ HWY_INLINE Floats NearerTail(Bits words) {
   return hn::MulAdd(hn::ConvertTo(kF32, folded), Splat(0x1p-32F), Splat(0x1p-33F));
 }
 
-HWY_INLINE void StoreBytes(Floats values, uint8_t* out) {
-  const hn::ScalableTag<uint8_t> bytes;
-  hn::StoreU(hn::BitCast(bytes, values), bytes, out);
+// The forms that values are stored in: two vectors at a time, or one value.
+struct AsF32 {
+  static constexpr size_t kBytes = 4;
+
+  static HWY_INLINE void Store(Floats first, Floats second, uint8_t* out) {
+    const hn::ScalableTag<uint8_t> bytes;
+    hn::StoreU(hn::BitCast(bytes, first), bytes, out);
+    hn::StoreU(hn::BitCast(bytes, second), bytes, out + kBytes * kLanes);
+  }
+  static void Store(float value, uint8_t* out) { std::memcpy(out, &value, kBytes); }
+};
+
+struct AsBf16 {
+  static constexpr size_t kBytes = 2;
+
+  static HWY_INLINE void Store(Floats first, Floats second, uint8_t* out) {
+    Rounder::StoreAsBf16(AsBits(first), AsBits(second), out);
+  }
+  static void Store(float value, uint8_t* out) {
+    const uint16_t code = format::RoundToBf16(value);
+    std::memcpy(out, &code, kBytes);
+  }
+};
+
+HWY_INLINE Floats Uniform(const format::Distribution& d, const uint32_t* words) {
+  const auto top = hn::BitCast(kI32, hn::ShiftRight<8>(hn::LoadU(kU32, words)));
+  const Floats unit = hn::Mul(hn::ConvertTo(kF32, top), Splat(0x1p-24F));
+  return Clamp(hn::MulAdd(unit, Splat(d.scale), Splat(d.shift)), Splat(d.low), Splat(d.high));
 }
 
-inline void UniformValues(const format::Distribution d, const uint32_t* words, size_t count,
-                          uint8_t* out) {
-  for (size_t i = 0; i < count; i += kLanes) {
-    const auto top = hn::BitCast(kI32, hn::ShiftRight<8>(hn::LoadU(kU32, words + i)));
-    const Floats unit = hn::Mul(hn::ConvertTo(kF32, top), Splat(0x1p-24F));
-    const Floats value = hn::MulAdd(unit, Splat(d.scale), Splat(d.shift));
-    StoreBytes(Clamp(value, Splat(d.low), Splat(d.high)), out + 4 * i);
+template <typename Form>
+void UniformValues(const format::Distribution d, const uint32_t* words, size_t count,
+                   uint8_t* out) {
+  for (size_t i = 0; i < count; i += 2 * kLanes) {
+    Form::Store(Uniform(d, words + i), Uniform(d, words + i + kLanes), out + Form::kBytes * i);
   }
 }
 
@@ -152,7 +176,6 @@ HWY_INLINE size_t ListLanes(const uint8_t* masks, size_t vectors, uint16_t* lane
   for (size_t byte = 0; byte < vectors * kMaskBytes; byte += 8) {
     uint64_t bits = 0;
     std::memcpy(&bits, masks + byte, 8);
-    if (Quantile::kRows >= 16 && bits == 0) continue;  // One lane in 65,536 has a bit.
     // Mostly once, whether or not there is a bit.
     do {
       const size_t bit = 8 * byte + std::countr_zero(bits);
@@ -164,66 +187,103 @@ HWY_INLINE size_t ListLanes(const uint8_t* masks, size_t vectors, uint16_t* lane
   return found;
 }
 
-// One pass finds the depths and another their quantiles, since a processor overlaps short chains of
-// instructions better than long ones. The few values that the registers miss are made apart, since
-// a branch for each would often be mispredicted.
-template <format::Distribution::Kind kKind>
-HWY_FLATTEN void ValuesByQuantile(format::Distribution d, const uint32_t* words, size_t count,
-                                  uint8_t* out) {
-  constexpr bool kNormal = kKind == format::Distribution::kNormal;
-  constexpr size_t kAtOnce = 2048;
-  d.kind = kKind;
-  const Quantile quantile(kNormal ? 0.5F : std::min({0.5F, d.mass + d.below, d.mass + d.above}));
-  const Bits sign_bit = hn::Set(kU32, format::kSignBit);
-  // A normal's sign is the opposite of its word's, which negating the std puts right exactly.
-  const Floats scale = Splat(kNormal ? -d.scale : d.scale);
-  HWY_ALIGN uint32_t signed_depths[kAtOnce];
-  uint8_t missed[kAtOnce / kLanes * kMaskBytes + 8];
-  uint16_t places[kAtOnce + 1];
-  float rare[kAtOnce];
-  for (size_t first = 0; first < count; first += kAtOnce, words += kAtOnce, out += 4 * kAtOnce) {
-    const size_t vectors = (std::min(count - first, kAtOnce) + kKernelStride - 1) / kKernelStride *
-                           (kKernelStride / kLanes);
-    HWY_UNROLL(4)
-    for (size_t i = 0; i < vectors; ++i) {
-      const Bits loaded = hn::LoadU(kU32, words + i * kLanes);
-      const Tail tail = kNormal ? Tail{NearerTail(loaded), loaded} : TruncatedTail(d, loaded);
-      const Bits depth = quantile.DepthOf(tail.probability);
-      hn::StoreMaskBits(kI32, Quantile::Misses(depth), missed + i * kMaskBytes);
-      hn::Store(hn::OrAnd(depth, tail.sign, sign_bit), kU32, signed_depths + i * kLanes);
+// Makes normal or truncated values in one pass. The few that the registers' rows miss are put right
+// afterwards, since a branch for each would often be mispredicted.
+template <format::Distribution::Kind kKind, typename Form>
+class QuantileValues {
+ public:
+  static HWY_FLATTEN void Make(const format::Distribution& d, const uint32_t* words, size_t count,
+                               uint8_t* out) {
+    QuantileValues maker(d);
+    for (size_t first = 0; first < count; first += kAtOnce) {
+      const size_t strides = (std::min(count - first, kAtOnce) + kKernelStride - 1) / kKernelStride;
+      maker.MakeTile(words + first, strides * (kKernelStride / kLanes), out + Form::kBytes * first);
     }
-    const size_t found = ListLanes(missed, vectors, places);
-    // Now, since `out` may be `words`.
-    for (size_t i = 0; i < found; ++i)
-      rare[i] = ValueOf(format::kQuantileTable, d, words[places[i]]);
-    for (size_t i = 0; i < vectors; i += kValueWays) {
-      Bits depths[kValueWays];
-      Floats z[kValueWays];
-      HWY_UNROLL(4)
-      for (size_t way = 0; way < kValueWays; ++way)
-        depths[way] = hn::Load(kU32, signed_depths + (i + way) * kLanes);
-      quantile.At(depths, z);
-      HWY_UNROLL(4)
-      for (size_t way = 0; way < kValueWays; ++way) {
-        const Floats value = hn::MulAdd(AsFloats(hn::OrAnd(AsBits(z[way]), depths[way], sign_bit)),
-                                        scale, Splat(d.shift));
-        StoreBytes(kNormal ? value : Clamp(value, Splat(d.low), Splat(d.high)),
-                   out + 4 * (i + way) * kLanes);
+  }
+
+ private:
+  static constexpr bool kNormal = kKind == format::Distribution::kNormal;
+  static constexpr size_t kAtOnce = 2048;
+  // Eight rows miss one value in 256, so each miss is marked as it is met. Sixteen rows miss one in
+  // 65,536, so a tile has one test, and is gone over again if that finds any.
+  static constexpr bool kMissesOften = Quantile::kRows < 16;
+
+  explicit QuantileValues(const format::Distribution& d)
+      : d_(d), quantile_(kNormal ? 0.5F : std::min({0.5F, d.mass + d.below, d.mass + d.above})) {
+    d_.kind = kKind;
+  }
+
+  HWY_INLINE Tail TailOf(const uint32_t* words) const {
+    const Bits loaded = hn::LoadU(kU32, words);
+    return kNormal ? Tail{NearerTail(loaded), loaded} : TruncatedTail(d_, loaded);
+  }
+
+  HWY_INLINE void MakeTile(const uint32_t* words, size_t vectors, uint8_t* out) const {
+    uint8_t missed[kAtOnce / kLanes * kMaskBytes + 8];
+    Bits all_depths = hn::Zero(kU32);
+    size_t i = 0;
+    for (; i + kValueWays <= vectors; i += kValueWays)
+      MakeVectors<kValueWays>(words, i, out, missed, all_depths);
+    for (; i < vectors; i += 2) MakeVectors<2>(words, i, out, missed, all_depths);
+    if constexpr (!kMissesOften) {
+      if (hn::AllFalse(kI32, Quantile::Misses(all_depths))) return;
+      for (i = 0; i < vectors; ++i) {
+        const Bits depth = quantile_.DepthOf(TailOf(words + i * kLanes).probability);
+        hn::StoreMaskBits(kI32, Quantile::Misses(depth), missed + i * kMaskBytes);
       }
     }
-    for (size_t i = 0; i < found; ++i) std::memcpy(out + size_t{4} * places[i], &rare[i], 4);
+    uint16_t places[kAtOnce + 1];
+    for (size_t left = ListLanes(missed, vectors, places); left-- > 0;) {
+      Form::Store(ValueOf(format::kQuantileTable, d_, words[places[left]]),
+                  out + Form::kBytes * places[left]);
+    }
   }
-}
 
-inline void Values(const format::Distribution& d, const uint32_t* words, size_t count, void* out) {
-  auto* bytes = static_cast<uint8_t*>(out);
-  if (d.kind == format::Distribution::kUniform) {
-    UniformValues(d, words, count, bytes);
-  } else if (d.kind == format::Distribution::kNormal) {
-    ValuesByQuantile<format::Distribution::kNormal>(d, words, count, bytes);
-  } else {
-    ValuesByQuantile<format::Distribution::kTruncatedNormal>(d, words, count, bytes);
+  template <size_t kWays>
+  HWY_INLINE void MakeVectors(const uint32_t* words, size_t first, uint8_t* out, uint8_t* missed,
+                              Bits& all_depths) const {
+    Bits depths[kWays];
+    Bits signs[kWays];
+    Floats z[kWays];
+    HWY_UNROLL(6)
+    for (size_t way = 0; way < kWays; ++way) {
+      const Tail tail = TailOf(words + (first + way) * kLanes);
+      depths[way] = quantile_.DepthOf(tail.probability);
+      signs[way] = tail.sign;
+      if constexpr (kMissesOften) {
+        hn::StoreMaskBits(kI32, Quantile::Misses(depths[way]), missed + (first + way) * kMaskBytes);
+      } else if (way % 2 == 1) {
+        all_depths = hn::Or3(all_depths, depths[way - 1], depths[way]);
+      }
+    }
+    quantile_.At(depths, z);
+    HWY_UNROLL(3)
+    for (size_t way = 0; way < kWays; way += 2) {
+      Form::Store(Finish(z[way], signs[way]), Finish(z[way + 1], signs[way + 1]),
+                  out + Form::kBytes * (first + way) * kLanes);
+    }
   }
+
+  HWY_INLINE Floats Finish(Floats magnitude, Bits sign) const {
+    const Floats z = AsFloats(hn::OrAnd(AsBits(magnitude), sign, hn::Set(kU32, format::kSignBit)));
+    // A normal's sign is the opposite of its word's, which negating the std puts right exactly.
+    const Floats value = hn::MulAdd(z, Splat(kNormal ? -d_.scale : d_.scale), Splat(d_.shift));
+    return kNormal ? value : Clamp(value, Splat(d_.low), Splat(d_.high));
+  }
+
+  format::Distribution d_;
+  const Quantile quantile_;
+};
+
+template <typename Form>
+void Values(const format::Distribution& d, const uint32_t* words, size_t count, void* out) {
+  using format::Distribution;
+  const auto make = d.kind == Distribution::kNormal
+                        ? QuantileValues<Distribution::kNormal, Form>::Make
+                        : QuantileValues<Distribution::kTruncatedNormal, Form>::Make;
+  auto* bytes = static_cast<uint8_t*>(out);
+  d.kind == Distribution::kUniform ? UniformValues<Form>(d, words, count, bytes)
+                                   : make(d, words, count, bytes);
 }
 
 }  // namespace sameseed::HWY_NAMESPACE

@@ -24,10 +24,10 @@
 #include "core/backend/cpu/scale-inl.h"
 #include "core/backend/cpu/statistics-inl.h"
 #include "core/backend/cpu/steps-inl.h"
-#include "core/backend/cpu/values-inl.h"
 #include "core/backend/cpu/words-inl.h"
-// It builds on words-inl.h.
+// These build on those above.
 #include "core/backend/cpu/consecutive-inl.h"
+#include "core/backend/cpu/values-inl.h"
 
 namespace sameseed::HWY_NAMESPACE {
 constexpr CpuKernels kKernels = {
@@ -35,7 +35,8 @@ constexpr CpuKernels kKernels = {
     Words,
     ScatteredWords,
     TransposedWords,
-    Values,
+    Values<AsF32>,
+    Values<AsBf16>,
     Round,
     Scale,
     ScalesOf,

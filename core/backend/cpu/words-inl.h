@@ -36,19 +36,18 @@ class Philox {
   HWY_INLINE void Store(const V (&low)[kWays], const V (&high)[kWays], uint32_t* out) const {
     V c[kWays][4];
     Compute(low, high, c);
-    StoreBlocks(c, out);
-  }
-
-  static HWY_INLINE void StoreBlocks(const V (&c)[kWays][4], uint32_t* out) {
     HWY_UNROLL(4)
     for (size_t way = 0; way < kWays; ++way) {
-      const auto first = hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][1]), c[way][0]));
-      const auto second = hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][3]), c[way][2]));
-      uint32_t* to = out + 4 * kBlocks * way;
-      hn::StoreU(hn::BitCast(D(), hn::InterleaveLower(D64(), first, second)), D(), to);
-      hn::StoreU(hn::BitCast(D(), hn::InterleaveUpper(D64(), first, second)), D(),
-                 to + 2 * kBlocks);
+      StorePairs(hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][1]), c[way][0])),
+                 hn::BitCast(D64(), hn::OddEven(hn::Shuffle2301(c[way][3]), c[way][2])),
+                 out + 4 * kBlocks * way);
     }
+  }
+
+  // Stores kBlocks blocks, given their words 0 and 1, and their words 2 and 3.
+  static HWY_INLINE void StorePairs(hn::Vec<D64> first, hn::Vec<D64> second, uint32_t* out) {
+    hn::StoreU(hn::BitCast(D(), hn::InterleaveLower(D64(), first, second)), D(), out);
+    hn::StoreU(hn::BitCast(D(), hn::InterleaveUpper(D64(), first, second)), D(), out + 2 * kBlocks);
   }
 
   // As Store, but the blocks are taken in the order of the lanes, and word k goes to row k.
@@ -66,11 +65,11 @@ class Philox {
     }
   }
 
-  HWY_INLINE void Round(int round, V (&c)[4]) const {
+  static HWY_INLINE void Round(V key0, V key1, V (&c)[4]) {
     const V p0 = hn::BitCast(D(), hn::MulEven(c[0], hn::Set(D(), format::kPhiloxMultiplier0)));
     const V p1 = hn::BitCast(D(), hn::MulEven(c[2], hn::Set(D(), format::kPhiloxMultiplier1)));
-    c[0] = Mix(hn::Shuffle2301(p1), c[1], key0_[round]);
-    c[2] = Mix(hn::Shuffle2301(p0), c[3], key1_[round]);
+    c[0] = Mix(hn::Shuffle2301(p1), c[1], key0);
+    c[2] = Mix(hn::Shuffle2301(p0), c[3], key1);
     c[1] = p1;
     c[3] = p0;
   }
@@ -86,9 +85,6 @@ class Philox {
 #endif
   }
 
-  V key0(int round) const { return key0_[round]; }
-  V key1(int round) const { return key1_[round]; }
-
  private:
   HWY_INLINE void Compute(const V (&low)[kWays], const V (&high)[kWays], V (&c)[kWays][4]) const {
     HWY_UNROLL(4)
@@ -101,7 +97,7 @@ class Philox {
     HWY_UNROLL(10)
     for (int round = 0; round < format::kPhiloxRounds; ++round) {
       HWY_UNROLL(4)
-      for (size_t way = 0; way < kWays; ++way) Round(round, c[way]);
+      for (size_t way = 0; way < kWays; ++way) Round(key0_[round], key1_[round], c[way]);
     }
   }
 

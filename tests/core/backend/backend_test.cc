@@ -54,6 +54,12 @@ TEST(Kernels, GiveTheReferenceValuesInEveryOctaveOfTheTails) {
       std::vector<uint32_t> actual(words.size());
       kernels->values(d, words.data(), words.size(), actual.data());
       EXPECT_TRUE(actual == expected) << init << " " << kernels->target;
+      std::vector<uint16_t> rounded(words.size());
+      kernels->bf16_values(d, words.data(), words.size(), rounded.data());
+      for (size_t i = 0; i < words.size(); ++i) {
+        ASSERT_EQ(rounded[i], RoundTo(format::kBf16, format::BitCast<float>(expected[i])))
+            << init << " " << kernels->target;
+      }
     }
   }
 }
