@@ -29,7 +29,7 @@ def refuse_unknown_shard(name: str, tensor: torch.Tensor, adapter: str, advice: 
 
 def held_by(model: nn.Module) -> list[Held]:
     """One entry for each name of the model's state_dict."""
-    modules = list(modules_of(model))
+    modules = modules_of(model)
     held = [
         Held(
             prefix + key,

@@ -100,20 +100,28 @@ def _numbering(module: nn.Module, key: str) -> list[str] | None:
     return next(filter(None, (adapter.numbering(module, key) for adapter in ADAPTERS)), None)
 
 
-def modules_of(
-    module: nn.Module, prefix: str = "", numbers: list[str] | None = None
-) -> Iterator[tuple[str, nn.Module]]:
+def modules_of(model: nn.Module) -> list[tuple[str, nn.Module]]:
     """Every module, with the prefix of its tensors' names."""
+    found: list[tuple[str, nn.Module]] = []
+    _add_modules(model, "", None, found)
+    return found
+
+
+def _add_modules(
+    module: nn.Module, prefix: str, numbers: list[str] | None, found: list[tuple[str, nn.Module]]
+) -> None:
     if isinstance(module, Within):
-        yield from ((module.renamed(old), inner) for old, inner in modules_of(module.parent))
+        found.extend((module.renamed(old), inner) for old, inner in modules_of(module.parent))
         return
-    yield prefix, module
+    found.append((prefix, module))
+    if not module._modules:
+        return
     wrapped = [_WRAPPERS[kind] for kind in kinds_of(module) & _WRAPPERS.keys()]
     for index, (key, child) in enumerate(module._modules.items()):
         if child is not None and key in (wrapped or [key]):
             hidden = wrapped or key in _WRAPPED or isinstance(module, Chunks)
             inner = prefix if hidden else f"{prefix}{numbers[index] if numbers else key}."
-            yield from modules_of(child, inner, _numbering(module, key))
+            _add_modules(child, inner, _numbering(module, key), found)
 
 
 def own_tensors(module: nn.Module, persistent: bool = True) -> Iterator[tuple[str, torch.Tensor]]:
@@ -156,7 +164,7 @@ def attributes_of(model: nn.Module) -> Iterator[tuple[str, str, torch.Tensor]]:
 
     Each has its own name and its attribute's, such as "tables.0" and "tables".
     """
-    modules = list(modules_of(model))
+    modules = modules_of(model)
     registered = {
         id(each) for _, m in modules for each in (m, *m._parameters.values(), *m._buffers.values())
     }

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from sameseed.torch._trace.operators import tensors_in
 
 _DIRECT = {"numpy", "tolist", "__array__", "__dlpack__", "apply_", "map_", "map2_"}
+_DEVICES = str, torch.device
 _FROM_LISTS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 
 
@@ -29,7 +30,7 @@ def _norm_except_dim(v: torch.Tensor, pow: int = 2, dim: int = 0) -> torch.Tenso
 
 
 def _device_text(value: object) -> str:
-    return str(value) if isinstance(value, str | torch.device) else ""
+    return str(value) if isinstance(value, _DEVICES) else ""
 
 
 def _is_loading() -> bool:

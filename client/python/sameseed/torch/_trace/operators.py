@@ -1,5 +1,6 @@
 """What every kind of tracing needs to know of PyTorch's operators."""
 
+import functools
 from typing import Any
 
 import torch
@@ -23,6 +24,8 @@ VALUE_FILLS = {
     "new_full": "fill_value",
     "fill": "value",
 }
+_LISTS = list, tuple
+_PLAIN = {int, float, bool, type(None), torch.dtype, torch.device}  # Asking Tensor is slower.
 _FROM_A_SIZE = {
     torch.ops.aten.empty.memory_format,
     torch.ops.aten.zeros.default,
@@ -30,23 +33,31 @@ _FROM_A_SIZE = {
 }
 
 
+@functools.cache
+def _signature(func: Any) -> tuple[list[str], list[str]]:
+    """The names of an operator's arguments, and of those that it writes to."""
+    arguments = func._schema.arguments
+    written = [a.name for a in arguments if a.alias_info and a.alias_info.is_write]
+    return [a.name for a in arguments], written
+
+
 def named_arguments(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    return {
-        **{a.name: value for a, value in zip(func._schema.arguments, args, strict=False)},
-        **kwargs,
-    }
+    return dict(zip(_signature(func)[0], args, strict=False)) | kwargs
 
 
 def tensors_in(values: Any) -> list[torch.Tensor]:
     """Those in an operator's arguments or results. Much faster than walking a pytree."""
-    if isinstance(values, list | tuple):
-        return [tensor for value in values for tensor in tensors_in(value)]
-    return [values] if isinstance(values, torch.Tensor) else []
+    found = []
+    for value in values if isinstance(values, _LISTS) else (values,):
+        if isinstance(value, _LISTS):
+            found += tensors_in(value)
+        elif type(value) not in _PLAIN and isinstance(value, torch.Tensor):
+            found.append(value)
+    return found
 
 
 def written_by(func: Any, named: dict[str, Any]) -> list[torch.Tensor]:
-    names = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
-    return tensors_in([named.get(name) for name in names])
+    return tensors_in([named.get(name) for name in _signature(func)[1]])
 
 
 def results_of(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -64,6 +75,7 @@ def results_of(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     )
 
 
+@functools.cache
 def name_of(func: Any) -> str:
     """Without the underscore that marks an operator as working in place."""
     return func.overloadpacket.__name__.removesuffix("_")

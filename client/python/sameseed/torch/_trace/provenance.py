@@ -26,9 +26,9 @@ def is_init_name(name: str) -> bool:
     return bool(words & _VERBS and words & _NOUNS)
 
 
-def _is_a_layers_default(name: str, subject: object) -> bool:
+def _is_a_layers_default(name: str, subject: type) -> bool:
     """Whether it is a method of torch.nn's, or a subclass's own version of one."""
-    kinds = type(subject).__mro__
+    kinds = subject.__mro__
     return any(name in vars(kind) and kind.__module__.startswith("torch.") for kind in kinds)
 
 
@@ -58,24 +58,25 @@ class Provenance:
         self._follows_roots = follows_roots
         self._writes = 0
         self.has_inputs = False  # Whether a tensor was read that nothing here has written.
-        self._codes: set[CodeType] = set()
-        self._ran: set[tuple[str, type]] = set()
+        self._codes: dict[int, CodeType] = {}  # By identity, since hashing code is slow.
+        self._ran: dict[tuple[str, type], bool] = {}  # Whether each method is a default.
         self._ran_on = weakref.WeakValueDictionary[tuple[str, int], nn.Module]()
 
     def _is_in_a_default(self) -> bool:
         """By the innermost init method on the stack. All of them are noted as having run."""
-        found = []
+        innermost = None
         frame: FrameType | None = sys._getframe()
         while frame is not None:
             if is_init_name(name := (code := frame.f_code).co_name):
                 subject = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
-                found.append(_is_a_layers_default(name, subject))
-                self._codes.add(code)
-                self._ran.add((name, type(subject)))
+                self._codes[id(code)] = code
+                if (method := (name, type(subject))) not in self._ran:
+                    self._ran[method] = _is_a_layers_default(*method)
+                innermost = innermost or method
                 if isinstance(subject, nn.Module):
                     self._ran_on[name, id(subject)] = subject
             frame = frame.f_back
-        return any(found[:1])
+        return innermost is not None and self._ran[innermost]
 
     def note(
         self, sources: Sequence[torch.Tensor], targets: Sequence[torch.Tensor], is_copy: bool
@@ -105,7 +106,7 @@ class Provenance:
         return tensor.untyped_storage()._cdata in self._origins
 
     def ran(self, code: CodeType | None) -> bool:
-        return code in self._codes
+        return id(code) in self._codes
 
     def ran_on(self, name: str, module: nn.Module) -> bool:
         return (name, id(module)) in self._ran_on

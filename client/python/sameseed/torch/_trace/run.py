@@ -160,7 +160,7 @@ class Run:
     def _describe(self, request: Request) -> None:
         storages, provenance = self.storages, self.provenance
         tensors = every = list(whole_tensors(self.model, storages))
-        modules = list(modules_of(self.model))
+        modules = modules_of(self.model)
         self.is_spread = any(adapter.is_spread(modules, every) for adapter in ADAPTERS)
         self.derived: list[str] = []
         if request.only is not None:
