@@ -31,8 +31,9 @@ if(SAMESEED_PROGRAMS)
   if(TARGET sameseed_c)
     add_dependencies(sameseed sameseed_c)  # So that building the programs is enough to install.
   endif()
-  # CLI11 takes long to optimize, for nothing.
-  set_source_files_properties(cli/main.cc PROPERTIES COMPILE_OPTIONS -O0)
+  # CLI11 takes long to optimize. At -O0, though, the linker would give the whole program this
+  # file's slow copies of std::string's functions.
+  set_source_files_properties(cli/main.cc PROPERTIES COMPILE_OPTIONS -O1)
 endif()
 
 if(SAMESEED_PYTHON)

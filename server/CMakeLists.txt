@@ -26,4 +26,4 @@ target_link_libraries(sameseed_server
 
 add_executable(sameseed-server main.cc)
 target_link_libraries(sameseed-server PRIVATE sameseed_server CLI11::CLI11)
-target_compile_options(sameseed-server PRIVATE -O0)  # CLI11 takes long to optimize, for nothing.
+target_compile_options(sameseed-server PRIVATE -O1)  # As for the CLI's main.cc.

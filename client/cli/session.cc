@@ -104,7 +104,10 @@ absl::StatusOr<std::shared_ptr<const Weights>> WeightsOf(const Flags& flags) {
   if (flags.lock && !manifest.is_lock) {
     return BadInput(manifest.source, ": is a manifest, not a lock; give it with --manifest");
   }
-  return Weights::Open(manifest, options);
+  // Freeing a large model takes a while, and the program ends soon after, so it is never freed.
+  static auto& kept = *new std::vector<std::shared_ptr<const Weights>>;
+  SAMESEED_ASSIGN_OR_RETURN(auto weights, Weights::Open(manifest, options));
+  return kept.emplace_back(std::move(weights));
 }
 
 bool NamesAFolder(const Flags& flags) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <future>
 
 #include "client/cli/report.h"
 #include "client/cli/session.h"
@@ -38,8 +39,11 @@ bool HoldsASlice(const WeightFiles& files) {
 }  // namespace
 
 absl::Status Verify(const Flags& flags) {
+  // The files' headers are read while the model is planned.
+  auto opened = std::async([&] { return ModelOrFiles::OfFiles(flags.files); });
   SAMESEED_ASSIGN_OR_RETURN(auto weights, WeightsOf(WithFoldersLock(flags)));
-  SAMESEED_ASSIGN_OR_RETURN(auto sides, SidesToVerify(std::move(weights), flags.files));
+  SAMESEED_ASSIGN_OR_RETURN(auto sides,
+                            SidesToVerify(std::move(weights), flags.files, opened.get()));
   auto& [expected, files] = sides;
   const std::string name = files.files.named ? files.OnlyName().value_or("") : "";
   const bool lone_rank = !expected.weights->selection().sliced && HoldsASlice(files.files);

@@ -33,11 +33,11 @@ std::string ProcessorName();
 // The memory that this process holds or, where that is unknown, the most that it has held.
 uint64_t ResidentBytes();
 
-// These three are hints, which other systems ignore.
+// These are hints, which other systems ignore.
 void AskForHugePages(void* memory, uint64_t size);
 // Blocks of this size or more go back to the system as soon as they are freed.
 void ReleaseFreedBlocksFrom(int bytes);
-// This much of the smaller blocks is kept once it is freed.
+// This much of the smaller blocks is kept once it is freed, and is joined up as it is freed.
 void KeepFreedMemory(int bytes);
 
 }  // namespace sameseed::platform

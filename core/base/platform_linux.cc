@@ -98,6 +98,10 @@ void AskForHugePages(void* memory, uint64_t size) {
 
 void ReleaseFreedBlocksFrom(int bytes) { mallopt(M_MMAP_THRESHOLD, bytes); }
 
-void KeepFreedMemory(int bytes) { mallopt(M_TRIM_THRESHOLD, bytes); }
+void KeepFreedMemory(int bytes) {
+  mallopt(M_TRIM_THRESHOLD, bytes);
+  mallopt(M_MXFAST,
+          0);  // Joining a million blocks later, when they have left the cache, is slower.
+}
 
 }  // namespace sameseed::platform

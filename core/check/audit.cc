@@ -243,7 +243,8 @@ absl::StatusOr<Verdict> Audit(Surveyor& surveyor, const std::vector<Survey>& sur
 absl::StatusOr<Verdict> AuditFiles(std::shared_ptr<const Weights> weights,
                                    const std::vector<std::string>& paths, const Context& context) {
   const std::vector<std::string> only = weights->options().only;
-  SAMESEED_ASSIGN_OR_RETURN(auto sides, SidesToVerify(std::move(weights), paths));
+  SAMESEED_ASSIGN_OR_RETURN(auto sides,
+                            SidesToVerify(std::move(weights), paths, ModelOrFiles::OfFiles(paths)));
   auto& [model, files] = sides;
   SAMESEED_RETURN_IF_ERROR(PairUp(model, files, only));
   Surveyor surveyor(model.weights);

@@ -58,6 +58,22 @@ std::vector<FieldChange> ChangedFields(const std::string& name, const Entry& exp
   return changes;
 }
 
+// Looks up names that come in rising order, without searching for each.
+class Finder {
+ public:
+  explicit Finder(const Inventory& inventory)
+      : next_(inventory.entries.begin()), end_(inventory.entries.end()) {}
+
+  const Entry* Find(const std::string& name) {
+    while (next_ != end_ && next_->first < name) ++next_;
+    return next_ != end_ && next_->first == name ? &next_->second : nullptr;
+  }
+
+ private:
+  std::map<std::string, Entry>::const_iterator next_;
+  const std::map<std::string, Entry>::const_iterator end_;
+};
+
 // The names in `wanted` that `held` lacks, with no tied name to stand in for them.
 std::vector<const std::string*> Absent(const Inventory& wanted, const Inventory& held) {
   absl::flat_hash_set<const Task*> present;
@@ -65,9 +81,10 @@ std::vector<const std::string*> Absent(const Inventory& wanted, const Inventory&
     if (entry.tie && held.entries.contains(name)) present.insert(entry.task);
   }
   std::vector<const std::string*> absent;
+  Finder finder(held);
   for (const auto& [name, entry] : wanted.entries) {
     const bool excused = !held.is_model && (entry.tie || present.contains(entry.task));
-    if (!excused && !held.entries.contains(name)) absent.push_back(&name);
+    if (!excused && finder.Find(name) == nullptr) absent.push_back(&name);
   }
   return absent;
 }
@@ -115,13 +132,14 @@ Comparison Compare(const Inventory& expected, const Inventory& actual, Equality 
   for (const std::string* name : Absent(actual, expected)) {
     differences.push_back({*name, Difference::kExtra});
   }
+  Finder finder(actual);
   for (const auto& [name, entry] : expected.entries) {
-    const auto other = actual.entries.find(name);
-    if (other == actual.entries.end()) continue;
+    const Entry* other = finder.Find(name);
+    if (other == nullptr) continue;
     Difference difference = {name, Difference::kChanged};
-    difference.cause = entry.problem.empty() ? other->second.problem : entry.problem;
+    difference.cause = entry.problem.empty() ? other->problem : entry.problem;
     if (difference.cause.empty()) {
-      difference.fields = ChangedFields(name, entry, other->second, equality);
+      difference.fields = ChangedFields(name, entry, *other, equality);
     }
     if (difference.cause.empty() && difference.fields.empty()) {
       ++comparison.matching;

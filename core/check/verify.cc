@@ -89,6 +89,20 @@ std::string FormatSeed(std::optional<uint64_t> seed) { return seed ? absl::StrCa
 
 }  // namespace
 
+absl::StatusOr<std::shared_ptr<const Weights>> OpenFolder(const std::string& folder,
+                                                          OpenOptions options) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(std::filesystem::path(folder) / kLockName, ignored))
+    return BadInput(Printable(folder), ": is a folder that has no ", kLockName);
+  SAMESEED_ASSIGN_OR_RETURN(const Manifest lock,
+                            Manifest::Load(std::filesystem::path(folder) / kLockName));
+  if (const std::filesystem::path layout = std::filesystem::path(folder) / kLayoutName;
+      options.layout == nullptr && std::filesystem::exists(layout, ignored)) {
+    SAMESEED_RETURN_IF_ERROR(options.Set("layout", layout.string()));
+  }
+  return Weights::Open(lock, options);
+}
+
 absl::StatusOr<Verdict> Diff(ModelOrFiles expected, ModelOrFiles actual,
                              const std::vector<std::string>& only, const Context& context) {
   Verdict verdict = {expected.label, actual.label};
@@ -123,8 +137,9 @@ absl::StatusOr<Verdict> Diff(ModelOrFiles expected, ModelOrFiles actual,
 }
 
 absl::StatusOr<std::pair<ModelOrFiles, ModelOrFiles>> SidesToVerify(
-    std::shared_ptr<const Weights> weights, const std::vector<std::string>& files) {
-  SAMESEED_ASSIGN_OR_RETURN(ModelOrFiles actual, ModelOrFiles::OfFiles(files));
+    std::shared_ptr<const Weights> weights, const std::vector<std::string>& files,
+    absl::StatusOr<ModelOrFiles> opened) {
+  SAMESEED_ASSIGN_OR_RETURN(ModelOrFiles actual, std::move(opened));
   const std::filesystem::path path = std::filesystem::path(files[0]) / kLayoutName;
   if (std::error_code ignored;
       files.size() == 1 && !weights->arranged() && std::filesystem::exists(path, ignored)) {
@@ -137,7 +152,8 @@ absl::StatusOr<std::pair<ModelOrFiles, ModelOrFiles>> SidesToVerify(
 absl::StatusOr<Verdict> Verify(std::shared_ptr<const Weights> weights,
                                const std::vector<std::string>& files, const Context& context) {
   const std::vector<std::string> only = weights->options().only;
-  SAMESEED_ASSIGN_OR_RETURN(auto sides, SidesToVerify(std::move(weights), files));
+  SAMESEED_ASSIGN_OR_RETURN(auto sides,
+                            SidesToVerify(std::move(weights), files, ModelOrFiles::OfFiles(files)));
   return Diff(std::move(sides.first), std::move(sides.second), only, context);
 }
 

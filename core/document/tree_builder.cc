@@ -15,8 +15,22 @@ constexpr uint64_t kMaxAliasWeight = 256 << 20;
 
 bool IsMergeKey(const Node& key) { return key.plain && key.text == "<<"; }
 
+// Whether a map has few keys, which are distinct scalars and no merge keys. Most maps are so.
+bool IsSmallAndPlain(const Node& map) {
+  const std::vector<const Node*>& children = map.children;
+  if (children.size() > 16) return false;
+  for (size_t i = 0; i < children.size(); i += 2) {
+    if (children[i]->kind != Node::kScalar || IsMergeKey(*children[i])) return false;
+    for (size_t j = 0; j < i; j += 2) {
+      if (children[i]->text == children[j]->text) return false;
+    }
+  }
+  return true;
+}
+
 // Refuses repeated keys, and replaces merge keys by what they bring.
 absl::Status FinishMap(Node& map) {
+  if (IsSmallAndPlain(map)) return absl::OkStatus();
   absl::flat_hash_map<absl::string_view, int> lines;
   std::vector<const Node*> children;
   std::vector<const Node*> merged;
@@ -94,6 +108,7 @@ absl::Status TreeBuilder::Open(Node::Kind kind, std::string anchor) {
   if (open_.size() == kMaxNesting) return TooDeep();
   open_.emplace_back(&NewNode(kind), std::move(anchor));
   open_.back().first->depth = 1;
+  if (kind == Node::kMap) open_.back().first->children.reserve(8);
   return absl::OkStatus();
 }
 

@@ -97,8 +97,12 @@ enum class Scaling : uint8_t {
 struct ScalingInfo {
   enum Groups : uint8_t { kTensor, kRows, kBlocks, kOf32, kOf16, kOf128 };
 
+  // The dtypes that it can scale, as a set of bits.
+  enum Takes : uint8_t { kFp8 = 1, kFp4 = 2, kFp8OrFp4 = 3, kInt4 = 4 };
+
   Scaling scaling;
   absl::string_view name;
+  Takes takes = kFp8;
   Groups groups = kTensor;
   format::ScaleRule rule = format::ScaleRule::kDynamic;
   Dtype dtype = Dtype::kF32;  // Of the scales.

@@ -48,11 +48,11 @@ Region ScalesRegion(Groups groups, const Shape& shape, const Slice& slice, bool 
 }
 
 bool Suits(Scaling scaling, Dtype dtype) {
-  const Groups groups = Info(scaling).groups;
-  if (scaling >= Scaling::kGroup32Bf16) return dtype == Dtype::kI4;
-  if (dtype == Dtype::kF4E2m1fn) return groups == Groups::kOf32 || groups == Groups::kOf16;
-  if (scaling == Scaling::kNone) return dtype != Dtype::kI4;
-  return Info(dtype).is_fp8() && scaling < Scaling::kNvfp4;
+  const int kind = dtype == Dtype::kI4         ? ScalingInfo::kInt4
+                   : dtype == Dtype::kF4E2m1fn ? ScalingInfo::kFp4
+                   : Info(dtype).is_fp8()      ? ScalingInfo::kFp8
+                                               : 0;
+  return scaling == Scaling::kNone ? kind <= ScalingInfo::kFp8 : (Info(scaling).takes & kind) != 0;
 }
 
 }  // namespace
@@ -73,7 +73,7 @@ absl::Status Encoding::CheckPair() const {
     return BadInput("f4_e2m1fn needs an mx or nvfp4 scaling, not ", Name(scaling));
   if (dtype == Dtype::kI4)
     return BadInput("i4 needs a scaling such as group128:bf16, not ", Name(scaling));
-  return BadInput(scaling < Scaling::kNvfp4 ? "scaling" : Name(scaling), " needs ",
+  return BadInput(Suits(scaling, Dtype::kF8E4m3fn) ? "scaling" : Name(scaling), " needs ",
                   DtypesFor(scaling), ", not ", Info(dtype).name);
 }
 

@@ -198,7 +198,7 @@ class Expander {
     if (wanted.scaled() && (overrides_.scaling || !overrides_.dtype) && !suits(wanted) &&
         !any(suits)) {
       return BadInput("scaling: needs ", DtypesFor(wanted.scaling), ", and no tensor has ",
-                      wanted.scaling >= Scaling::kNvfp4 ? "it" : "one");
+                      (Info(wanted.scaling).takes & ScalingInfo::kFp8) != 0 ? "one" : "it");
     }
     return absl::OkStatus();
   }

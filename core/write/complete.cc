@@ -37,19 +37,6 @@ absl::Status AddBuffers(const fs::path& buffers, const fs::path& folder) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Weights>> OpenFolder(const std::string& folder,
-                                                          OpenOptions options) {
-  std::error_code ignored;
-  if (!fs::exists(fs::path(folder) / kLockName, ignored))
-    return BadInput(Printable(folder), ": is a folder that has no ", kLockName);
-  SAMESEED_ASSIGN_OR_RETURN(const Manifest lock, Manifest::Load(fs::path(folder) / kLockName));
-  if (const fs::path layout = fs::path(folder) / kLayoutName;
-      options.layout == nullptr && fs::exists(layout, ignored)) {
-    SAMESEED_RETURN_IF_ERROR(options.Set("layout", layout.string()));
-  }
-  return Weights::Open(lock, options);
-}
-
 absl::StatusOr<Written> CompleteFolder(std::shared_ptr<const Weights> weights,
                                        const std::string& folder, uint64_t max_file_size,
                                        bool force, const Context& context) {

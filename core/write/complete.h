@@ -5,15 +5,12 @@
 #include <memory>
 #include <string>
 
+#include "core/check/verify.h"
 #include "core/write/write.h"
 
 namespace sameseed {
 
 inline constexpr uint64_t kUsualFileSize = 5'000'000'000;
-
-// The folder's layout applies unless the options have another.
-absl::StatusOr<std::shared_ptr<const Weights>> OpenFolder(const std::string& folder,
-                                                          OpenOptions options = {});
 
 // Writes the weights that OpenFolder gave into the folder itself, beside any computed buffers.
 absl::StatusOr<Written> CompleteFolder(std::shared_ptr<const Weights> weights,

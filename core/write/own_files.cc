@@ -82,17 +82,14 @@ absl::StatusOr<bool> OwnFiles::Matches(const std::vector<std::string>& names, bo
   const auto verify = [&]() -> absl::StatusOr<bool> {
     std::shared_ptr<const Weights> weights = request_;
     if (by_lock) {
-      SAMESEED_ASSIGN_OR_RETURN(const Manifest lock, Manifest::Load(folder_ / kLockName));
-      OpenOptions options;
-      if (std::error_code ignored; fs::exists(folder_ / kLayoutName, ignored))
-        SAMESEED_RETURN_IF_ERROR(options.Set("layout", (folder_ / kLayoutName).string()));
-      SAMESEED_ASSIGN_OR_RETURN(weights, Weights::Open(lock, options));
+      SAMESEED_ASSIGN_OR_RETURN(weights, OpenFolder(folder_, {}));
     }
     if (weights == nullptr) return false;
     std::vector<std::string> paths;
     paths.reserve(names.size());
     for (const std::string& name : names) paths.push_back(folder_ / name);
-    SAMESEED_ASSIGN_OR_RETURN(auto sides, SidesToVerify(weights, paths));
+    SAMESEED_ASSIGN_OR_RETURN(auto sides,
+                              SidesToVerify(weights, paths, ModelOrFiles::OfFiles(paths)));
     // Verify would pass over the tensors that were not chosen, but those would be lost too.
     SAMESEED_ASSIGN_OR_RETURN(const Verdict verdict,
                               Diff(std::move(sides.first), std::move(sides.second), {}, context));

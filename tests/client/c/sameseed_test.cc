@@ -109,7 +109,7 @@ TEST_F(CInterface, RefusesWhatIsWrongAndSaysWhy) {
   EXPECT_THAT(Failure([&] {
                 engine_.Fill(model_, 1, {&byte, 16, SAMESEED_CUDA_MEMORY, 999});
               }),
-              HasSubstr("3 cannot open GPU 999"));
+              HasSubstr("cuda:999"));
   EXPECT_THAT(Failure([] { api::Model::Parse(kManifest); }), HasSubstr("2 <manifest>:3: w: seed:"));
   EXPECT_THAT(Failure([] {
                 api::Model::Parse(kManifest, {{"sead", "1"}});
