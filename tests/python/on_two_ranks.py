@@ -80,6 +80,12 @@ for axis, shape in enumerate([(50, 100), (100, 50)]):
 torch.manual_seed(RANK)
 assert "the replica in rank" in str(audit({"w": torch.randn(100, 100)}, manifest))
 
+# Init code that runs on a sharded meta tensor would be undone as well.
+model = fully_shard(defer(new), mesh=MESH)
+nn.init.zeros_(model[0].weight)
+with pytest.raises(sameseed.InputError, match=r"0\.weight: was written to after defer"):
+    init_(model, seed=1)
+
 print("all scenarios passed")
 dist.barrier()
 dist.destroy_process_group()

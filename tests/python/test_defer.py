@@ -3,6 +3,8 @@
 import copy
 import pickle
 import resource
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,8 +14,10 @@ from architectures import ARCHITECTURES
 from torch import nn
 
 import sameseed
+import scoped
 from digests import digest_of
 from likeness import assert_alike
+from programs import STORED
 from sameseed.torch import check, defer, init_, manifest_of, trace
 
 
@@ -223,6 +227,30 @@ def test_init_code_that_runs_after_defer_is_refused(clone):
     for model, what in ((written, "written to"), (replaced, "put into the model")):
         with pytest.raises(sameseed.InputError, match=rf"0\.weight: was {what} after defer"):
             init_(clone(model), seed=1)
+
+
+def test_a_write_through_data_after_defer_is_refused_and_a_cast_is_not():
+    in_place, assigned, cast = small(), small(), small()
+    in_place[0].weight.data.zero_()
+    assigned[0].weight.data = assigned[0].weight.data * 0.5
+    for model in (in_place, assigned):
+        with pytest.raises(sameseed.InputError, match=r"0\.weight: was written to after defer"):
+            init_(model, seed=1)
+    check(init_(cast.to(torch.bfloat16).to("meta"), seed=1), seed=1)
+
+
+def test_parameters_are_as_they_were_once_no_model_waits():
+    code = """import sameseed, torch
+model = sameseed.torch.defer(lambda: torch.nn.Linear(2, 2))
+assert "data" in vars(torch.nn.Parameter)
+sameseed.torch.init_(model, seed=1)
+assert "data" not in vars(torch.nn.Parameter)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_scoped_twins_have_the_manifest_that_release_1_2_pinned():
+    pinned = sameseed.Manifest.load(STORED.with_name("1.2") / "scoped.yaml")
+    assert check(init_(scoped.deferred(), seed=42), seed=42) == pinned.digest(seed=42)
 
 
 def test_a_loaded_module_that_the_builder_only_holds_keeps_its_weights():

@@ -75,12 +75,12 @@ def test_a_flax_model_gets_the_weights_of_its_pytorch_twin():
         sameseed.jax.tensor("normal", 3, seed=1, dtype="f64")
 
 
-def test_a_square_kernel_with_no_axis_order_gets_a_warning(recwarn):
+def test_a_square_kernel_needs_an_axis_order():
     manifest = sameseed.Manifest("seed: 1\ntensors: {q.weight: {shape: 8x8, init: normal}}")
     like = {"kernel": jax.ShapeDtypeStruct((8, 8), "float32")}
-    sameseed.jax.load(manifest, like, names={"kernel": ("q.weight", (0, 1))})
-    assert not recwarn.list
-    with pytest.warns(UserWarning, match=r"kernel takes q\.weight as it is"):
+    kept = sameseed.jax.load(manifest, like, names={"kernel": ("q.weight", (0, 1))})
+    assert (kept["kernel"] == manifest.arrays()["q.weight"]).all()
+    with pytest.raises(sameseed.InputError, match=r"kernel would take q\.weight as it is"):
         sameseed.jax.load(manifest, like, names={"kernel": "q.weight"})
 
 

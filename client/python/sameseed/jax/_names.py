@@ -3,7 +3,6 @@
 import difflib
 import math
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -121,9 +120,8 @@ def source_of(path: str, leaf: Any, chosen: Chosen, names: Names | None) -> Sour
         raise InputError(f"{path} has shape {list(leaf.shape)}, but {name} has {shape}; {advice}")
     is_kernel = path.removesuffix(".value").rpartition(".")[2] == "kernel"
     if not ordered and is_kernel and name.rpartition(".")[2] == "weight":
-        warnings.warn(
-            f"{path} takes {name} as it is, but a Flax kernel is a PyTorch weight transposed; "
-            + advice,
-            stacklevel=2,
+        raise InputError(
+            f"{path} would take {name} as it is, but a Flax kernel is a PyTorch weight transposed; "
+            f"{advice}, or ({name!r}, (0, 1)) to keep the order"
         )
     return Source(name, plan, axes)

@@ -25,7 +25,7 @@ from sameseed.torch._buffers import (
     write_buffers,
 )
 from sameseed.torch._deferred import subject_of
-from sameseed.torch._edits import refuse_edits
+from sameseed.torch._edits import end_watch, refuse_edits
 from sameseed.torch._group import ranks_of
 from sameseed.torch._holdings import adopt, refuse_unknown_shard, reshard
 from sameseed.torch._matching import Match, computed_in, matches_in
@@ -122,6 +122,7 @@ def init_(
         for memory, copy in (pair for match in matches for pair in match.held.copies()):
             copy.copy_(memory)
         write_buffers(root, computed)
+    end_watch(root)
     remember(root, computed.keys(), given)
     if whole := [shard for shard in shards if weights.is_recorded(shard.task)]:
         check_made(weights, [shard.task for shard in whole], shares_of(whole))
