@@ -130,21 +130,17 @@ absl::Status OwnFiles::Claim(const std::vector<std::string>& names,
     if (!recorded.contains(found) && std::ranges::find(coming, found) == coming.end())
       doubtful.insert(name);
   }
-  // Release 1.1 kept no record, but its weights can be made again if they match their description.
+  // Weights that have no record can still be made again, if they match their description.
   std::set<std::string> listable;
   for (const bool by_lock : {true, false}) {
     if (std::ranges::none_of(doubtful, IsWeights)) break;
     SAMESEED_ASSIGN_OR_RETURN(const bool matches, Matches(weights, by_lock, context));
     if (!matches) continue;
     listable.insert(weights.begin(), weights.end());
-    is_old_checkpoint_ = by_lock && recorded.empty();
     std::erase_if(doubtful, IsWeights);
   }
   if (const std::string index(kIndexName); doubtful.contains(index) && ListsOnly(index, listable))
     doubtful.erase(index);
-  std::erase_if(doubtful, [&](const std::string& name) {
-    return is_old_checkpoint_ && !absl::StrContains(name, "model");
-  });
   if (!doubtful.empty()) {
     const auto first = std::ranges::find_if(doubtful, IsWeights);
     return BadInput(

@@ -62,7 +62,6 @@ class OwnFiles {
   const std::shared_ptr<const Weights> request_;
   const bool force_;
   std::map<std::string, Stamp> claimed_;
-  bool is_old_checkpoint_ = false;  // It has no record, and its weights match its lock.
 };
 
 }  // namespace sameseed

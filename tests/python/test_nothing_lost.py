@@ -43,9 +43,13 @@ def test_a_file_that_someone_has_edited_is_kept_unless_forced(name):
     assert checkpoint(CONFIG, "out", seed=1, tokenizer=True, force=True) == first
 
 
-def test_a_folder_that_release_1_1_wrote_is_replaced():
+def test_a_folder_that_release_1_1_wrote_may_have_been_edited_and_so_needs_force():
     shutil.copytree(STORED.with_name("1.1") / "quantized", "out")
-    digest = checkpoint(CONFIG, "out", seed=1)
+    before = contents()
+    with pytest.raises(sameseed.InputError, match=r"config\.json: sameseed did not write"):
+        checkpoint(CONFIG, "out", seed=1)
+    assert contents() == before
+    digest = checkpoint(CONFIG, "out", seed=1, force=True)
     assert sameseed.verify("out", "out/sameseed.lock")
     assert digest == sameseed.Manifest.load("out/sameseed.lock").digest()
 
