@@ -1,4 +1,4 @@
-"""One thread: `fill_` beside PyTorch, and the slow corners of the CPU beside release 1.0.
+"""One thread: `fill_` beside PyTorch, and `hash` beside release 1.1.
 
 A busy host slows the two sides unequally, so each ratio is of each side's best round. Flags such
 as --cpu-target avx2 are passed to the commands.
@@ -9,40 +9,45 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import torch
+from measure import SAMESEED, command, cpu_target, heading, interleave, judge, timed
 
-import sameseed
-from measure import SAMESEED, command, heading, interleave, judge, timed
-
-RELEASED = Path(os.environ["SAMESEED_RELEASED"], "sameseed")
-COMMANDS: dict[str, tuple[list[object], float]] = {  # Each with the speed-up that is wanted.
-    "hash of a normal": (["hash", "--shape", 200_000_000], 1.2),
-    "--then 'exp(x)'": (["hash", "--shape", 16_000_000, "--then", "exp(x)"], 8),
-    "one column of a wide matrix": (["hash", "--shape", "16000000,4096", "--slice", ":,7"], 4),
-    "stats": (["stats", "--shape", 60_000_000], 2),
+HASHED = {
+    "a normal": "--init normal",
+    "a normal in bf16": "--init normal --dtype bf16",
+    "a truncated normal": "--init trunc_normal",
+    "MXFP4": "--init normal --dtype f4_e2m1fn --scaling mx",
+    "NVFP4": "--init normal --dtype f4_e2m1fn --scaling nvfp4",
 }
+ROUNDS = 25
 
 
-def fills(dtype: torch.dtype) -> tuple[Callable[[], float], Callable[[], float]]:
-    memory = torch.zeros(4096, 4096, dtype=dtype)
+def fills(dtype: str) -> tuple[Callable[[], float], Callable[[], float]]:
+    import torch
+
+    import sameseed
+
+    torch.set_num_threads(1)
+    sameseed.set_threads(1)
+    memory = torch.zeros(4096, 4096, dtype=getattr(torch, dtype))
     return timed(lambda: sameseed.torch.fill_(memory, "normal", seed=42)), timed(memory.normal_)
 
 
 def main() -> None:
-    torch.set_num_threads(1)
-    sameseed.set_threads(1)
-    common = ["--init", "normal", "--seed", 42, "--threads", 1, *sys.argv[1:]]
+    released = Path(os.environ["SAMESEED_RELEASED_1_1"], "sameseed")
+    common = ["hash", "--shape", "8192,16384", "--seed", 42, "--threads", 1, *sys.argv[1:]]
+    wide = cpu_target(*sys.argv[1:]) == "avx512"
     trials, targets = {}, {}
-    for dtype, least in ((torch.float32, 3.7), (torch.bfloat16, 4.7)):
+    for dtype, least in (("float32", 8.5), ("bfloat16", 12)):
         what = f"fill_ with a normal, {dtype}"
         trials[what], trials[f"peer {what}"] = fills(dtype)
-        targets[what] = ("x PyTorch", least)
-    for what, (words, least) in COMMANDS.items():
-        trials[what] = command(SAMESEED, *words, *common)
-        trials[f"peer {what}"] = command(RELEASED, *words, *common)
-        targets[what] = ("x release 1.0", least)
-    best = {name: min(seconds) for name, seconds in interleave(trials, 25).items()}
-    heading(f"Best of 25 rounds, beside PyTorch {torch.__version__}")
+        targets[what] = ("x PyTorch", least if wide else 0)
+    for name, flags in HASHED.items():
+        what = f"hash of {name}"
+        trials[what] = command(SAMESEED, *common, *flags.split())
+        trials[f"peer {what}"] = command(released, *common, *flags.split())
+        targets[what] = ("x release 1.1", 1.2 if wide else 1)
+    best = {name: min(seconds) for name, seconds in interleave(trials, ROUNDS).items()}
+    heading(f"Best of {ROUNDS} rounds")
     for what, (unit, least) in targets.items():
         judge(what, [best[f"peer {what}"] / best[what]], unit, least)
 

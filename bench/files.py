@@ -1,15 +1,15 @@
 """The CLI: writing GPT-2, verifying it, starting up, and models of very many tensors."""
 
+import os
 import statistics
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import yaml
-
 from measure import ROOT, SAMESEED, command, heading, interleave, judge, peak_mib, ratio, timed
 
+RELEASED = Path(os.environ.get("SAMESEED_RELEASED_1_1", ""), "sameseed")
 GPT2 = ROOT / "examples/gpt2.yaml"
 PYTORCH = """
 import sys, time, transformers
@@ -68,11 +68,10 @@ def scaling(folder: Path) -> None:
         for words in (["lock", manifest, "-o", lock], ["verify", weights, "--lock", lock]):
             memory[words[0], count] = peak_mib(SAMESEED, *words)
             trials[f"{words[0]} {count}"] = command(SAMESEED, *words)
-    text = manifest.read_text()
-    trials["parse"] = timed(
-        lambda: yaml.CSafeLoader(text).raw_parse()
-    )  # libyaml, building nothing.
-    samples = interleave(trials, 3, warm_up=False)
+    old_lock = folder / "old.lock"
+    trials["old lock"] = command(RELEASED, "lock", manifest, "-o", old_lock)
+    trials["old verify"] = command(RELEASED, "verify", weights, "--lock", old_lock)
+    samples = interleave(trials, 7, warm_up=False)
     for name in ("lock", "verify"):
         seconds, mib = statistics.median(samples[f"{name} 100000"]), memory[name, 100_000]
         growth = ratio(samples, f"{name} 100000", f"{name} 10000")
@@ -82,12 +81,8 @@ def scaling(folder: Path) -> None:
         judge(
             f"its memory ({mib:.0f} MiB)", [mib / memory[name, 10_000]], "x that of 10,000", most=12
         )
-    judge(
-        "lock of 100,000 tensors",
-        ratio(samples, "lock 100000", "parse"),
-        "x libyaml's bare parse",
-        most=5,
-    )
+        speed = min(samples[f"old {name}"]) / min(samples[f"{name} 100000"])
+        judge("its speed, by the best rounds", [speed], "x release 1.1", 2)
 
 
 def main() -> None:

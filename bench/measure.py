@@ -1,5 +1,6 @@
 """What the benchmarks share: interleaved timing, and reporting against targets."""
 
+import json
 import os
 import re
 import statistics
@@ -24,6 +25,12 @@ def processor() -> str:
     ]
     name, family, model = (field[1] if field else "?" for field in fields)
     return f"{name} (family {family}, model {model}), {len(os.sched_getaffinity(0))} processors"
+
+
+def cpu_target(*flags: str) -> str:
+    """The one that the programs choose, given these flags."""
+    info = json.loads(subprocess.check_output([SAMESEED, "info", "--json", *flags]))
+    return info["backends"][0]["name"].removeprefix("cpu:")
 
 
 def timed(work: Callable[[], object]) -> Callable[[], float]:
