@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 if(CMAKE_HOST_WIN32)
   message(FATAL_ERROR "sameseed does not support Windows. Use Linux, which WSL provides, or macOS.")
 endif()
-project(sameseed VERSION 1.1.0 LANGUAGES CXX
+project(sameseed VERSION 1.2.0 LANGUAGES CXX
         DESCRIPTION "Neural-network initial weights with the same bits everywhere")
 
 option(SAMESEED_CUDA "Build the plug-in for NVIDIA's GPUs" OFF)

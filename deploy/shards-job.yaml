@@ -29,7 +29,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: gen
-          image: sameseed:1.1.0 # Built from the Dockerfile, and pushed where the cluster can pull it.
+          image: sameseed:1.2.0 # Built from the Dockerfile, and pushed where the cluster can pull it.
           command: [sameseed]
           args:
             - gen

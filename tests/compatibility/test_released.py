@@ -13,8 +13,9 @@ from google.protobuf import descriptor_pb2
 from cost_cases import KNOWN, random_case
 from programs import BIN, EXAMPLES, ROOT, STORED, command, output, report, run, stubs
 
-RELEASES = {"1.0": STORED, "1.1": STORED.with_name("1.1")}
+RELEASES = {"1.0": STORED, **{name: STORED.with_name(name) for name in ("1.1", "1.2")}}
 each_release = pytest.mark.parametrize("stored", RELEASES.values(), ids=RELEASES)
+since_1_1 = pytest.mark.parametrize("stored", [*RELEASES.values()][1:], ids=[*RELEASES][1:])
 LOCKS = Path(__file__).with_name("locks")
 # All of DeepSeek-V3 takes minutes, so it is sampled unless SAMESEED_TEST_EVERYTHING is set.
 SAMPLES = {"deepseek-v3": ["--only", "model.layers.2.*", "--only", "model.layers.60.mlp.[gs]*"]}
@@ -51,16 +52,18 @@ def test_the_stored_layout_and_quantized_folder_still_give_their_bytes():
     run("verify", folder, "--lock", folder / "sameseed.lock")
 
 
-def test_no_known_answer_has_been_changed_or_removed():
-    released = (RELEASES["1.1"] / "known_answers.txt").read_text().splitlines()
+@since_1_1
+def test_no_known_answer_has_been_changed_or_removed(stored):
+    released = (stored / "known_answers.txt").read_text().splitlines()
     current = (ROOT / "core/format/known_answers.txt").read_text().splitlines()
     assert len(released) > 100 and set(released) <= set(current)
 
 
-def test_every_released_c_function_is_still_declared():
+@since_1_1
+def test_every_released_c_function_is_still_declared(stored):
     """Another test finds that the library exports all that the header declares."""
     header = (ROOT / "client/c/sameseed.h").read_text()
-    symbols = (RELEASES["1.1"] / "c_symbols.txt").read_text().split()
+    symbols = (stored / "c_symbols.txt").read_text().split()
     assert len(symbols) > 10 and all(f" {symbol}(" in header for symbol in symbols)
 
 

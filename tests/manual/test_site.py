@@ -8,7 +8,7 @@ import pytest
 
 from programs import ROOT, STORED, output
 
-RELEASE = STORED.with_name("1.1")
+RELEASE = STORED.with_name("1.2")
 
 
 @pytest.fixture(scope="module")

@@ -124,7 +124,7 @@ def test_a_released_lock_is_proved_and_sealed_in_place(old):
 
 
 def test_a_stored_seal_still_holds():
-    path = STORED.parent / "1.2/model.lock"
+    path = STORED.parent / "1.2/model-of-1.1.lock"
     assert run("lock", path).stdout == path.read_text()
 
 

@@ -1,4 +1,4 @@
-"""Programs that were written for release 1.1 keep working, and get the same weights."""
+"""Programs that were written for a release keep working, and get the same weights."""
 
 import json
 
@@ -10,9 +10,12 @@ from programs import STORED
 RELEASE = STORED.with_name("1.1")
 
 
-def test_every_released_call_is_still_accepted():
+@pytest.mark.parametrize("release", ["1.1", "1.2"])
+def test_every_released_call_is_still_accepted(release):
     current = signatures()
-    for name, released in json.loads((RELEASE / "python.json").read_text()).items():
+    for name, released in json.loads(
+        (STORED.with_name(release) / "python.json").read_text()
+    ).items():
         positional = [p for p in released if not p.startswith("*")]
         # A parameter may have gained a default, which is marked by an equals sign.
         now = [p if p in released else p.removesuffix("=") for p in current[name]]
