@@ -4,6 +4,6 @@ repos:
     hooks:
       - id: lint
         name: clang-format, ruff, mypy and shellcheck
-        entry: scripts/test style
+        entry: scripts/test lint:quick
         language: system
         pass_filenames: false

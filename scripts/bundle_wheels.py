@@ -1,4 +1,4 @@
-"""Makes manylinux wheels of ones built in a conda environment: PREFIX OUTPUT_FOLDER WHEEL...
+"""Makes manylinux wheels of ones built in a conda environment.
 
 conda-forge's libraries need a newer libstdc++ than old systems have, so the wheel brings its own,
 which auditwheel never does. Two copies of a library in one process would bind to each other's
@@ -6,19 +6,17 @@ symbols, whatever their files are called. So every symbol of every bundled libra
 first, and auditwheel then bundles those private copies and checks what is left to the system.
 """
 
+import argparse
 import json
 import os
-import platform
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-POLICY = f"manylinux_2_28_{platform.machine()}"
 # Every manylinux system has these, and a process must have only one unwinder.
 FROM_THE_SYSTEM = {"libgcc_s.so.1", "libz.so.1"}
 RUNTIME, PRIVATE_RUNTIME = "libstdc++.so.6", "libsameseed-c++.so.6"
@@ -56,8 +54,8 @@ def libraries_of(binaries: list[Path], prefix: Path) -> dict[str, Path]:
     return found
 
 
-def symbols_of(library: Path) -> list[str]:
-    listed = run(f"{platform.machine()}-conda-linux-gnu-nm", "-D", "--defined-only", library)
+def symbols_of(library: Path, arch: str) -> list[str]:
+    listed = run(f"{arch}-conda-linux-gnu-nm", "-D", "--defined-only", library)
     names = re.findall(r"^\S+ [^A] ([^@\s]+)", listed, re.MULTILINE)  # A marks a version's name.
     return [name for name in names if name not in ("_init", "_fini", "_end", "_edata")]
 
@@ -75,7 +73,9 @@ def make_private(binary: Path, renames: Path) -> None:
 
 
 def move_programs(contents: Path) -> None:
-    """Into site-packages, where they are at a known distance from their libraries."""
+    """Into site-packages, where they share the libraries and the plug-ins of the extension."""
+    for second_copy in contents.glob("*.data/data"):
+        shutil.rmtree(second_copy)
     (contents / "sameseed.scripts").mkdir()
     for program in list(contents.glob("*.data/scripts/*")):
         program.rename(contents / "sameseed.scripts" / program.name)
@@ -83,11 +83,12 @@ def move_programs(contents: Path) -> None:
         program.chmod(0o755)
 
 
-def copy_licences(libraries: list[Path], prefix: Path, folder: Path) -> None:
-    for record in (prefix / "conda-meta").glob("*.json"):
+def copy_licences(libraries: list[Path], prefix: Path, linked_in: list[Path], folder: Path) -> None:
+    """Of the packages that have those libraries, and of those whose records are `linked_in`."""
+    for record in (*(prefix / "conda-meta").glob("*.json"), *linked_in):
         package = json.loads(record.read_text())
         files = {prefix / file for file in package["files"]}
-        if files.isdisjoint(libraries):
+        if files.isdisjoint(libraries) and record not in linked_in:
             continue
         to = folder / package["name"]
         to.mkdir(parents=True)
@@ -97,36 +98,52 @@ def copy_licences(libraries: list[Path], prefix: Path, folder: Path) -> None:
         for text in Path(package["extracted_package_dir"], "info/licenses").rglob("*"):
             if text.is_file():
                 shutil.copyfile(text, to / text.name)
+    for built_from_source in prefix.glob("licences/*"):
+        shutil.copytree(built_from_source, folder / built_from_source.name)
 
 
-def bundle(wheel: Path, prefix: Path, output: Path, scratch: Path) -> None:
+def bundle(wheel: Path, options: argparse.Namespace, scratch: Path) -> None:
+    arch, prefix = options.arch, options.prefix.resolve()
+    strip = [f"{arch}-conda-linux-gnu-strip", "--strip-unneeded"]
     run("wheel", "unpack", "-d", scratch / "unpacked", wheel)
     (contents,) = (scratch / "unpacked").iterdir()
     move_programs(contents)
     binaries = [path for path in contents.rglob("*") if path.is_file() and is_binary(path)]
+    run(*strip, *binaries)
     libraries = libraries_of(binaries, prefix)
     renames = scratch / "renames"
-    symbols = {symbol for library in libraries.values() for symbol in symbols_of(library)}
+    symbols = {symbol for library in libraries.values() for symbol in symbols_of(library, arch)}
     renames.write_text("".join(f"{symbol} {symbol}.sameseed\n" for symbol in sorted(symbols)))
 
     private = scratch / "private"
     private.mkdir()
     for name, library in libraries.items():
         copy = private / (PRIVATE_RUNTIME if name == RUNTIME else name)
-        run(f"{platform.machine()}-conda-linux-gnu-strip", "--strip-unneeded", "-o", copy, library)
+        run(*strip, "-o", copy, library)
         run("patchelf", "--set-soname", copy.name, copy)
     for binary in (*binaries, *private.iterdir()):
         make_private(binary, renames)
     (metadata,) = contents.glob("*.dist-info")
-    copy_licences(list(libraries.values()), prefix.resolve(), metadata / "licenses/bundled")
+    copy_licences(
+        list(libraries.values()), prefix, options.linked_in, metadata / "licenses/bundled"
+    )
 
     run("wheel", "pack", "-d", scratch, contents)
-    repair = ["auditwheel", "repair", "--plat", POLICY, "--only-plat", "-w", str(output)]
-    environment = {**os.environ, "LD_LIBRARY_PATH": str(private)}
-    subprocess.run([*repair, str(scratch / wheel.name)], check=True, env=environment)
+    repair = ["auditwheel", "repair", "--plat", f"manylinux_2_28_{arch}", "--only-plat"]
+    environment = {**os.environ, "AUDITWHEEL_LD_LIBRARY_PATH": str(private)}
+    subprocess.run(
+        [*repair, "-w", options.output, scratch / wheel.name], check=True, env=environment
+    )
 
 
 if __name__ == "__main__":
-    for path in sys.argv[3:]:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("arch")
+    parser.add_argument("prefix", type=Path, help="the environment that has the libraries")
+    parser.add_argument("output", type=Path)
+    parser.add_argument("wheels", type=Path, nargs="+")
+    parser.add_argument("--linked-in", type=Path, nargs="*", default=[], help="conda's records")
+    arguments = parser.parse_args()
+    for path in arguments.wheels:
         with tempfile.TemporaryDirectory() as temporary:
-            bundle(Path(path), Path(sys.argv[1]), Path(sys.argv[2]), Path(temporary))
+            bundle(path, arguments, Path(temporary))

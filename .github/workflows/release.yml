@@ -14,7 +14,9 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        runner: [ubuntu-24.04, ubuntu-24.04-arm] # The aarch64 build has never been run.
+        include:
+          - {arch: x86_64, runner: ubuntu-24.04}
+          - {arch: aarch64, runner: ubuntu-24.04-arm}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps:
@@ -22,10 +24,11 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      - run: scripts/build-wheel --arch ${{ matrix.arch }}
       - run: scripts/test wheel
       - uses: actions/upload-artifact@v4
         with:
-          name: wheels-${{ runner.arch }}
+          name: wheels-${{ matrix.arch }}
           path: dist/*.whl
 
   sdist:

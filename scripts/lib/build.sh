@@ -5,7 +5,7 @@
 # since installed headers keep their old dates.
 forget_other_toolchains() {
   local stamp=$TOOLCHAIN
-  [[ $TOOLCHAIN == system ]] || stamp+=" $(cksum <"$TOOLS/toolchain/.packages")"
+  [[ $TOOLCHAIN == system ]] || stamp+=" $(cksum <"$LIBRARIES/.packages")"
   if [[ $(cat "$1/.toolchain" 2>/dev/null || echo system) != "$stamp" ]]; then
     rm -rf "${1:?}"/{CMakeCache.txt,CMakeFiles,build.ninja,bench,client,core,proto,server,tests}
   fi

@@ -81,9 +81,9 @@ check_installed_by_hand() {
 # Makes $TOOLS/NAME from conda-forge: the list of that name in scripts/conda-packages.txt, or else
 # the one package.
 conda_environment() {
-  local prefix=$TOOLS/$1 platform packages
-  platform=linux-$(uname -m | sed s/x86_//)
-  packages=$(packages_in conda-packages.txt "$1" | sed "s/{platform}/$platform/")
+  local prefix=$TOOLS/$1 platform=() packages
+  [[ $1 != *-aarch64 ]] || platform=(--platform linux-aarch64)
+  packages=$(packages_in conda-packages.txt "$1")
   packages=${packages:-$1}
   mkdir -p "$TOOLS"
   (
@@ -92,8 +92,8 @@ conda_environment() {
     has micromamba || die "put micromamba on the PATH; it fetches $1 from conda-forge, and needs no root"
     say "Installing $1 from conda-forge"
     rm -rf "$prefix"
-    xargs micromamba create -q -y -p "$prefix" --override-channels -c conda-forge <<<"$packages" >&2 ||
-      die "could not install $1"
+    xargs micromamba create -q -y -p "$prefix" "${platform[@]}" --override-channels -c conda-forge \
+      <<<"$packages" >&2 || die "could not install $1"
     echo "$packages" >"$prefix/.packages"
   ) 9>"$TOOLS/.lock" || exit
 }
@@ -109,19 +109,26 @@ need_conda() {
   done
 }
 
+# Sets the environment up to build for $ARCH, and sets $LIBRARIES to the prefix of its libraries.
 use_conda_toolchain() {
-  local prefix=$TOOLS/toolchain
+  local name=toolchain
+  [[ $ARCH == x86_64 ]] || name=arm-tools
+  local tools=$TOOLS/$name
   [[ $TOOLS != *[[:space:]]* ]] ||
     die "conda's compiler cannot live in $TOOLS; set SAMESEED_TOOLS to a folder with no blank in its path"
-  conda_environment toolchain
-  [[ $PATH == "$prefix/bin:"* ]] || PATH=$prefix/bin:$PATH
-  CXX=$prefix/bin/$(uname -m)-conda-linux-gnu-g++
+  conda_environment "$name"
+  [[ $PATH == "$tools/bin:"* ]] || PATH=$tools/bin:$PATH
+  export CXX=$tools/bin/$ARCH-conda-linux-gnu-g++
+  LIBRARIES=$tools
+  [[ $ARCH == x86_64 ]] || LIBRARIES=$TOOLS/libraries-aarch64
   # Flags from the user's own environment would bring in that one's libraries.
-  export CXX CUDAHOSTCXX=$CXX CMAKE_PREFIX_PATH=$prefix PKG_CONFIG=$prefix/bin/pkgconf \
-    PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig \
-    CXXFLAGS='' LDFLAGS="-L$prefix/lib -Wl,-rpath,$prefix/lib -Wl,-rpath-link,$prefix/lib"
+  export CUDAHOSTCXX=$CXX CMAKE_PREFIX_PATH=$LIBRARIES PKG_CONFIG=$tools/bin/pkgconf \
+    PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$LIBRARIES/lib/pkgconfig:$LIBRARIES/share/pkgconfig \
+    CXXFLAGS='' LDFLAGS="-L$LIBRARIES/lib -Wl,-rpath,$LIBRARIES/lib -Wl,-rpath-link,$LIBRARIES/lib"
+  [[ $ARCH == x86_64 ]] || make_aarch64_libraries
   if [[ $(cuda_setting) == ON ]]; then
     conda_environment cuda
+    [[ $ARCH == "$(uname -m)" ]] || add_aarch64_cuda_runtime
     export CUDACXX=$TOOLS/cuda/bin/nvcc
   fi
   if [[ $(hip_setting) == ON ]]; then use_conda_rocm; fi

@@ -65,7 +65,8 @@ build_release() {
 
 need_released() {
   SAMESEED_RELEASED=$(build_release 1.0 888b9c0)
-  export SAMESEED_RELEASED
+  SAMESEED_RELEASED_1_1=$(build_release 1.1 51c9918)
+  export SAMESEED_RELEASED SAMESEED_RELEASED_1_1
 }
 
 # The stack that has vLLM and MLX.

@@ -1,9 +1,19 @@
-# The style tier, and the slower linters.
+# Formatting, ruff, types and shellcheck, which take seconds; and, unless quick, the slower linters.
+# Settings: all quick
 # shellcheck shell=bash
 
+need lint
+need_python lint
+sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
+
+sources '*.cc' '*.h' '*.hpp' '*.c' '*.cu' | xargs clang-format-14 --dry-run --Werror
+"$VENV/bin/ruff" check -q .
+"$VENV/bin/ruff" format -q --check .
+"$VENV/bin/mypy"
+{ sources '*.sh' && sources scripts .ci deploy | xargs grep -l '^#!.*\(bash\|/sh\)'; } | xargs shellcheck -x
+[[ $SETTING != quick ]] || return 0
+
 need build test
-# shellcheck source=scripts/tiers/style.sh
-source scripts/tiers/style.sh
 if has actionlint || need_conda actionlint; then actionlint; else echo "skipped: no actionlint"; fi
 "$VENV/bin/python" scripts/fit_quantile_table.py | cmp - core/format/quantile_table.inc
 

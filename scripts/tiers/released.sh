@@ -2,7 +2,5 @@
 # shellcheck shell=bash
 
 need_released
-SAMESEED_RELEASED_1_1=$(build_release 1.1 51c9918)
-export SAMESEED_RELEASED_1_1
 need_stack current 3.12 test
 run_pytest_in_stack tests/released

@@ -3,4 +3,4 @@
 
 need_python test
 build_wheels
-run_pytest tests/wheel
+run_pytest tests/wheel/test_wheel.py

@@ -24,6 +24,15 @@ def test_pip_installs_the_sdist():
     assert_works()
 
 
+def test_on_windows_the_build_says_so_at_once():
+    output(sys.executable, "-m", "venv", "builder")
+    subprocess.run(["builder/bin/pip", "install", "-q", "scikit-build-core"], check=True)
+    code = "import sys, scikit_build_core.build as b; sys.platform = 'win32'; b.build_wheel('.')"
+    builder = Path("builder/bin/python").absolute()
+    result = subprocess.run([builder, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode != 0 and "does not support Windows" in result.stdout + result.stderr
+
+
 def test_everything_that_is_missing_is_named_before_anything_is_compiled():
     hidden = {"PKG_CONFIG_LIBDIR": "/nowhere", "CMAKE_ARGS": "-DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON"}
     result = subprocess.run(
