@@ -239,6 +239,20 @@ def test_a_write_through_data_after_defer_is_refused_and_a_cast_is_not():
     check(init_(cast.to(torch.bfloat16).to("meta"), seed=1), seed=1)
 
 
+def test_weights_that_were_loaded_after_defer_are_never_overwritten():
+    model, loaded = small(), torch.ones(7, 9)
+    model.load_state_dict({"0.weight": loaded}, strict=False, assign=True)
+    for only in (None, "0.*"):
+        with pytest.raises(sameseed.InputError, match=r"0\.weight: was replaced.* only="):
+            init_(model, seed=1, only=only)
+    init_(model, seed=1, only=[name for name in model.state_dict() if name != "0.weight"])
+    assert torch.equal(model[0].weight, torch.ones(7, 9))
+
+
+def test_a_model_can_be_filled_a_tensor_at_a_time():
+    check(init_(init_(small(), seed=1, only="0.weight"), seed=1), seed=1)
+
+
 def test_parameters_are_as_they_were_once_no_model_waits():
     code = """import sameseed, torch
 model = sameseed.torch.defer(lambda: torch.nn.Linear(2, 2))

@@ -1,6 +1,7 @@
 """Notices init code that runs after defer, whose work init_ would otherwise undo in silence."""
 
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,7 +9,8 @@ from torch import nn
 
 from sameseed.errors import InputError
 from sameseed.torch._adapters.dtensor import is_dtensor, local_of
-from sameseed.torch._model import OUTSIDE, modules_of, own_tensors
+from sameseed.torch._adapters.held import Held
+from sameseed.torch._model import modules_of, own_tensors
 
 _WATCH = "_sameseed_watch"
 _PLAIN_DATA: Any = torch.Tensor.data
@@ -30,7 +32,9 @@ def _set_data(parameter: nn.Parameter, new: torch.Tensor) -> None:
 
 
 def _is_plain_meta(parameter: nn.Parameter) -> bool:
-    return type(parameter) is nn.Parameter and parameter.is_meta
+    """A subclass that has its own __torch_function__ may give `data` another meaning."""
+    is_plain = type(parameter).__torch_function__ is nn.Parameter.__torch_function__
+    return is_plain and parameter.is_meta
 
 
 def _stop_watching(key: int) -> None:
@@ -60,6 +64,15 @@ class _Watch:
         aliases = self._aliases.items()
         return self._written | {key for key, (_, t, version) in aliases if t._version != version}
 
+    def forget(self, keys: list[str]) -> None:
+        self._aliases = {key: alias for key, alias in self._aliases.items() if key not in keys}
+        self._written = self._written.difference(keys)
+        if not self._aliases:
+            _stop_watching(id(self))
+
+    def was_meta(self, key: str) -> bool:
+        return key in self._aliases
+
     def __deepcopy__(self, copies: dict[int, Any]) -> "_Watch":
         return _Watch(
             {key: copies.get(n) for key, (n, *_) in self._aliases.items()}, self.written()
@@ -75,27 +88,28 @@ def watch(model: nn.Module) -> None:
 
 
 def end_watch(model: nn.Module) -> None:
-    """Of each module that has been given its values."""
+    """Of each tensor that has been given its values."""
     for _, module in modules_of(model):
-        if _WATCH in vars(module) and not any(local_of(t).is_meta for _, t in own_tensors(module)):
-            vars(module)[_WATCH] = _Watch({})
+        if watched := vars(module).get(_WATCH):
+            watched.forget([key for key, t in own_tensors(module) if not local_of(t).is_meta])
 
 
-def refuse_edits(model: nn.Module) -> None:
-    """For a deferred model that is about to be given its own manifest's values."""
-    held = [
-        (prefix, key, vars(module).get(_WATCH), tensor)
-        for prefix, module in modules_of(model)
-        if not prefix.startswith(OUTSIDE)
-        for key, tensor in own_tensors(module)
-    ]
-    is_waiting = any(local_of(tensor).is_meta for *_, tensor in held)
-    for prefix, key, watched, tensor in held if is_waiting else ():
-        is_meta = local_of(tensor).is_meta
-        # A sharded tensor is newer than its watch, and began with no writes.
-        written_as_shard = is_meta and is_dtensor(tensor) and tensor._version > 0
-        if (key in watched.written() or written_as_shard) if watched else not is_meta:
+def _edit_of(held: Held) -> str | None:
+    if (watched := vars(held.module).get(_WATCH)) is None:
+        return None if local_of(held.tensor).is_meta else "put into the model"
+    if not local_of(held.tensor).is_meta:
+        return "replaced or given memory" if watched.was_meta(held.key) else None
+    # A sharded tensor is newer than its watch, and began with no writes.
+    as_shard = is_dtensor(held.tensor) and held.tensor._version > 0
+    return "written to" if as_shard or held.key in watched.written() else None
+
+
+def refuse_edits(to_fill: Sequence[Held]) -> None:
+    """For a deferred model. If every tensor has memory, the caller means to start it again."""
+    is_waiting = any(local_of(held.tensor).is_meta for held in to_fill)
+    for held in to_fill if is_waiting else ():
+        if edit := _edit_of(held):
             raise InputError(
-                f"{prefix}{key}: was {'written to' if watched else 'put into the model'} after "
-                "defer, and init_ would undo that; do it in the builder or in init=, or after init_"
+                f"{held.name}: was {edit} after defer, and init_ would undo that; do it in the "
+                "builder, in init= or after init_, or leave the tensor out with only="
             )

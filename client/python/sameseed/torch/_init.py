@@ -88,12 +88,12 @@ def init_(
     """
     as_module(model)  # This refuses a state dict.
     root, source, carried = subject_of(model, manifest, seed)
-    if carried is not None and only is None:
-        refuse_edits(root)
     chosen = Chosen(source, seed, layout, only, carried, trust_lock)
     weights, given = chosen.weights, given_values(buffers)
     reshard(root)
     matches = matches_in(root, chosen)
+    if carried is not None:
+        refuse_edits([held for match in matches for held in (match.held, *match.ties)])
     if chosen.stored and not matches and ranks_of(None).size == 1:
         warnings.warn(
             f"the model has no {next(iter(chosen.stored))!r}, nor any other tensor to fill",

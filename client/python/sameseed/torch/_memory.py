@@ -83,7 +83,7 @@ def _gpu_of(device: torch.device) -> _core.Gpu:
 
 
 def _refuse_capture(shards: Sequence[LocalSlice]) -> None:
-    """A graph would replay copies from host memory that has since been freed."""
+    """A graph would replay copies from freed host memory. The engine never sees these copies."""
     for device in {shard.view.device for shard in shards if shard.view.is_cuda}:
         with torch.cuda.device(device):
             if torch.cuda.is_current_stream_capturing():

@@ -1,4 +1,4 @@
-"""The frameworks that shard or wrap a model. Nothing else has a rule for any one of them."""
+"""The frameworks that shard or wrap a model."""
 
 from sameseed.torch._adapters.adapter import Adapter
 from sameseed.torch._adapters.deepspeed import DeepSpeed
