@@ -73,7 +73,9 @@ absl::Status ChooseDevice(absl::string_view text, EngineOptions& options) {
       absl::StrSplit(absl::AsciiStrToLower(text), absl::MaxSplits(':', 1));
   options.gpu.reset();
   if (fields[0] == "cuda" || fields[0] == "gpu" || fields[0] == "hip" || fields[0] == "rocm") {
-    const bool amd = fields[0] == "hip" || fields[0] == "rocm";
+    const auto has = [&](gpu::Api api) { return options.hardware.CountGpus(api).value_or(0) > 0; };
+    const bool amd =
+        fields[0] == "gpu" ? !has(gpu::Api::kCuda) && has(gpu::Api::kHip) : fields[0] != "cuda";
     options.device = amd ? DeviceChoice::kHip : DeviceChoice::kCuda;
     if (fields.size() == 1) return absl::OkStatus();
     if (!absl::SimpleAtoi(fields[1], &options.gpu.emplace()) || *options.gpu < 0) {

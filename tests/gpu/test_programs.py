@@ -58,6 +58,11 @@ def test_both_gpus_write_a_released_lock_again(api):
     assert counts()["contexts"] == [0, 1]
 
 
+@each_api
+def test_the_device_gpu_is_whichever_kind_the_machine_has(api):
+    assert f"{api}:0 (emulated)" in run("info", "--device", "gpu:0", env=environment(api)).stdout
+
+
 def test_bytes_for_the_host_take_one_wait_for_each_16_mib():
     run("info", "--device", "cuda:0", env=environment())
     first_use = counts()["waits"]
