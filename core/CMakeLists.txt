@@ -136,6 +136,7 @@ add_library(sameseed_library STATIC
   check/computed.cc
   check/expectation.cc
   check/explain.cc
+  check/folders_model.cc
   check/inventory.cc
   check/model_or_files.cc
   check/reports.cc

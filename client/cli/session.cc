@@ -9,8 +9,8 @@
 #include "client/cli/progress_bar.h"
 #include "client/cpp/client.h"
 #include "core/base/text.h"
+#include "core/check/folders_model.h"
 #include "core/io/temporary_name.h"
-#include "core/write/complete.h"
 
 namespace sameseed::cli {
 namespace {

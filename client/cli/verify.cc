@@ -2,7 +2,6 @@
 #include "core/check/verify.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <future>
 
 #include "client/cli/report.h"
@@ -10,7 +9,7 @@
 #include "core/base/arithmetic.h"
 #include "core/base/text.h"
 #include "core/check/audit.h"
-#include "core/io/checkpoint_folder.h"
+#include "core/check/folders_model.h"
 
 namespace sameseed::cli {
 namespace {
@@ -23,10 +22,7 @@ absl::StatusOr<Verdict> Compare(ModelOrFiles expected, ModelOrFiles actual, cons
 
 // A checkpoint folder is compared with its own lock, unless something else is given.
 Flags WithFoldersLock(Flags flags) {
-  const std::filesystem::path own = std::filesystem::path(flags.files[0]) / kLockName;
-  std::error_code ignored;
-  if (!flags.lock && !flags.manifest && !flags.init && std::filesystem::exists(own, ignored))
-    flags.lock = own.string();
+  if (!flags.lock && !flags.manifest && !flags.init) flags.lock = LockIn(flags.files[0]);
   return flags;
 }
 

@@ -4,6 +4,7 @@
 #include "core/base/document_text.h"
 #include "core/base/numbers.h"
 #include "core/base/status.h"
+#include "core/check/folders_model.h"
 #include "core/check/verify.h"
 #include "core/engine/memory_sink.h"
 #include "core/engine/statistics.h"

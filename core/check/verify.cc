@@ -7,7 +7,7 @@
 #include "core/base/text.h"
 #include "core/check/computed.h"
 #include "core/check/explain.h"
-#include "core/io/checkpoint_folder.h"
+#include "core/check/folders_model.h"
 #include "core/library/generate.h"
 
 namespace sameseed {
@@ -89,20 +89,6 @@ std::string FormatSeed(std::optional<uint64_t> seed) { return seed ? absl::StrCa
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Weights>> OpenFolder(const std::string& folder,
-                                                          OpenOptions options) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(std::filesystem::path(folder) / kLockName, ignored))
-    return BadInput(Printable(folder), ": is a folder that has no ", kLockName);
-  SAMESEED_ASSIGN_OR_RETURN(const Manifest lock,
-                            Manifest::Load(std::filesystem::path(folder) / kLockName));
-  if (const std::filesystem::path layout = std::filesystem::path(folder) / kLayoutName;
-      options.layout == nullptr && std::filesystem::exists(layout, ignored)) {
-    SAMESEED_RETURN_IF_ERROR(options.Set("layout", layout.string()));
-  }
-  return Weights::Open(lock, options);
-}
-
 absl::StatusOr<Verdict> Diff(ModelOrFiles expected, ModelOrFiles actual,
                              const std::vector<std::string>& only, const Context& context) {
   Verdict verdict = {expected.label, actual.label};
@@ -140,10 +126,8 @@ absl::StatusOr<std::pair<ModelOrFiles, ModelOrFiles>> SidesToVerify(
     std::shared_ptr<const Weights> weights, const std::vector<std::string>& files,
     absl::StatusOr<ModelOrFiles> opened) {
   SAMESEED_ASSIGN_OR_RETURN(ModelOrFiles actual, std::move(opened));
-  const std::filesystem::path path = std::filesystem::path(files[0]) / kLayoutName;
-  if (std::error_code ignored;
-      files.size() == 1 && !weights->arranged() && std::filesystem::exists(path, ignored)) {
-    SAMESEED_ASSIGN_OR_RETURN(Layout layout, Layout::Load(path));
+  if (const auto path = LayoutIn(files[0]); path && files.size() == 1 && !weights->arranged()) {
+    SAMESEED_ASSIGN_OR_RETURN(Layout layout, Layout::Load(*path));
     SAMESEED_ASSIGN_OR_RETURN(weights, weights->In(std::make_shared<Layout>(std::move(layout))));
   }
   return std::pair(ModelOrFiles::Of(std::move(weights)), std::move(actual));

@@ -17,10 +17,6 @@ namespace sameseed {
 absl::StatusOr<Verdict> Diff(ModelOrFiles expected, ModelOrFiles actual,
                              const std::vector<std::string>& only, const Context& context);
 
-// The model of a folder's own lock. The folder's layout applies unless the options have another.
-absl::StatusOr<std::shared_ptr<const Weights>> OpenFolder(const std::string& folder,
-                                                          OpenOptions options = {});
-
 // What Verify gives to Diff, for a caller that needs to know the work first. Weights that have no
 // layout take that of a lone folder, its sameseed.layout. `opened` is ModelOrFiles::OfFiles(files).
 absl::StatusOr<std::pair<ModelOrFiles, ModelOrFiles>> SidesToVerify(

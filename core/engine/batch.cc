@@ -11,7 +11,7 @@ absl::Status Batch::Compute(Dispatcher& dispatcher, uint8_t* buffer, Sink* sink)
   for (Item& item : items) {
     if (item.piece.range.size() == 0) continue;
     uint8_t* out = sink != nullptr ? sink->Address(item.task) + item.offset() : buffer;
-    SAMESEED_RETURN_IF_ERROR(dispatcher.Fill(item.piece, std::exchange(item.ticket, {}), out,
+    SAMESEED_RETURN_IF_ERROR(dispatcher.Fill(item.piece, std::exchange(item.receipt, {}), out,
                                              with_checksums ? &item.checksum : nullptr));
     if (buffer != nullptr) buffer += item.piece.bytes();
     // A batch may now wait long for a slow reader, and should not keep these alive.

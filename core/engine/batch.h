@@ -21,7 +21,7 @@ struct Batch {
     size_t task = 0;
     Piece piece;
     Checksum checksum;
-    Ticket ticket;  // Set if a GPU has already started on the piece.
+    Receipt receipt;  // Set if a GPU has already started on the piece.
   };
 
   // Fills the items, side by side at `buffer` or else at their addresses in `sink`. Both are null

@@ -101,8 +101,7 @@ std::optional<Piece> Cursor::Cut(bool with_bytes) {
     if (!window_->done()) return std::nullopt;
     range.end = std::min(range.end, window_->Covers(task).end);
   }
-  uint64_t limit =
-      options_.piece_limit != 0 ? options_.piece_limit : dispatcher_.PieceLimit(task, with_bytes);
+  uint64_t limit = dispatcher_.PieceLimit(task, with_bytes);
   if (with_bytes) limit = std::min(limit, ElementsIn(task.region.dtype, options_.max_bytes));
   Piece piece = Piece::First(task, range, limit);
   if (!tables_.Supply(piece)) return std::nullopt;

@@ -26,7 +26,6 @@ class Cursor {
     uint64_t max_bytes = 1 << 20;  // Of a batch that has bytes; a power of two.
     // This many elements of the first task go in batches without bytes, to resume a stream.
     uint64_t skipped_elements = 0;
-    uint64_t piece_limit = 0;  // In place of the dispatcher's, if not 0.
   };
 
   Cursor(absl::Span<const Task> tasks, Dispatcher& dispatcher, ThreadTeam& team, Options options);

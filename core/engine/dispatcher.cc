@@ -100,7 +100,7 @@ bool Dispatcher::HasRoomToShip() const {
   return held < kMostShippedBytes * gpus_.size();
 }
 
-Ticket Dispatcher::Ship(absl::Span<const gpu::Order> orders, bool with_checksums) {
+Receipt Dispatcher::Ship(absl::Span<const gpu::Order> orders, bool with_checksums) {
   for (size_t i = 0; i < gpus_.size() && !orders.empty(); ++i) {
     Gpu& gpu = *gpus_[shipments_++ % gpus_.size()];
     GpuBackend* const backend = gpu.IfReady();
@@ -111,13 +111,13 @@ Ticket Dispatcher::Ship(absl::Span<const gpu::Order> orders, bool with_checksums
   return {};
 }
 
-absl::Status Dispatcher::Fill(const Piece& piece, const Ticket& ticket, uint8_t* out,
+absl::Status Dispatcher::Fill(const Piece& piece, const Receipt& receipt, uint8_t* out,
                               Checksum* checksum) {
   const auto fill = [&](Backend& backend) { return backend.Fill(piece, out, checksum); };
-  if (ticket.shipment != nullptr && ticket.gpu->IfReady() != nullptr) {
-    absl::Status status = ticket.shipment->Collect(ticket.index, piece, out, checksum);
+  if (receipt.shipment != nullptr && receipt.gpu->IfReady() != nullptr) {
+    absl::Status status = receipt.shipment->Collect(receipt.index, piece, out, checksum);
     if (status.ok()) return status;
-    SAMESEED_RETURN_IF_ERROR(Blame(*ticket.gpu, status, fill));
+    SAMESEED_RETURN_IF_ERROR(Blame(*receipt.gpu, status, fill));
   }
   return Run(piece, out != nullptr, fill);
 }

@@ -29,7 +29,7 @@ std::string WhyNotOnGpu(const Task& task);
 inline constexpr uint64_t kGpuPieceWork = uint64_t{1} << 29;
 
 // A piece's place in a shipment. The default is for a piece that no GPU has started on.
-struct Ticket {
+struct Receipt {
   Gpu* gpu = nullptr;
   std::shared_ptr<gpu::Shipment> shipment;
   size_t index = 0;
@@ -60,11 +60,11 @@ class Dispatcher {
   // Whether shipments hold little enough pinned memory for a large one to be added.
   bool HasRoomToShip() const;
 
-  // Starts the next GPU on these pieces, and returns the ticket of the first. If no GPU can start,
-  // the ticket has no shipment, and Fill will try each piece alone.
-  Ticket Ship(absl::Span<const gpu::Order> orders, bool with_checksums);
+  // Starts the next GPU on these pieces, and returns the receipt of the first. If no GPU can start,
+  // the receipt has no shipment, and Fill will try each piece alone.
+  Receipt Ship(absl::Span<const gpu::Order> orders, bool with_checksums);
 
-  absl::Status Fill(const Piece& piece, const Ticket& ticket, uint8_t* out, Checksum* checksum);
+  absl::Status Fill(const Piece& piece, const Receipt& receipt, uint8_t* out, Checksum* checksum);
   absl::Status FindAmax(const Piece& piece, const AmaxTable& table);
 
   // Warns, once for each cause, or fails, if the GPU cannot do this task and that is not silent.

@@ -27,7 +27,7 @@ void LookAhead::Load(Batch first, absl::FunctionRef<Batch()> next) {
   if (first.items.empty()) return;
   std::deque<Batch>& load = loads_.emplace_back();
   std::vector<gpu::Order> orders;
-  std::vector<Ticket*> tickets;
+  std::vector<Receipt*> receipts;
   uint64_t bytes = 0;
   uint64_t work = 0;
   size_t items = 0;
@@ -36,7 +36,7 @@ void LookAhead::Load(Batch first, absl::FunctionRef<Batch()> next) {
     for (Batch::Item& item : batch.items) {
       if (!Suits(batch, item)) continue;
       orders.push_back({&item.piece, batch.with_bytes});
-      tickets.push_back(&item.ticket);
+      receipts.push_back(&item.receipt);
       work += item.piece.range.size() * ElementCost(*item.piece.task);
     }
     if (batch.with_bytes) bytes += batch.bytes;
@@ -44,10 +44,10 @@ void LookAhead::Load(Batch first, absl::FunctionRef<Batch()> next) {
     if (bytes >= kLoadBytes || items >= kLoadItems || work >= kGpuPieceWork) break;
     if (!dispatcher_.HasRoomToShip()) break;
   }
-  Ticket ticket = dispatcher_.Ship(orders, load.front().with_checksums);
-  for (Ticket* each : tickets) {
-    *each = ticket;
-    ++ticket.index;
+  Receipt receipt = dispatcher_.Ship(orders, load.front().with_checksums);
+  for (Receipt* each : receipts) {
+    *each = receipt;
+    ++receipt.index;
   }
 }
 

@@ -33,7 +33,7 @@ absl::Status Check(const KnownAnswer& answer, GpuBackend* gpu, Dispatcher& cpu, 
   std::vector<uint64_t> delivered(answer.tasks.size());
   std::string bytes;
   SAMESEED_RETURN_IF_ERROR(ForEachBatch(answer.tasks, cpu, team, [&](Batch& batch) {
-    for (auto& [task, piece, checksum, ticket] : batch.items) {
+    for (auto& [task, piece, checksum, receipt] : batch.items) {
       if (piece.range.size() == 0) continue;
       Backend* backend = &cpu.cpu();
       if (gpu != nullptr && GpuBackend::Supports(*piece.task)) backend = gpu;

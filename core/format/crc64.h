@@ -68,7 +68,7 @@ inline CrcFactor MakeCrcFactor(uint64_t factor) {
   return table;
 }
 
-SAMESEED_PORTABLE uint64_t CrcMultiply(const CrcFactor& factor, uint64_t crc) {
+inline uint64_t CrcMultiply(const CrcFactor& factor, uint64_t crc) {
   uint64_t product = 0;
   for (int nibble = 0; nibble < 16; ++nibble) {
     product ^= factor.product[nibble][(crc >> (4 * nibble)) & 15];

@@ -1,11 +1,11 @@
-// A checkpoint folder as a model: its lock in its layout, and the weight files that those describe.
+// Writing the weight files of a checkpoint folder that has only its lock and its layout.
 #ifndef SAMESEED_CORE_WRITE_COMPLETE_H_
 #define SAMESEED_CORE_WRITE_COMPLETE_H_
 
 #include <memory>
 #include <string>
 
-#include "core/check/verify.h"
+#include "core/check/folders_model.h"
 #include "core/write/write.h"
 
 namespace sameseed {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/check/folders_model.h"
 #include "core/check/verify.h"
 #include "core/io/checkpoint_folder.h"
 #include "core/io/safetensors.h"

@@ -7,6 +7,7 @@
 #include "core/backend/gpu/kernels.h"
 #include "core/base/arithmetic.h"
 #include "core/base/float_environment.h"
+#include "core/base/status.h"
 #include "core/plan/arrangement.h"
 
 namespace sameseed::gpu {
@@ -283,6 +284,17 @@ void SetSource(const Task& task, const Patch& patch, KernelJob& job) {
   uint8_t* length = job.step_lengths;
   for (const format::Program& step : source.steps) *length++ = step.size();
 }
+
+Range GroupsOf(const Piece& piece) {
+  const format::GroupGrid grid = piece.task->grid();
+  const Range range = piece.task->Unpacked(piece.range);
+  const uint64_t first = GroupAt(grid, range.begin).group;
+  const uint64_t last = GroupAt(grid, range.end - 1).group;
+  return {first - first % grid.groups_across,
+          last - last % grid.groups_across + grid.groups_across};
+}
+
+absl::Status StepFailed() { return BadInput("a step gives a value that cannot be stored"); }
 
 Checksum ChecksumOf(const Piece& piece, const Sums& sums) {
   const Region& region = piece.task->region;

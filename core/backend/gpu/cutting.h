@@ -21,6 +21,12 @@ KernelJob JobFor(const Piece& piece);
 // Has such a job make the values of one of the piece's patches instead.
 void SetSource(const Task& task, const Patch& patch, KernelJob& job);
 
+// The scaling groups from the start of a piece's first band to the end of its last.
+Range GroupsOf(const Piece& piece);
+
+// The error for a job that reports a failed step.
+absl::Status StepFailed();
+
 // A piece's checksum, from what its jobs summed.
 Checksum ChecksumOf(const Piece& piece, const Sums& sums);
 

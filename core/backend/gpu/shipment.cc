@@ -42,17 +42,6 @@ absl::Status AddFactors(absl::Span<const Order> orders, absl::Span<KernelJob> jo
 
 }  // namespace
 
-Range GroupsOf(const Piece& piece) {
-  const format::GroupGrid grid = piece.task->grid();
-  const Range range = piece.task->Unpacked(piece.range);
-  const uint64_t first = GroupAt(grid, range.begin).group;
-  const uint64_t last = GroupAt(grid, range.end - 1).group;
-  return {first - first % grid.groups_across,
-          last - last % grid.groups_across + grid.groups_across};
-}
-
-absl::Status StepFailed() { return BadInput("a step gives a value that cannot be stored"); }
-
 absl::Status Shipment::Start(absl::Span<const Order> orders, bool with_checksums, Queue& queue) {
   const uint64_t outcome_bytes = orders.size() * sizeof(Outcome);
   uint64_t size = outcome_bytes;

@@ -14,12 +14,6 @@ struct Order {
   bool with_bytes;
 };
 
-// The groups from the start of a piece's first band to the end of its last.
-Range GroupsOf(const Piece& piece);
-
-// The error for a step that failed in a kernel.
-absl::Status StepFailed();
-
 class Shipment {
  public:
   Shipment(Device& device, StreamPool::Loan stream) : device_(device), stream_(std::move(stream)) {}
