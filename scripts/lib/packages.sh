@@ -68,7 +68,7 @@ need_debian() {
   say "Installing ${missing[*]}"
   "${sudo[@]}" apt-get update -qq >&2 || say "apt-get update failed; going on with the old lists"
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -q --no-install-recommends "${missing[@]}" </dev/null >&2 ||
+    apt-get install -y -q -o DPkg::Lock::Timeout=600 --no-install-recommends "${missing[@]}" </dev/null >&2 ||
     die "could not install: ${missing[*]}"
 }
 
@@ -113,16 +113,16 @@ need_conda() {
 use_conda_toolchain() {
   local name=toolchain
   [[ $ARCH == x86_64 ]] || name=arm-tools
-  local tools=$TOOLS/$name
+  local prefix=$TOOLS/$name
   [[ $TOOLS != *[[:space:]]* ]] ||
     die "conda's compiler cannot live in $TOOLS; set SAMESEED_TOOLS to a folder with no blank in its path"
   conda_environment "$name"
-  [[ $PATH == "$tools/bin:"* ]] || PATH=$tools/bin:$PATH
-  export CXX=$tools/bin/$ARCH-conda-linux-gnu-g++
-  LIBRARIES=$tools
+  [[ $PATH == "$prefix/bin:"* ]] || PATH=$prefix/bin:$PATH
+  export CXX=$prefix/bin/$ARCH-conda-linux-gnu-g++
+  LIBRARIES=$prefix
   [[ $ARCH == x86_64 ]] || LIBRARIES=$TOOLS/libraries-aarch64
   # Flags from the user's own environment would bring in that one's libraries.
-  export CUDAHOSTCXX=$CXX CMAKE_PREFIX_PATH=$LIBRARIES PKG_CONFIG=$tools/bin/pkgconf \
+  export CUDAHOSTCXX=$CXX CMAKE_PREFIX_PATH=$LIBRARIES PKG_CONFIG=$prefix/bin/pkgconf \
     PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$LIBRARIES/lib/pkgconfig:$LIBRARIES/share/pkgconfig \
     CXXFLAGS='' LDFLAGS="-L$LIBRARIES/lib -Wl,-rpath,$LIBRARIES/lib -Wl,-rpath-link,$LIBRARIES/lib"
   [[ $ARCH == x86_64 ]] || make_aarch64_libraries

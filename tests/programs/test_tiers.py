@@ -16,4 +16,4 @@ def test_ci_or_the_weekly_workflow_runs_every_tier_in_every_setting():
     for tier in (ROOT / "scripts/tiers").glob("*.sh"):
         settings = "".join(re.findall(r"(?m)^# Settings: (.*)", tier.read_text())).split()
         every |= {tier.stem, *(f"{tier.stem}:{setting}" for setting in settings[1:])}
-    assert named | {"ordinary"} == every
+    assert named | {"ordinary", "lint:quick"} == every  # `lint` includes `lint:quick`.
