@@ -10,11 +10,14 @@ if(NOT (SAMESEED_ROCM AND SAMESEED_HIP_CLANG AND SAMESEED_HIP_BITCODE))
   message(FATAL_ERROR "SAMESEED_HIP is on, but ROCm was not found: install ROCm 6 or later, and set ROCM_PATH")
 endif()
 
-if(NOT DEFINED SAMESEED_HIP_TARGETS)
-  execute_process(COMMAND "${SAMESEED_HIP_CLANG}" --target=amdgcn-amd-amdhsa --print-supported-cpus
-                  ERROR_VARIABLE known)
+if(NOT SAMESEED_HIP_TARGETS)
+  execute_process(COMMAND "${SAMESEED_HIP_CLANG}" --target=amdgcn-amd-amdhsa -nogpulib --print-supported-cpus
+                  OUTPUT_QUIET ERROR_VARIABLE known)
   string(REGEX MATCHALL "gfx90a|gfx942|gfx950" targets "${known}")
-  set(SAMESEED_HIP_TARGETS ${targets} CACHE STRING "AMD's names for the GPUs to compile for")
+  if(NOT targets)
+    message(FATAL_ERROR "${SAMESEED_HIP_CLANG} knows none of gfx90a, gfx942 and gfx950:\n${known}")
+  endif()
+  set(SAMESEED_HIP_TARGETS ${targets} CACHE STRING "AMD's names for the GPUs to compile for" FORCE)
 endif()
 list(TRANSFORM SAMESEED_HIP_TARGETS PREPEND --offload-arch= OUTPUT_VARIABLE hip_targets)
 
