@@ -44,6 +44,11 @@ int HttpStatusOf(const absl::Status& status) {
   return code;
 }
 
+// Whether a proxy says that it could not reach a server.
+bool IsFromGateway(const absl::Status& status) {
+  return HttpStatusOf(status) >= 502 && HttpStatusOf(status) <= 504;
+}
+
 absl::Status WithAdvice(const absl::Status& status) {
   if (HttpStatusOf(status) == 413) {
     return absl::ResourceExhaustedError(
@@ -90,7 +95,7 @@ std::vector<Endpoint> EndpointsOf(const HostPort& name, const std::vector<HostPo
 std::string Reason(const absl::Status& status) {
   if (const int http = HttpStatusOf(status); http != 0) {
     return absl::StrCat("a proxy answered with HTTP ", http,
-                        http >= 502 && http <= 504 ? ": it could not reach a server" : "");
+                        IsFromGateway(status) ? ": it could not reach a server" : "");
   }
   if (absl::StrContains(status.message(), "RST_STREAM with error code 0")) {
     return "it ended the call without an answer, as a proxy does when a request is over its size "
@@ -165,8 +170,9 @@ absl::StatusOr<Failover::Step> Failover::Next(Attempts& attempts, Clock::time_po
 }
 
 Clock::duration Failover::ExtraPatience(const Attempts& attempts, bool untried) const {
-  const auto hides_frozen = [](const Replica& r) {
-    return r.listed && r.proxy && TimedOut(r.problem);
+  const auto hides_frozen = [&](const Replica& r) {
+    return r.listed && r.proxy &&
+           (TimedOut(r.problem) || (IsFromGateway(r.problem) && attempts.timeouts > 0));
   };
   if (attempts.patience > 0s && std::ranges::any_of(replicas_, hides_frozen))
     return kExtraPatienceBehindProxy;
@@ -278,6 +284,7 @@ absl::StatusOr<bool> Failover::Called(Attempts& attempts, const Step& step,
 
 void Failover::Rest(Replica& replica, const absl::Status& why, Clock::time_point from) {
   replica.problem = why;
+  replica.proxy |= IsFromGateway(why);
   const std::chrono::milliseconds backoff =
       std::min(40ms * (1 << std::min(replica.failures++, 6)), 1000ms);
   const double jitter = std::uniform_real_distribution(0.5, 1.5)(random_);

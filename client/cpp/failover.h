@@ -129,8 +129,8 @@ class Failover {
     bool probing = false;
     bool listed = true;    // Whether its name still resolves to it.
     bool refused = false;  // For a reason that waiting will not cure.
-    // Whether it has both answered and kept silent on a new connection, as a proxy does when one of
-    // the servers behind it is frozen.
+    // Whether it has acted as a proxy does when one of its servers is frozen or down. It has both
+    // answered and kept silent on a new connection, or it has answered with a gateway's error.
     bool proxy = false;
     Clock::time_point rests_until;
     absl::Status problem;

@@ -118,6 +118,29 @@ TEST_F(Policy, LeavesAFrozenServerBehindAProxyThatTakesTurns) {
   }
 }
 
+absl::Status Http503() { return absl::UnavailableError("Received http2 header with status: 503"); }
+
+TEST_F(Policy, LeavesADeadServerBehindAProxyThatTakesTurns) {
+  int turn = 0;
+  const auto answer = [&](size_t) { return ++turn % 2 == 1 ? absl::OkStatus() : Http503(); };
+  EXPECT_EQ(Run(1, answer, [&](size_t i) { return CallResult{answer(i)}; }), absl::OkStatus());
+}
+
+TEST_F(Policy, OutlastsAProxyThatReportsItsFrozenServerAsDown) {
+  const auto call = [&](size_t) {
+    if (calls_ > 1) return CallResult{elapsed() < 30s ? Http503() : absl::OkStatus()};
+    now_ += 4s;
+    return CallResult{absl::UnavailableError(kNoAnswer)};
+  };
+  EXPECT_EQ(Run(1, Up, call), absl::OkStatus());
+}
+
+TEST_F(Policy, GivesUpInTimeOnAProxyWhoseServersAreAllDown) {
+  EXPECT_THAT(Run(1, Up, [](size_t) { return CallResult{Http503()}; }).ToString(),
+              HasSubstr("could not reach a server"));
+  EXPECT_LT(elapsed(), 10s);
+}
+
 TEST_F(Policy, OutlastsAProxyThatChoosesAFrozenServerForAMinute) {
   const auto call = [&](size_t) {
     now_ += 4s;
