@@ -1,6 +1,5 @@
 #include "client/python/calls.h"
 
-#include <cxxabi.h>
 #include <unistd.h>
 
 #include <thread>
@@ -17,7 +16,8 @@ namespace {
 void OutliveTheInterpreter(absl::FunctionRef<void()> takes_gil) {
   try {
     takes_gil();
-  } catch (abi::__forced_unwind&) {
+  } catch (...) {
+    if (std::current_exception()) throw;  // That unwinding is not a C++ exception.
     while (true) pause();
   }
 }

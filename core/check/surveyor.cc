@@ -303,7 +303,8 @@ absl::StatusOr<Survey> Surveyor::Look(std::string name, std::string holder, cons
   const ChunkReader reader(std::move(setting), region);
   const Progress progress = context.progress("auditing");
   for (uint64_t first = 0; first < count; first += kChunk * kChunksAtOnce) {
-    std::vector<Survey> chunks(std::min(kChunksAtOnce, (count - first + kChunk - 1) / kChunk));
+    std::vector<Survey> chunks(
+        std::min<size_t>(kChunksAtOnce, (count - first + kChunk - 1) / kChunk));
     SAMESEED_RETURN_IF_ERROR(context.cpu.team().ForEach(chunks.size(), [&](size_t i) {
       const uint64_t begin = first + i * kChunk;
       return reader.Read({begin, std::min(count, begin + kChunk)}, read, context.cpu, chunks[i]);

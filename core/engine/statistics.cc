@@ -76,7 +76,7 @@ absl::Status StatisticsSink::Write(size_t task, uint64_t /*offset*/,
     std::vector<float> floats;
     std::vector<int64_t> integers;
     for (size_t at = 0; at < bytes.size(); at += BytesOf(info.dtype, kMostAtOnce)) {
-      const size_t count = std::min(kMostAtOnce, ElementsIn(info.dtype, bytes.size() - at));
+      const size_t count = std::min<size_t>(kMostAtOnce, ElementsIn(info.dtype, bytes.size() - at));
       if (info.is_integer()) {
         integers.resize(count);
         for (size_t i = 0; i < count; ++i) {

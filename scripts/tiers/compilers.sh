@@ -26,8 +26,9 @@ mkdir -p "$out"
 "$TOOLS/toolchain/bin/protoc" -I proto "--cpp_out=$out" "--grpc_out=$out" \
   "--plugin=protoc-gen-grpc=$TOOLS/toolchain/bin/grpc_cpp_plugin" sameseed/v1/sameseed.proto
 echo '""' >"$out/known_answers.inc"
-git ls-files 'core/*.cc' 'client/*.cc' 'proto/*.cc' 'server/*.cc' ':!*_linux.cc' |
+git ls-files 'core/*.cc' 'client/*.cc' 'proto/*.cc' 'server/*.cc' ':!*_linux.cc' \
+  tests/conformance_test.cc 'tests/'{proto,server,support}'/*.cc' ':!*/fail_at.cc' |
   xargs -P "$(nproc)" -I{} "$VENV/bin/python" -m ziglang c++ -target aarch64-macos.14.0 -std=c++20 \
-    -O0 -g0 -fno-sanitize=all -w -DNDEBUG -DSAMESEED_VERSION='"0"' -I. -I"$out" \
+    -O0 -g0 -fno-sanitize=all -w -DNDEBUG -DSAMESEED_VERSION='"0"' -DSAMESEED_GRPC_LOGS_TO_ABSEIL -I. -I"$out" \
     -isystem "$TOOLS/toolchain/include" -isystem "$TOOLS/python3.12/include/python3.12" \
     -isystem "$("$VENV/bin/python" -m nanobind --include_dir)" -c {} -o "$out/last.o"

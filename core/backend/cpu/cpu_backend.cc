@@ -57,7 +57,7 @@ class Encoder {
     }
     const uint32_t bits = Info(Info(encoding_.scaling).dtype).bits;
     for (size_t done = 0; done < groups.size(); done += kScalesAtOnce) {
-      const size_t count = std::min(kScalesAtOnce, groups.size() - done);
+      const size_t count = std::min<size_t>(kScalesAtOnce, groups.size() - done);
       FindScales(groups.begin + done, count);
       if (bits == 32) {
         std::memcpy(out + 4 * done, groups_.stored, 4 * count);
@@ -89,7 +89,7 @@ class Encoder {
     if (AreSmallGroups(grid_, values)) {
       const size_t width = grid_.group_width;
       for (size_t done = 0; done < values.size(); done += kScalesAtOnce * width) {
-        const size_t count = std::min(kScalesAtOnce * width, values.size() - done);
+        const size_t count = std::min<size_t>(kScalesAtOnce * width, values.size() - done);
         FindScales((values.begin + done) / width, count / width);
         kernels_.scale(Divides(rule_), tile_.bits + done, count, groups_.factors, width);
       }

@@ -95,7 +95,7 @@ absl::Status ForEachStretch(const CpuKernels& kernels, const Piece& piece, Visit
       continue;
     }
     thread_local std::vector<uint8_t> gathered;
-    gathered.resize(std::max(gathered.size(), BytesOf(dtype, chunk.size())));
+    gathered.resize(std::max<size_t>(gathered.size(), BytesOf(dtype, chunk.size())));
     for (const Patch& patch : patches) {
       SAMESEED_RETURN_IF_ERROR(Gather(kernels, Reading::Of(piece, patch.source), patch.map,
                                       chunk.begin, gathered.data()));

@@ -109,7 +109,7 @@ void TileReader::ShortRunWords(size_t count, uint32_t* out) {
     size_t runs = 0;
     while (count > 0 && blocks + blocks_in_run <= kBlocks) {
       const auto [first, length, repeats, stride] = walker_.NextRepeats(
-          std::min(count, (kBlocks - blocks) / blocks_in_run * runs_.run_length()));
+          std::min<uint64_t>(count, (kBlocks - blocks) / blocks_in_run * runs_.run_length()));
       const auto [block, lane] = PositionOf(source_.sequence, first);
       for (uint64_t i = 0, at = lane; i < repeats; ++i, at += stride) {
         starts[runs] = 4 * blocks + at % 4;
