@@ -129,11 +129,13 @@ def bundle(wheel: Path, options: argparse.Namespace, scratch: Path) -> None:
     )
 
     run("wheel", "pack", "-d", scratch, contents)
-    repair = ["auditwheel", "repair", "--plat", f"manylinux_2_28_{arch}", "--only-plat"]
-    environment = {**os.environ, "AUDITWHEEL_LD_LIBRARY_PATH": str(private)}
-    subprocess.run(
-        [*repair, "-w", options.output, scratch / wheel.name], check=True, env=environment
-    )
+    # auditwheel takes no name of another processor's platform, so it finds the oldest that fits.
+    repair = ["auditwheel", "repair", "--plat", "auto", "-w", options.output, scratch / wheel.name]
+    subprocess.run(repair, check=True, env={**os.environ, "AUDITWHEEL_LD_LIBRARY_PATH": private})
+    (repaired,) = options.output.glob(wheel.name.replace(f"linux_{arch}", "manylinux*"))
+    if min(map(int, re.findall(r"manylinux_2_(\d+)", repaired.name))) > 28:
+        raise SystemExit(f"{repaired.name} needs a later glibc than 2.28")
+    run("wheel", "tags", "--remove", f"--platform-tag=manylinux_2_28_{arch}", repaired)
 
 
 if __name__ == "__main__":
