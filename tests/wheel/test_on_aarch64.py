@@ -1,7 +1,9 @@
 """The aarch64 wheel under qemu, beside the x86-64 programs. `scripts/test arm` runs this."""
 
 import filecmp
+import os
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from aarch64 import PYTHON, QEMU, instructions_an_element
+from aarch64 import PYTHON, QEMU, SYSROOT, instructions_an_element
 from installing import GPT2_DIGEST, PRINT_DIGEST, assert_streams_gpt2, output
 from programs import EXAMPLES, ROOT, STORED, Server, one, report, run, start, wait_until
 
@@ -23,10 +25,10 @@ def _installed():
     """The wheel and PyTorch for the CPU, where an aarch64 Python will find them."""
     (wheel,) = (ROOT / "dist").glob("sameseed-*-abi3-*_aarch64.whl")
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target", SITE]
-    pip += [*FOR_AARCH64, "--python-version=3.12", "--only-binary=:all:"]
+    pip += [*FOR_AARCH64, "--python-version=3.12", "--only-binary=:all:", "--no-deps"]
     if not (SITE / "torch").exists():
         subprocess.run([*pip, "-r", ROOT / "scripts/requirements/aarch64.txt"], check=True)
-    subprocess.run([*pip, "--upgrade", "--no-deps", wheel], check=True)
+    subprocess.run([*pip, "--upgrade", wheel], check=True)
 
 
 def on_arm(*arguments):
@@ -71,8 +73,21 @@ def test_every_binary_loads_with_pages_of_64_kib(tag):
 
 
 def test_the_programs_work_with_pages_of_64_kib():
+    """A kernel zeroes the rest of a last page. qemu does not, so the files are cut and padded."""
+    for folder in ("sameseed.scripts", "sameseed.libs"):
+        shutil.copytree(SITE / folder, folder)
+    for name in ("c.so.6", "m.so.6", "dl.so.2", "rt.so.1", "pthread.so.0"):
+        shutil.copy(SYSROOT / f"lib64/lib{name}", "sameseed.libs")
+    for name in ("gcc_s.so.1", "z.so.1"):
+        shutil.copy(PYTHON / f"lib/lib{name}", "sameseed.libs")
+    loader = shutil.copy(SYSROOT / "lib64/ld-2.28.so", "sameseed.libs")
+    offset, size = re.findall(r"LOAD +(\w+) \w+ \w+ (\w+)", output("readelf", "-lW", loader))[-1]
+    os.truncate(loader, int(offset, 16) + int(size, 16))
+    for file in Path().glob("sameseed.*/*"):
+        os.truncate(file, -(-file.stat().st_size // 65536) * 65536)
     stored = STORED.with_name("1.2")
-    command = [*QEMU, "-p", "65536", SCRIPTS / "sameseed", "gen", stored / "model.lock"]
+    qemu = [*QEMU, "-p", "65536", "-E", f"LD_LIBRARY_PATH={Path('sameseed.libs').resolve()}"]
+    command = [*qemu, loader, "sameseed.scripts/sameseed", "gen", stored / "model.lock"]
     subprocess.run([*command, "-o", "m.safetensors"], check=True)
     assert filecmp.cmp("m.safetensors", stored / "model.safetensors", shallow=False)
 
