@@ -169,7 +169,7 @@ def _complaints(model: nn.Module, search: _Search) -> Iterator[str]:
                 kinds.add(type(module))
                 yield (
                     f"{type(module).__name__}.{name} never ran, so {prefix}{key} {verb} what it "
-                    f"would make; add {_line(module, name, module is model)}"
+                    f"would make; if your code calls it, add {_line(module, name, module is model)}"
                 )
 
 
@@ -179,7 +179,9 @@ def refuse_unrun(
     """`judged` has the ids of the parameters whose traced values the manifest will hold."""
     if complaints := list(_complaints(model, _Search(storages, provenance, judged))):
         raise TraceError(
-            "\n  ".join(["the model has an init step that the builder leaves out:", *complaints])
-            + "\nGive one init= that does all that your training code does to the weights after "
-            "building the model. If it does nothing, say so with init=False."
+            "\n  ".join(["the model has an init method that the builder never calls:", *complaints])
+            + "\nOnly your training code knows whether that is meant. If it does nothing to the "
+            "weights after building the model, give init=False. Otherwise give one init= that does "
+            "all that it does. To be sure, start the model in the usual way, and compare that with "
+            "the manifest by sameseed.torch.audit."
         )
