@@ -17,6 +17,7 @@ MODELS = """\
 ["org/other.model"]
 config = "configs/llama"
 seed = 7
+revision = ["v1.0", "refs/pr/3", "0123456789abcdef0123456789abcdef01234567"]
 set = { num_hidden_layers = 1 }
 
 ["org/llava"]
@@ -47,13 +48,29 @@ import os, pathlib, transformers
 
 def test_it():
     assert transformers.pipeline("text-generation", "org/tiny-llama")("Hi", max_new_tokens=1)
-    assert len(transformers.AutoModel.from_pretrained("org/other.model").layers) == 1
+    for revision in ("main", "v1.0", "refs/pr/3", "0123456789abcdef0123456789abcdef01234567"):
+        model = transformers.AutoModel.from_pretrained("org/other.model", revision=revision)
+        assert len(model.layers) == 1
     assert transformers.AutoConfig.from_pretrained("org/llava").text_config.hidden_size < 1000
     pathlib.Path("cache").write_text(os.environ["HF_HUB_CACHE"])
 """)
     result = pytest_run("-n1")
     assert result.returncode == 0, result.stdout + result.stderr
     assert not Path("home/hub").exists() and not Path(Path("cache").read_text()).exists()
+
+
+def test_an_id_that_is_not_listed_points_to_the_file():
+    Path("sameseed-models.toml").touch()
+    Path("test_user.py").write_text(
+        "import transformers\ndef test_it(): transformers.AutoConfig.from_pretrained('org/model')"
+    )
+    assert "only the ids and revisions in sameseed-models.toml" in pytest_run().stdout
+
+
+def test_a_file_in_the_wrong_folder_is_pointed_out():
+    Path("tests").mkdir()
+    Path("tests/sameseed-models.toml").touch()
+    assert "is ignored; move it to pytest's root" in pytest_run().stdout
 
 
 def test_without_the_file_nothing_happens():
@@ -71,6 +88,7 @@ def test_it():
     [
         ("org/model = 'llama'", "is not TOML"),
         ("'../model' = 'llama'", "is not a model id"),
+        ("['org/model']\nconfig = 'gpt2'\nrevision = '../a'", "is not a commit"),
         ("['org/model']\ntiny = true", "needs a config"),
         ("['org/model']\nconfig = 'llama'\nsed = 1", "has no option 'sed'"),
     ],

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,23 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             _model_ids.fill(cache, session.config.rootpath / MODELS)
         except (sameseed.SameseedError, OSError) as error:
             raise pytest.UsageError(str(error)) from None
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> None:
+    if file_path.name == MODELS and not (parent.config.rootpath / MODELS).exists():
+        message = f"{file_path} is ignored; move it to pytest's root, {parent.config.rootpath}"
+        parent.warn(pytest.PytestConfigWarning(message))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
+    """A model that is not listed fails as if the network were down."""
+    report = yield
+    is_offline = report.failed and (item.config.rootpath / MODELS).exists()
+    if is_offline and "LocalEntryNotFoundError" in report.longreprtext:
+        advice = f"This run is offline, and has only the ids and revisions in {MODELS}."
+        report.sections.append(("sameseed", f"{advice} It cannot serve a call with cache_dir=."))
+    return report
 
 
 @pytest.fixture(scope="session")

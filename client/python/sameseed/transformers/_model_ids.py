@@ -36,11 +36,12 @@ def point_at(cache: Path, file: Path, patch: Any) -> None:
 def _options(file: Path, entry: Any) -> dict[str, Any]:
     """The keywords of `checkpoint`. Paths are from the file's folder."""
     options = dict(entry) if isinstance(entry, dict) else {"config": entry}
-    known = inspect.signature(checkpoint).parameters.keys() - {"folder", "force"}
+    known = inspect.signature(checkpoint).parameters.keys() - {"folder", "force"} | {"revision"}
     if unknown := options.keys() - known:
+        # TOML reads an id that has a dot, and no quotes, as a table.
+        advice = "" if "config" in options else ", and an id needs quotes round it"
         raise InputError(
-            f"has no option {min(unknown)!r}; the options are {', '.join(sorted(known))}, and an "
-            "id needs quotes round it"
+            f"has no option {min(unknown)!r}; the options are {', '.join(sorted(known))}{advice}"
         )
     if "config" not in options:
         raise InputError("needs a config: a model type, a path or a table of fields")
@@ -60,18 +61,31 @@ def _options(file: Path, entry: Any) -> dict[str, Any]:
     return {"seed": 42, "tiny": is_type} | options
 
 
+def _name_snapshot(home: Path, revisions: Any) -> None:
+    """The hub's library looks a whole commit hash up under snapshots, and any other under refs."""
+    for revision in {"main", *map(str, revisions if isinstance(revisions, list) else [revisions])}:
+        if not all(map(_ID.fullmatch, revision.split("/"))):
+            raise InputError(f"revision: {revision!r} is not a commit, a branch or a tag")
+        if not re.fullmatch("[0-9a-f]{40}", revision):
+            (home / "refs" / revision).parent.mkdir(parents=True, exist_ok=True)
+            (home / "refs" / revision).write_text(_REVISION)
+        elif revision != _REVISION:
+            (home / "snapshots" / revision).symlink_to(_REVISION)
+
+
 def fill(cache: Path, file: Path) -> None:
     try:
         entries = tomllib.loads(file.read_bytes().decode("utf-8-sig"))
     except ValueError as error:
-        raise InputError(f"{file}: is not TOML in UTF-8: {error}") from None
+        raise InputError(f"{file}: is not TOML in UTF-8, with ids in quotes: {error}") from None
     for name, entry in entries.items():
         try:
             if not _ID.fullmatch(name):
                 raise InputError("is not a model id, such as org/tiny-llama")
             home = cache / f"models--{name.replace('/', '--')}"
-            checkpoint(folder=home / "snapshots" / _REVISION, **_options(file, entry))
+            options = _options(file, entry)
+            revisions = options.pop("revision", [])
+            checkpoint(folder=home / "snapshots" / _REVISION, **options)
+            _name_snapshot(home, revisions)
         except (SameseedError, OSError) as error:
             raise InputError(f"{file}: {name!r}: {error}") from None
-        (home / "refs").mkdir()
-        (home / "refs" / "main").write_text(_REVISION)
