@@ -131,7 +131,8 @@ def bundle(wheel: Path, options: argparse.Namespace, scratch: Path) -> None:
     run("wheel", "pack", "-d", scratch, contents)
     # auditwheel takes no name of another processor's platform, so it finds the oldest that fits.
     repair = ["auditwheel", "repair", "--plat", "auto", "-w", options.output, scratch / wheel.name]
-    subprocess.run(repair, check=True, env={**os.environ, "AUDITWHEEL_LD_LIBRARY_PATH": private})
+    environment = {**os.environ, "AUDITWHEEL_LD_LIBRARY_PATH": str(private)}
+    subprocess.run(repair, check=True, env=environment)
     (repaired,) = options.output.glob(wheel.name.replace(f"linux_{arch}", "manylinux*"))
     if min(map(int, re.findall(r"manylinux_2_(\d+)", repaired.name))) > 28:
         raise SystemExit(f"{repaired.name} needs a later glibc than 2.28")

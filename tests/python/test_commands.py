@@ -76,6 +76,8 @@ def test_mistakes_are_named_and_cost_no_file():
         (lambda: sameseed.write(MODEL, "a\0.npy"), "must be a path"),
         (lambda: sameseed.write(MODEL, "a.npy", only="embed.wieght"), "did you mean"),
         (lambda: sameseed.write(MODEL, "a.npy", shard=(2, 2)), "ranks count from 0"),
+        (lambda: sameseed.write(42, "a.npy"), "seed=42"),
+        (lambda: sameseed.write(MODEL, "a.npy", server=50051), "HOST:PORT"),
         (lambda: sameseed.verify([], MODEL), "no weight file"),
         (lambda: sameseed.stats(MODEL, bins=0), "bins"),
     ]:

@@ -11,10 +11,13 @@ from sameseed._generators import place_for
 from sameseed._layout import LayoutLike
 from sameseed._manifest import Manifest, ManifestLike, open_weights
 from sameseed._server import ServerLike
+from sameseed.errors import InputError
 from sameseed.results import Checksum, Statistics, Verdict, Written
 
 
 def _paths(files: PathLike | Iterable[PathLike]) -> list[bytes]:
+    if hasattr(files, "state_dict"):
+        raise InputError("files: must be paths; for a model, call sameseed.torch.check or audit")
     each = files if isinstance(files, Iterable) and not isinstance(files, str) else [files]
     return [path_bytes("files", file) for file in each]
 

@@ -1,7 +1,7 @@
 """Connections to a service's replicas. The C++ client's policy says which to try, and when."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -10,7 +10,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from sameseed import _core
-from sameseed._arguments import PathLike, path_bytes
+from sameseed._arguments import PathLike, path_bytes, text
 from sameseed._exchange import CallFailed, Exchange
 from sameseed._messages import message
 from sameseed._server import Server
@@ -58,7 +58,10 @@ def _is_up(channel: grpc.Channel, details: str) -> bool:
 class Replicas:
     def __init__(self, server: Server) -> None:
         given = server.addresses
-        addresses = given.replace(",", " ").split() if isinstance(given, str) else list(given)
+        addresses = given.replace(",", " ").split() if isinstance(given, str) else given
+        if not isinstance(addresses, Iterable):
+            raise InputError(f"server: must be HOST:PORT, or a list of those, not {given!r}")
+        addresses = [text("server", address) for address in addresses]
         if not addresses:
             raise InputError("server: no address was given")
         if (server.tls_cert is None) != (server.tls_key is None):

@@ -38,8 +38,9 @@ class TextFile:
             return given
         if not isinstance(given, str | os.PathLike):
             name = cls._kind.__name__
+            advice = f"; for a seed, write seed={given}" if isinstance(given, int) else ""
             raise InputError(
-                f"{name.lower()}: must be a {name} or a path, not {type(given).__name__}"
+                f"{name.lower()}: must be a {name} or a path, not {type(given).__name__}{advice}"
             )
         return cls.load(given)
 

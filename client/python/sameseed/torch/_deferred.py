@@ -163,7 +163,7 @@ def _with_own_manifest(model: Weights, seed: int | None) -> Subject:
         raise InputError("manifest: a state dict carries none; pass manifest_of(model)")
     raise InputError(
         "manifest: no module of this model was made by sameseed.torch.defer; build the model with "
-        "defer and pass all of it, or pass a manifest"
+        "defer and pass all of it, or pass a manifest, such as sameseed.torch.trace(build)"
     )
 
 

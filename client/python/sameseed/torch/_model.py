@@ -83,7 +83,10 @@ def as_module(model: Model, names: Sequence[str] = ()) -> nn.Module:
     if isinstance(model, list | tuple):
         return Chunks(as_module(chunk, names) for chunk in model)
     if not isinstance(model, nn.Module):
-        raise InputError(f"model: must be a torch.nn.Module, not {type(model).__name__}")
+        raise InputError(
+            f"model: must be a torch.nn.Module, not {type(model).__name__}; if that holds the "
+            "module, pass the module, or have the builder return it"
+        )
     for adapter in ADAPTERS:
         model = adapter.unwrap(model, names)
     return model
