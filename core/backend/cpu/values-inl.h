@@ -62,9 +62,11 @@ class Quantile {
     return hn::Gt(hn::BitCast(kI32, depth), hn::Set(kI32, (kRows << 23) - 1));
   }
 
-  // The quantiles at these depths. Lanes that miss get rubbish.
-  template <size_t kWays>
-  HWY_INLINE void At(const Bits (&depths)[kWays], Floats (&z)[kWays]) const {
+  // The quantiles at these depths. Lanes that miss get rubbish. Between the polynomial's terms, it
+  // calls meanwhile(way) for each way, after that way's depth has been read.
+  template <size_t kWays, typename Meanwhile>
+  HWY_INLINE void At(const Bits (&depths)[kWays], Floats (&z)[kWays], Meanwhile meanwhile) const {
+    static_assert(kWays < format::kQuantileTerms);
     Floats x[kWays];
     Bits rows[kWays];
     HWY_UNROLL(6)
@@ -83,6 +85,7 @@ class Quantile {
       HWY_UNROLL(6)
       for (size_t way = 0; way < kWays; ++way)
         z[way] = hn::MulAdd(z[way], x[way], Coefficients(term, rows[way]));
+      if (const size_t way = format::kQuantileTerms - 2 - term; way < kWays) meanwhile(way);
     }
   }
 
@@ -221,13 +224,12 @@ class QuantileValues {
   HWY_INLINE void MakeTile(const uint32_t* words, size_t vectors, uint8_t* out) const {
     uint8_t missed[kAtOnce / kLanes * kMaskBytes + 8];
     Bits all_depths = hn::Zero(kU32);
-    size_t i = 0;
-    for (; i + kValueWays <= vectors; i += kValueWays)
-      MakeVectors<kValueWays>(words, i, out, missed, all_depths);
-    for (; i < vectors; i += 2) MakeVectors<2>(words, i, out, missed, all_depths);
+    const size_t most = vectors - vectors % kValueWays;
+    MakeVectors<kValueWays>(words, 0, most, out, missed, all_depths);
+    MakeVectors<2>(words, most, vectors, out, missed, all_depths);
     if constexpr (!kMissesOften) {
       if (hn::AllFalse(kI32, Quantile::Misses(all_depths))) return;
-      for (i = 0; i < vectors; ++i) {
+      for (size_t i = 0; i < vectors; ++i) {
         const Bits depth = quantile_.DepthOf(TailOf(words + i * kLanes).probability);
         hn::StoreMaskBits(kI32, Quantile::Misses(depth), missed + i * kMaskBytes);
       }
@@ -239,28 +241,42 @@ class QuantileValues {
     }
   }
 
+  // Each turn finds the next turn's depths while its own polynomials advance, which hides the long
+  // chain from a word to its depth. The signs wait in memory, to spare registers.
   template <size_t kWays>
-  HWY_INLINE void MakeVectors(const uint32_t* words, size_t first, uint8_t* out, uint8_t* missed,
-                              Bits& all_depths) const {
+  HWY_INLINE void MakeVectors(const uint32_t* words, size_t begin, size_t end, uint8_t* out,
+                              uint8_t* missed, Bits& all_depths) const {
+    if (begin == end) return;
+    HWY_ALIGN uint32_t own_signs[kNormal ? 1 : kAtOnce];
+    const uint32_t* signs = kNormal ? words : own_signs;
     Bits depths[kWays];
-    Bits signs[kWays];
-    Floats z[kWays];
-    HWY_UNROLL(6)
-    for (size_t way = 0; way < kWays; ++way) {
+    const auto prepare = [&](size_t first, size_t way) HWY_ATTR {
       const Tail tail = TailOf(words + (first + way) * kLanes);
       depths[way] = quantile_.DepthOf(tail.probability);
-      signs[way] = tail.sign;
-      if constexpr (kMissesOften) {
-        hn::StoreMaskBits(kI32, Quantile::Misses(depths[way]), missed + (first + way) * kMaskBytes);
-      } else if (way % 2 == 1) {
-        all_depths = hn::Or3(all_depths, depths[way - 1], depths[way]);
+      if constexpr (!kNormal) hn::Store(tail.sign, kU32, own_signs + (first + way) * kLanes);
+    };
+    HWY_UNROLL(6)
+    for (size_t way = 0; way < kWays; ++way) prepare(begin, way);
+    for (size_t first = begin; first < end; first += kWays) {
+      HWY_UNROLL(6)
+      for (size_t way = 0; way < kWays; ++way) {
+        if constexpr (kMissesOften) {
+          hn::StoreMaskBits(kI32, Quantile::Misses(depths[way]),
+                            missed + (first + way) * kMaskBytes);
+        } else if (way % 2 == 1) {
+          all_depths = hn::Or3(all_depths, depths[way - 1], depths[way]);
+        }
       }
-    }
-    quantile_.At(depths, z);
-    HWY_UNROLL(3)
-    for (size_t way = 0; way < kWays; way += 2) {
-      Form::Store(Finish(z[way], signs[way]), Finish(z[way + 1], signs[way + 1]),
-                  out + Form::kBytes * (first + way) * kLanes);
+      const size_t next = std::min(first + kWays, end - kWays);
+      Floats z[kWays];
+      quantile_.At(depths, z, [&](size_t way) HWY_ATTR { prepare(next, way); });
+      HWY_UNROLL(3)
+      for (size_t way = 0; way < kWays; way += 2) {
+        const uint32_t* pair = signs + (first + way) * kLanes;
+        Form::Store(Finish(z[way], hn::LoadU(kU32, pair)),
+                    Finish(z[way + 1], hn::LoadU(kU32, pair + kLanes)),
+                    out + Form::kBytes * (first + way) * kLanes);
+      }
     }
   }
 
