@@ -1,7 +1,7 @@
 """One thread: `fill_` beside PyTorch, and `hash` beside release 1.1.
 
-A busy host slows the two sides unequally, so each ratio is of each side's best round. Flags such
-as --cpu-target avx2 are passed to the commands.
+A busy host slows the two sides unequally, so each ratio is of each side's best round. The time
+that a program takes to start is left out. Flags such as --cpu-target avx2 go to the commands.
 """
 
 import os
@@ -18,6 +18,7 @@ HASHED = {
     "MXFP4": "--init normal --dtype f4_e2m1fn --scaling mx",
     "NVFP4": "--init normal --dtype f4_e2m1fn --scaling nvfp4",
 }
+LARGE = ["--shape", "16384,16384"]
 ROUNDS = 25
 
 
@@ -34,7 +35,7 @@ def fills(dtype: str) -> tuple[Callable[[], float], Callable[[], float]]:
 
 def main() -> None:
     released = Path(os.environ["SAMESEED_RELEASED_1_1"], "sameseed")
-    common = ["hash", "--shape", "8192,16384", "--seed", 42, "--threads", 1, *sys.argv[1:]]
+    common = ["hash", "--seed", 42, "--threads", 1, *sys.argv[1:]]
     wide = cpu_target(*sys.argv[1:]) == "avx512"
     trials, targets = {}, {}
     for dtype, least in (("float32", 8.5), ("bfloat16", 12)):
@@ -43,10 +44,15 @@ def main() -> None:
         targets[what] = ("x PyTorch", least if wide else 0)
     for name, flags in HASHED.items():
         what = f"hash of {name}"
-        trials[what] = command(SAMESEED, *common, *flags.split())
-        trials[f"peer {what}"] = command(released, *common, *flags.split())
+        trials[what] = command(SAMESEED, *common, *flags.split(), *LARGE)
+        trials[f"peer {what}"] = command(released, *common, *flags.split(), *LARGE)
         targets[what] = ("x release 1.1", 1.2 if wide else 1)
+    for who, program in (("", SAMESEED), ("peer ", released)):
+        trials[f"{who}start"] = command(program, *common, "--init", "normal", "--shape", 1)
     best = {name: min(seconds) for name, seconds in interleave(trials, ROUNDS).items()}
+    for who in ("", "peer "):
+        for name in HASHED:
+            best[f"{who}hash of {name}"] -= best[f"{who}start"]
     heading(f"Best of {ROUNDS} rounds")
     for what, (unit, least) in targets.items():
         judge(what, [best[f"peer {what}"] / best[what]], unit, least)
