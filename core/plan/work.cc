@@ -25,7 +25,7 @@ uint64_t Times(uint64_t elements, uint64_t sixteenths) {
 // whole tensor's checksum. Either is worth about this much.
 uint64_t CostOfRuns(uint64_t length) {
   constexpr uint64_t kWorkOfARun = 24;
-  constexpr uint64_t kLongRun = 128;  // From here on, that hardly shows.
+  constexpr uint64_t kLongRun = 256;  // From here on, that hardly shows.
   return length >= kLongRun ? 0 : 16 * kWorkOfARun / std::max<uint64_t>(length, 4);
 }
 
@@ -73,10 +73,10 @@ uint64_t WorkOfTable(const TableSchedule::Entry& entry) {
   const uint64_t count = entry.wanted.size();
   if (entry.source->Is<init::Orthogonal>()) {
     // QR takes about 2mn^2 multiply-adds, and 48 of those take as long as one element.
-    const uint64_t column = std::max(matrix[0], matrix[1]) * (20 + count / 24);
+    const uint64_t column = std::max(matrix[0], matrix[1]) * (28 + count / 24);
     return kWorkOfATable + count * (column + kWorkOfATable / 2);
   }
-  const uint64_t sums = SaturatingMultiply(count, kWorkOfANorm + 2 * matrix[1]);
+  const uint64_t sums = SaturatingMultiply(count, kWorkOfANorm + 3 * matrix[1]);
   return SaturatingAdd(SaturatingAdd(kWorkOfATable, sums), WorkOf({entry.InputTask()}));
 }
 
