@@ -302,5 +302,21 @@ void Values(const format::Distribution& d, const uint32_t* words, size_t count, 
                                    : make(d, words, count, bytes);
 }
 
+inline void Bf16Values(const format::Distribution& d, const uint32_t* words, size_t count,
+                       void* out) {
+#if HWY_TARGET == HWY_AVX2
+  // With so few registers, a pass of its own rounds faster.
+  constexpr size_t kAtOnce = 2048;
+  HWY_ALIGN uint32_t values[kAtOnce];
+  for (size_t first = 0; first < count; first += kAtOnce) {
+    const size_t some = std::min(count - first, kAtOnce);
+    Values<AsF32>(d, words + first, some, values);
+    Rounder::ToBf16(values, some, static_cast<uint8_t*>(out) + 2 * first);
+  }
+#else
+  Values<AsBf16>(d, words, count, out);
+#endif
+}
+
 }  // namespace sameseed::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -36,7 +36,7 @@ constexpr CpuKernels kKernels = {
     ScatteredWords,
     TransposedWords,
     Values<AsF32>,
-    Values<AsBf16>,
+    Bf16Values,
     Round,
     Scale,
     ScalesOf,
