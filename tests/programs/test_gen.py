@@ -20,7 +20,7 @@ import pytest
 from safetensors import deserialize
 from safetensors.numpy import load_file
 
-from programs import EXAMPLES, SLOW, STORED, command, one, raw, report, run, start, wait_until
+from programs import BIN, EXAMPLES, SLOW, STORED, command, one, raw, report, run, start, wait_until
 
 MODEL = STORED / "model.yaml"
 
@@ -164,6 +164,9 @@ class TestAnExistingFileSurvives:
         process.send_signal(stop)
         process.communicate()
         assert process.returncode == -stop
+        if stop == signal.SIGKILL and BIN.name == "portable":  # The next run clears what is left.
+            run("gen", *one("normal", [1]), "-o", "next.bin")
+            os.unlink("next.bin")
 
     def test_a_write_that_fails(self):
         def limit():
