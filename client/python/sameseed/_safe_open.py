@@ -166,7 +166,9 @@ class safe_open:
         """In order. Tied tensors have only their first name, as in a file."""
         return sorted([*self._tasks, *self._computed])
 
-    offset_keys = keys
+    def offset_keys(self) -> list[str]:
+        """The same as `keys`, since there is no file to give another order."""
+        return self.keys()
 
     def metadata(self) -> dict[str, str]:
         return {"format": "pt"}

@@ -59,7 +59,7 @@ class AlignedKernel {
       }
     }
     SAMESEED_DO_NOT_UNROLL
-    while (unit < end) make_unit();
+    while (unit < end) make_unit();  // NOLINT(bugprone-infinite-loop): that moves `unit` on.
     if constexpr (kSums) {
       const uint32_t last = unit - thread.count;
       AtomicXor(shared.sums, Settle(launch, sums, kBytes, (end - last) * kBytes), 0);

@@ -23,7 +23,7 @@ struct Id {
   // NOLINTNEXTLINE(google-explicit-constructor)
   Id(int ordinal, Api api = Api::kCuda) : api(api), ordinal(ordinal) {}
 
-  auto operator<=>(const Id&) const = default;
+  auto operator<=>(const Id&) const = default;  // NOLINT(modernize-use-nullptr)
 
   // Such as "cuda:0".
   std::string name() const;
