@@ -39,6 +39,7 @@ def test_a_manifest_that_release_1_1_traced_through_annotations_still_loads():
 
 
 def test_nnx_keeps_its_released_digest():
+    pytest.importorskip("flax", "0.10")
     nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
     manifest = trace(lambda key: nnx.state(nnx.Linear(4, 8, rngs=nnx.Rngs(key))))
     assert manifest.digest(seed=42) == DIGESTS["NNX"]

@@ -16,8 +16,9 @@ from sameseed.transformers import checkpoint
 from tiny_models import assert_works, config_in, loaded
 
 new = pytest.mark.skipif(TRANSFORMERS_4, reason="it needs Transformers 5")
-COMMON = ["llama", "gpt2", "mixtral", "qwen2_moe", "gemma2", "mamba", "bert", "t5", "vit", "swin"]
+COMMON = ["llama", "gpt2", "mixtral", "qwen2_moe", "gemma2", "mamba", "bert", "t5", "vit"]
 NEWER = ["qwen3_moe", "gpt_oss", "qwen3_next", "jamba", "nemotron_h", "llama4_text", "gemma4_text"]
+NEWER += ["swin"]  # Transformers 4 cannot build it on the meta device.
 
 
 @pytest.mark.parametrize("kind", [*COMMON, *(pytest.param(each, marks=new) for each in NEWER)])

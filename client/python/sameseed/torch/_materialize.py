@@ -23,7 +23,8 @@ def _default_device(model: nn.Module) -> Device:
         for _, tensor in own_tensors(module):
             if is_dtensor(tensor):
                 return tensor.device_mesh.device_type
-    return "cpu" if torch.get_default_device().type == "meta" else torch.get_default_device()
+    usual = torch.empty(0).device  # PyTorch 2.5's get_default_device can fail once it has been set.
+    return "cpu" if usual.type == "meta" else usual
 
 
 def _dressed_as(tensor: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:

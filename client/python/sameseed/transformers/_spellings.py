@@ -38,13 +38,23 @@ def _is_mirror(config: Any, key: str) -> bool:
     return not is_own and inner is not ABSENT and at(config, (key,), inner) == inner
 
 
+def _aliases_of(config: Any) -> dict[str, str]:
+    """Transformers 4 copies an encoder's depth to a second name, without declaring an alias."""
+    aliases = dict(getattr(config, "attribute_map", {}))
+    if {"encoder_layers", "num_hidden_layers"} <= getattr(config, "__dict__", {}).keys():
+        declared = inspect.signature(type(config).__init__).parameters
+        if "num_hidden_layers" not in declared:
+            aliases.setdefault("num_hidden_layers", "encoder_layers")
+    return aliases
+
+
 def places_of(config: Any, key: str) -> list[Place]:
     """Where a section may state this setting. The place that the model reads comes first."""
     if key in _DTYPES:
         return [(name,) for name in _DTYPES]
     if not hasattr(config, "attribute_map"):
         return [(key,)]
-    aliases = config.attribute_map
+    aliases = _aliases_of(config)
     own = aliases.get(key, key)
     places: list[Place] = [(own,), *((name,) for name in aliases if aliases[name] == own)]
     ropes = [(name, *inner) for inner in _IN_ROPE.get(key, ()) for name in _ROPES]
@@ -76,7 +86,7 @@ def put(config: Any, section: Fields, key: str, value: Any) -> None:
     if key == "num_labels" and len(section.get("id2label") or ()) != value:
         section.pop("id2label", None)
         section.pop("label2id", None)
-    section[getattr(config, "attribute_map", {}).get(key, key)] = value
+    section[_aliases_of(config).get(key, key)] = value
 
 
 def _scaling_of(config: Any) -> Any:
