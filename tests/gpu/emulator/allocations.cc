@@ -21,7 +21,9 @@ void Allocations::Remove(void* start) {
   const auto removed = by_start_.extract(reinterpret_cast<uint64_t>(start));
   if (removed.empty()) Stop("memory is freed twice");
   // This gives the pages back, but keeps their addresses.
-  mmap(start, removed.mapped().size + 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+  if (mmap(start, removed.mapped().size + 1, PROT_NONE, flags, -1, 0) == MAP_FAILED)
+    Stop("freed memory could not be unmapped");
 }
 
 const Allocation* Allocations::Find(uint64_t address) const {
