@@ -17,7 +17,7 @@ QEMU = [
     *("qemu-aarch64", "-cpu", "neoverse-n1", "-L", str(SYSROOT)),
     *("-E", f"LD_LIBRARY_PATH={SYSROOT}/lib64:{PYTHON}/lib"),
 ]
-_ROWS, _COLUMNS = 64, 4096
+_ROWS, _COLUMNS = 256, 4096
 
 
 def _executed(*arguments):
