@@ -122,11 +122,11 @@ def held_to_avx2() -> None:
         {"ours": ours("normal", target="avx2"), "theirs": timed(MEMORY.normal_)}, 15
     )
     judge("normal f32, both held to AVX2", ratio(samples, "theirs", "ours"), "x PyTorch", 3)
-    for dtype, memory in (("f32", MEMORY), ("bf16", HALF)):
+    for dtype, memory, least in (("f32", MEMORY, 3.7), ("bf16", HALF, 4.7)):
         fill = ours("normal", dtype, target="avx2", checksum=False)
         samples = interleave({"ours": fill, "theirs": timed(memory.normal_)}, 100)
         best = min(samples["theirs"]) / min(samples["ours"])
-        judge(f"{dtype} likewise, as fill_ makes it: best of 100", [best], "x PyTorch")
+        judge(f"{dtype} likewise, as fill_ makes it: best of 100", [best], "x PyTorch", least)
 
 
 def on_two_threads() -> None:
@@ -163,11 +163,12 @@ def main() -> None:
     for name, seconds in samples.items():
         print(f"| {name} | {spread([SIDE**2 / s / 1e9 for s in seconds])} |")
 
+    intel = "Intel" in MACHINE
     os.sched_setaffinity(0, PROCESSORS)
     heading("Engine (the targets against peers are for AVX-512, unless stated)")
     for what, peer, least in [
-        ("normal", "PyTorch", 6),
-        ("normal bf16", "PyTorch", 6),
+        ("normal", "PyTorch", 6 if intel else 9),
+        ("normal bf16", "PyTorch", 30),
         ("truncated", "PyTorch", 6),
         ("truncated bf16", "PyTorch", 30),
         ("normal", "oneMKL", 1.6),
