@@ -104,11 +104,11 @@ class TestAFolderIsTheOldModelOrTheNew:
 
 
 def test_a_later_run_clears_the_hidden_file_of_a_killed_one_but_not_of_a_living_one():
-    unlinkable = FAULTY | {"NO_LINKS": "1"}
-    run("gen", *one("normal", [9]), "-o", "w.npy", status=-9, env=unlinkable | {"FAIL_AT": "1"})
+    rename = "1" if BIN.name == "portable" else "2"  # On Linux, a link comes before it.
+    run("gen", *one("normal", [9]), "-o", "w.npy", status=-9, env=FAULTY | {"FAIL_AT": rename})
     (abandoned,) = hidden_files()
     slow = one("normal", [10**8], *SLOW)
-    living = start("gen", *slow, "-o", "slow.bin", env=unlinkable)
+    living = start("gen", *slow, "-o", "slow.bin", env=FAULTY | {"NO_LINKS": "1"})
     try:
         wait_until(lambda: set(hidden_files()) - {abandoned})
         run("gen", *one("normal", [9]), "-o", "w.npy")
